@@ -1,0 +1,58 @@
+package ecs
+
+import "slices"
+
+// Change is the difference in one component between two states.
+type Change struct {
+	Entity        string // "" for a resource
+	Component     string
+	Before, After Value // "" for absent
+}
+
+// Diff returns what changes between two states, ordered by entity
+// ([CompareIDs]) and then component. Values that are [Value.Equal] are no change.
+func Diff(from, to *State) []Change {
+	var ids []string
+	kept := 0
+	for id, after := range to.entities {
+		before, ok := from.entities[id]
+		if ok {
+			kept++
+		}
+		if !slices.EqualFunc(before, after, func(a, b Component) bool { return a.Name == b.Name && a.Value.Equal(b.Value) }) {
+			ids = append(ids, id)
+		}
+	}
+	if kept < len(from.entities) {
+		for id := range from.entities {
+			if _, ok := to.entities[id]; !ok {
+				ids = append(ids, id)
+			}
+		}
+	}
+	slices.SortFunc(ids, CompareIDs)
+	changes := slices.Grow([]Change(nil), len(ids))
+	for _, id := range ids {
+		changes = appendChanges(changes, id, from.entities[id], to.entities[id])
+	}
+	return changes
+}
+
+func appendChanges(changes []Change, id string, before, after []Component) []Change {
+	for len(before) > 0 || len(after) > 0 {
+		switch {
+		case len(after) == 0 || len(before) > 0 && before[0].Name < after[0].Name:
+			changes = append(changes, Change{id, before[0].Name, before[0].Value, ""})
+			before = before[1:]
+		case len(before) == 0 || after[0].Name < before[0].Name:
+			changes = append(changes, Change{id, after[0].Name, "", after[0].Value})
+			after = after[1:]
+		default:
+			if !before[0].Value.Equal(after[0].Value) {
+				changes = append(changes, Change{id, after[0].Name, before[0].Value, after[0].Value})
+			}
+			before, after = before[1:], after[1:]
+		}
+	}
+	return changes
+}

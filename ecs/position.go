@@ -1,0 +1,167 @@
+package ecs
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Position names a moment in a world's history. The zero Position is the head.
+//
+// A tick in a gap means the commit before it, and a time means the last commit
+// at or before it. A tick after the head, or anything before the first commit,
+// is out of range. Positions are comparable.
+type Position struct {
+	kind positionKind
+	n    int64 // a tick, a distance from the head, or microseconds since 1970
+	tag  string
+}
+
+type positionKind uint8
+
+const (
+	fromHead positionKind = iota
+	atFirst
+	atTick
+	atTime
+	atTag
+)
+
+// Head is the newest commit.
+func Head() Position { return Position{} }
+
+// BeforeHead is the tick n less than the head's.
+func BeforeHead(n Tick) Position { return Position{kind: fromHead, n: int64(n)} }
+
+// First is the oldest commit.
+func First() Position { return Position{kind: atFirst} }
+
+// AtTick is the last commit at or before a tick.
+func AtTick(tick Tick) Position { return Position{kind: atTick, n: int64(tick)} }
+
+// AtTime is the last commit by which the world's clock had not passed t.
+func AtTime(t time.Time) Position { return Position{kind: atTime, n: t.UnixMicro()} }
+
+// AtTag is the commit that a tag names.
+func AtTag(name string) Position { return Position{kind: atTag, tag: name} }
+
+// Tick returns the tick of a position made by [AtTick].
+func (p Position) Tick() (Tick, bool) { return Tick(p.n), p.kind == atTick }
+
+// BeforeHead returns the distance of a position made by [BeforeHead], which is 0 for [Head].
+func (p Position) BeforeHead() (Tick, bool) { return Tick(p.n), p.kind == fromHead }
+
+// Time returns the time of a position made by [AtTime].
+func (p Position) Time() (time.Time, bool) { return time.UnixMicro(p.n).UTC(), p.kind == atTime }
+
+// Tag returns the name of a position made by [AtTag].
+func (p Position) Tag() (string, bool) { return p.tag, p.kind == atTag }
+
+// String returns the position as [ParsePosition] reads it.
+func (p Position) String() string {
+	switch p.kind {
+	case atFirst:
+		return "first"
+	case atTick:
+		return strconv.FormatInt(p.n, 10)
+	case atTime:
+		return time.UnixMicro(p.n).UTC().Format(time.RFC3339Nano)
+	case atTag:
+		return p.tag
+	}
+	if p.n == 0 {
+		return "head"
+	}
+	return fmt.Sprintf("head-%d", p.n)
+}
+
+var (
+	numberLike = regexp.MustCompile(`^[-+]?[0-9]+(\.[0-9]+)?$`)
+	headLike   = regexp.MustCompile(`^head *([-+~^]) *([0-9]+)$`)
+	timeLike   = regexp.MustCompile(`^[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt ][0-9]{2}:`)
+	agePart    = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *([a-z]+)[ ,]*`)
+)
+
+// ParsePosition reads a tick, "first", "head", "head-N", an RFC 3339 time, or
+// an age such as "10m ago" or "2 days ago", counted back from now. Text that
+// resembles none of those is a tag. Empty text is the head.
+func ParsePosition(text string) (Position, error) {
+	text = strings.TrimSpace(text)
+	lower := strings.ToLower(text)
+	switch {
+	case lower == "" || lower == "head":
+		return Head(), nil
+	case lower == "first":
+		return First(), nil
+	case numberLike.MatchString(text):
+		n, err := strconv.ParseInt(text, 10, 64)
+		if err != nil || n < 0 {
+			return Position{}, invalidf("position %q: a tick is a whole number from 0 to %d", text, int64(math.MaxInt64))
+		}
+		return AtTick(Tick(n)), nil
+	case headLike.MatchString(lower):
+		parts := headLike.FindStringSubmatch(lower)
+		n, err := strconv.ParseInt(parts[2], 10, 64)
+		if err != nil || parts[1] != "-" {
+			return Position{}, invalidf("position %q: write head-N for N ticks before the head", text)
+		}
+		return BeforeHead(Tick(n)), nil
+	case timeLike.MatchString(text):
+		t, err := time.Parse(time.RFC3339Nano, strings.ToUpper(text[:10]+"T"+text[11:]))
+		if err != nil {
+			return Position{}, invalidf("position %q: write a time in RFC 3339, with its zone, as in 2026-01-05T10:00:00Z", text)
+		}
+		return AtTime(t), nil
+	case strings.HasSuffix(lower, " ago"):
+		age, ok := parseAge(strings.TrimSuffix(lower, " ago"))
+		if !ok {
+			return Position{}, invalidf(`position %q: write an age as in "90s ago", "1h30m ago" or "7d ago"`, text)
+		}
+		return AtTime(time.Now().Add(-age)), nil
+	}
+	return AtTag(text), nil
+}
+
+func parseAge(text string) (time.Duration, bool) {
+	var total float64
+	for {
+		parts := agePart.FindStringSubmatch(text)
+		if parts == nil {
+			return 0, false
+		}
+		count, err := strconv.ParseFloat(parts[1], 64)
+		unit := ageUnit(parts[2])
+		if err != nil || unit == 0 {
+			return 0, false
+		}
+		total += count * float64(unit)
+		if text = text[len(parts[0]):]; text == "" {
+			return time.Duration(total), total < math.MaxInt64
+		}
+	}
+}
+
+func ageUnit(name string) time.Duration {
+	if name == "ms" {
+		return time.Millisecond
+	}
+	if len(name) > 1 {
+		name = strings.TrimSuffix(name, "s")
+	}
+	switch name {
+	case "s", "sec", "second":
+		return time.Second
+	case "m", "min", "minute":
+		return time.Minute
+	case "h", "hr", "hour":
+		return time.Hour
+	case "d", "day":
+		return 24 * time.Hour
+	case "w", "week":
+		return 7 * 24 * time.Hour
+	}
+	return 0
+}
