@@ -1,0 +1,63 @@
+// Package report holds the shapes that worldctl prints with --json and that the
+// HTTP server answers with. Every key is always present, null where it has no
+// value, and lists and maps are never null. Frames and deltas are not here:
+// they are recording lines, which package savefile writes.
+package report
+
+import (
+	"encoding/json"
+	"io"
+	"time"
+
+	"github.com/worldstore/worldstore/ecs"
+)
+
+// Write writes a shape as one compact line, with values as they are spelled.
+func Write(w io.Writer, shape any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(shape)
+}
+
+// Event is a line of history.
+type Event struct {
+	Tick      ecs.Tick  `json:"tick"`
+	Time      time.Time `json:"time"`
+	Version   int       `json:"version"`
+	Entity    *string   `json:"entity"`
+	Component string    `json:"component"`
+	Data      ecs.Value `json:"data"`
+	Actor     *string   `json:"actor"`
+}
+
+// Change is a line of a diff.
+type Change struct {
+	Entity    *string   `json:"entity"`
+	Component string    `json:"component"`
+	Before    ecs.Value `json:"before"`
+	After     ecs.Value `json:"after"`
+}
+
+// NewChange converts a change.
+func NewChange(c ecs.Change) Change {
+	return Change{Entity: text(c.Entity), Component: c.Component, Before: c.Before, After: c.After}
+}
+
+// text is nil for the empty text.
+func text(s string) *string { return when(s != "", s) }
+
+func when[T any](present bool, v T) *T {
+	if !present {
+		return nil
+	}
+	return &v
+}
+
+// list converts a slice into one that is never nil.
+func list[From, To any](from []From, convert func(From) To) []To {
+	to := make([]To, len(from))
+	for i, v := range from {
+		to[i] = convert(v)
+	}
+	return to
+}
