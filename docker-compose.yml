@@ -1,0 +1,29 @@
+# A PostgreSQL for worldstore, reachable from this machine only:
+#
+#   docker compose up --detach --wait postgres
+#   export WORLDSTORE_URL=postgres://worldstore:worldstore@127.0.0.1:5432/worldstore
+#   worldctl db migrate
+services:
+  postgres:
+    image: postgres:18
+    restart: unless-stopped
+    shm_size: 256mb
+    command: [postgres, -c, shared_buffers=256MB, -c, max_wal_size=2GB]
+    environment:
+      POSTGRES_USER: worldstore
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-worldstore}
+      POSTGRES_DB: worldstore
+    ports:
+      - 127.0.0.1:${POSTGRES_PORT:-5432}:5432
+    volumes:
+      # From version 18 the image keeps its data in a subfolder of this one.
+      - postgres:/var/lib/postgresql
+    healthcheck:
+      # Over TCP, because the image's first-run server answers on the socket before it is ready.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=worldstore, --dbname=worldstore]
+      interval: 2s
+      timeout: 5s
+      retries: 30
+
+volumes:
+  postgres:
