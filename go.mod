@@ -2,6 +2,9 @@ module github.com/worldstore/worldstore
 
 go 1.26.0
 
+// One of the packages that lint the viewer ships a Go file.
+ignore node_modules
+
 require (
 	dario.cat/mergo v1.0.2 // indirect
 	github.com/Azure/go-ansiterm v0.0.0-20261006220739-8c912ac31dd4 // indirect

@@ -1,0 +1,89 @@
+// The HTTP API. Everything goes through fetch, the live stream too, because EventSource cannot send a token.
+
+import { $ } from "./dom.js";
+import { record } from "./json.js";
+
+const TOKEN_KEY = "worldstore-token";
+
+/** An answer other than success. */
+export class ApiError extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** Remembers a token for as long as this tab lives. */
+export function setToken(token) {
+  sessionStorage.setItem(TOKEN_KEY, token.trim());
+}
+
+let asking;
+
+// Every request that is refused waits on the same dialog.
+function askForToken(refused) {
+  asking ??= new Promise((resolve) => {
+    $("login-reason").textContent = refused ? "That token was refused." : "The read-only one is enough. Only this tab keeps it.";
+    $("token").value = "";
+    $("login").addEventListener("close", () => {
+      if ($("token").validity.valid) setToken($("token").value);
+      asking = undefined;
+      resolve();
+    }, { once: true });
+    $("login").showModal();
+  });
+  return asking;
+}
+
+async function request(world, route, query, signal, headers = {}) {
+  const parameters = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== undefined));
+  const path = world === undefined ? "v1/worlds" : `v1/worlds/${encodeURIComponent(world)}/${route}`;
+  for (;;) {
+    const token = sessionStorage.getItem(TOKEN_KEY);
+    const authorization = token ? { Authorization: `Bearer ${token}` } : {};
+    const response = await fetch(`${path}?${parameters}`, { signal, headers: { ...headers, ...authorization } });
+    if (response.ok) return response;
+    const body = await response.json().catch(() => undefined);
+    if (response.status !== 401) throw new ApiError(response.status, body?.error?.message ?? `The server answered ${response.status}.`);
+    if (token === sessionStorage.getItem(TOKEN_KEY)) await askForToken(token !== null);
+  }
+}
+
+function decode(line) {
+  const decoded = record(line);
+  if (decoded.error) throw new ApiError(500, decoded.error.message);
+  return decoded;
+}
+
+/** GETs a route of a world and decodes its lines. */
+export async function get(world, route, query = {}, signal = undefined) {
+  const text = await (await request(world, route, query, signal)).text();
+  signal?.throwIfAborted();
+  return text.split("\n").filter(Boolean).map(decode);
+}
+
+/** Lists the worlds. */
+export function worlds() {
+  return get(undefined);
+}
+
+/** Yields a world's live recording lines, each with the id to resume from, until the connection ends. */
+export async function* stream(world, lastID, signal) {
+  const headers = lastID === undefined ? {} : { "Last-Event-ID": lastID };
+  const response = await request(world, "stream", { catchup: "delta" }, signal, headers);
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let partial = "";
+  let id;
+  for (;;) {
+    const { value, done } = await reader.read();
+    if (done) return;
+    const fields = value.split("\n");
+    fields[0] = partial + fields[0];
+    partial = fields.pop();
+    for (const field of fields) {
+      signal.throwIfAborted();
+      if (field.startsWith("id: ")) id = field.slice(4);
+      else if (field.startsWith("data: ")) yield { id, line: decode(field.slice(6)) };
+    }
+  }
+}

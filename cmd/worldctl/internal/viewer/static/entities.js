@@ -1,0 +1,68 @@
+// The searchable list of entities.
+
+import { $, dot, el, setText, shorten } from "./dom.js";
+import { plain } from "./json.js";
+import { VirtualList } from "./virtual.js";
+
+/** A pattern that finds a word in any letter case. */
+const finder = (word) => new RegExp(word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
+
+function mentions(id, components, pattern) {
+  if (pattern.test(id)) return true;
+  for (const [name, text] of components) if (pattern.test(name) || pattern.test(text)) return true;
+  return false;
+}
+
+export class EntityList {
+  #app;
+  #list;
+
+  constructor(app) {
+    this.#app = app;
+    this.#list = new VirtualList($("entities"), 24, (row, id) => this.#fill(row, id), (id) => app.select(id));
+    $("search").addEventListener("input", () => {
+      $("entities").scrollTop = 0;
+      app.refresh();
+    });
+    $("search").addEventListener("keydown", ({ key }) => {
+      if (key !== "Enter" && key !== "ArrowDown") return;
+      this.render();
+      const exact = $("search").value.trim();
+      app.select(this.#list.items.includes(exact) ? exact : this.#list.items[0]);
+      $("entities").focus();
+    });
+  }
+
+  render() {
+    const { state } = this.#app.player;
+    const patterns = $("search").value.split(/\s+/).filter(Boolean).map(finder);
+    const all = state.ids();
+    const found = patterns.length === 0 ? all : all.filter((id) => patterns.every((pattern) => mentions(id, state.entities.get(id), pattern)));
+    this.#app.matches = found === all ? undefined : new Set(found);
+    setText($("entity-count"), (found === all ? "" : `${found.length.toLocaleString("en")} of `) + all.length.toLocaleString("en"));
+    this.#list.show(found);
+  }
+
+  /** Selects the entity some rows away from the selected one. */
+  move(rows) {
+    const { items } = this.#list;
+    const index = items.indexOf(this.#app.selected);
+    this.#app.select(items[index < 0 ? 0 : Math.min(items.length - 1, Math.max(0, index + rows))]);
+  }
+
+  reveal(id) {
+    const index = this.#list.items.indexOf(id);
+    if (index >= 0) this.#list.reveal(index);
+  }
+
+  #fill(row, id) {
+    const { player, scene, selected } = this.#app;
+    const components = player.state.entities.get(id) ?? new Map();
+    const sprite = scene.sprites.get(id);
+    const name = components.get("Name") ?? components.get("name");
+    const about = name?.[0] === '"' ? plain(name) : scene.survey.kindOf(components, scene.source);
+    row.role = "option";
+    row.ariaSelected = id === selected;
+    row.replaceChildren(dot(sprite && scene.colourOf(sprite)), el("span", "id clip", shorten(id)), el("span", "rest clip", shorten(about)));
+  }
+}

@@ -1,0 +1,159 @@
+// Puts the views together, and keeps them in step with the server and the address.
+
+import { LIVE, readAddress, writeAddress } from "./address.js";
+import * as api from "./api.js";
+import { DiffView } from "./diff.js";
+import { $, clearProblem, showProblem } from "./dom.js";
+import { EntityList } from "./entities.js";
+import { History } from "./history.js";
+import { Inspector } from "./inspector.js";
+import { bindKeys } from "./keys.js";
+import { Legend } from "./legend.js";
+import { MapView } from "./map.js";
+import { Player } from "./player.js";
+import { Scene } from "./scene.js";
+import { Timeline } from "./timeline.js";
+import { Transport } from "./transport.js";
+import { WorldList } from "./worlds.js";
+
+const POLL_MS = 2000;
+/** During playback the canvases are drawn for every frame, and the panels of text this often. */
+const PANEL_MS = 120;
+
+class App {
+  /** Undefined until first listed. */
+  worlds;
+  /** The selected entity's id. */
+  selected;
+  /** The ids that the search found, or undefined when there is no search. */
+  matches;
+
+  #scheduled = false;
+  #stale = true;
+  #rendered = 0;
+  #panels;
+  #unreachable = false;
+
+  /** Asks for the canvases to be drawn again. */
+  redraw = () => {
+    if (!this.#scheduled) requestAnimationFrame((now) => this.#paint(now));
+    this.#scheduled = true;
+  };
+
+  /** Asks for everything to be drawn again. */
+  refresh = () => {
+    this.#stale = true;
+    this.redraw();
+  };
+
+  constructor() {
+    this.player = new Player(this.refresh);
+    this.scene = new Scene(this.player.state);
+    this.history = new History(this.refresh);
+    this.map = new MapView(this);
+    this.entities = new EntityList(this);
+    this.diff = new DiffView(this);
+    this.timeline = new Timeline(this);
+    this.transport = new Transport(this);
+    this.#panels = [new WorldList(this), this.entities, new Legend(this), new Inspector(this), this.diff, this.timeline];
+    bindKeys(this);
+    for (const tab of ["inspector", "diff"]) $(`tab-${tab}`).addEventListener("click", () => this.showTab(tab));
+    $("problem-close").addEventListener("click", clearProblem);
+    addEventListener("hashchange", () => this.#go(readAddress()));
+    // The first request must already carry a token given in the address.
+    readAddress();
+    this.#poll();
+  }
+
+  select(id) {
+    this.selected = id;
+    this.entities.reveal(id);
+    this.refresh();
+  }
+
+  showTab(name) {
+    for (const tab of ["inspector", "diff"]) {
+      $(tab).hidden = tab !== name;
+      $(`tab-${tab}`).ariaSelected = tab === name;
+    }
+    if (name === "diff") this.diff.open();
+    this.refresh();
+  }
+
+  #paint(now) {
+    const { player } = this;
+    this.#scheduled = false;
+    const playing = player.advance(now);
+    if (this.#stale && (!(playing || player.live) || now - this.#rendered >= PANEL_MS)) {
+      this.#stale = false;
+      this.#rendered = now;
+      for (const panel of this.#panels) panel.render();
+      writeAddress(() => this.#place());
+    }
+    const gliding = this.map.draw(now);
+    this.timeline.draw();
+    this.transport.draw();
+    if (playing || gliding || this.#stale) this.redraw();
+  }
+
+  #place() {
+    const { world, tick, live } = this.player;
+    return tick === undefined ? undefined : { world: world.name, tick: live ? LIVE : tick, entity: this.selected };
+  }
+
+  async #go({ world: name, tick = "head", entity }) {
+    const { player, worlds } = this;
+    if (!worlds) return;
+    const world = worlds.find((each) => (name === undefined ? each.parent === undefined : each.name === name)) ?? (name ? undefined : worlds[0]);
+    if (world?.name !== player.world?.name) this.#open(world);
+    this.selected = entity;
+    if (!world && name) showProblem(new Error(`There is no world “${name}”.`));
+    if (tick === LIVE) player.follow();
+    else if (world?.head !== undefined) await player.seek(tick);
+    this.entities.render();
+    this.select(this.selected);
+  }
+
+  #open(world) {
+    this.player.open(world);
+    this.scene.forget();
+    this.history.forget();
+    this.diff.clear();
+    this.timeline.clear();
+    this.timeline.load();
+    this.map.fit();
+  }
+
+  async #poll() {
+    try {
+      if (!document.hidden || !this.worlds) this.#adopt(await api.worlds());
+      if (this.#unreachable) clearProblem();
+      this.#unreachable = false;
+    } catch (error) {
+      showProblem(error instanceof api.ApiError ? error : new Error("The server cannot be reached. Trying again…"));
+      this.#unreachable = true;
+    }
+    setTimeout(() => this.#poll(), POLL_MS);
+  }
+
+  #adopt(worlds) {
+    const { player } = this;
+    const before = player.world;
+    const after = worlds.find(({ name }) => name === before?.name);
+    this.worlds = worlds;
+    // A rewind leaves the name on another history: one that is a new fork, or that ends sooner.
+    const replaced = after && (after.parent !== before.parent || after.fork_tick !== before.fork_tick || (!player.live && after.head < player.tick));
+    if (!after || replaced || (before.head === undefined && after.head !== undefined)) {
+      const place = readAddress();
+      if (before) this.#open(undefined);
+      this.#go(replaced && place.tick !== LIVE ? { ...place, tick: "head" } : place);
+    } else {
+      if (player.tick > after.head) after.head = player.tick;
+      player.world = after;
+      this.timeline.load();
+    }
+    this.refresh();
+  }
+}
+
+new App();
