@@ -1,0 +1,291 @@
+package upcast
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/jsontext"
+)
+
+// Entity is one entity on its way through the steps. A function given to
+// [EntityFunc] may use it until it returns.
+type Entity struct {
+	id    string
+	cells []cell
+
+	// Scratch space, reused from one entity to the next.
+	fields []field
+	buf    []byte
+}
+
+// cell is one component. The first field step splits its value into fields, the
+// later ones edit those, and the text is put together again only when needed.
+type cell struct {
+	name   string
+	value  ecs.Value
+	fields []field // nil until split
+	edited bool    // fields is ahead of value
+}
+
+type field struct{ key, quotedKey, value string }
+
+// roomForDefaults is the spare capacity of a cell's fields.
+const roomForDefaults = 4
+
+func quote(text string) string { return jsontext.Quote(text) }
+
+// splitFields appends the members of a compact object, with each key as it was spelt.
+func splitFields(dst []field, object string) []field {
+	for at := 1; at < len(object)-1; {
+		colon := jsontext.End(object, at)
+		end := jsontext.End(object, colon+1)
+		dst = append(dst, field{jsontext.Unquote(object[at:colon]), object[at:colon], object[colon+1 : end]})
+		at = end + 1
+	}
+	return dst
+}
+
+func appendFields(dst []byte, fields []field) []byte {
+	dst = append(dst, '{')
+	for i, f := range fields {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = append(dst, f.quotedKey...)
+		dst = append(dst, ':')
+		dst = append(dst, f.value...)
+	}
+	return append(dst, '}')
+}
+
+func (e *Entity) reset(id string, components []ecs.Component) {
+	e.id, e.cells, e.fields = id, e.cells[:0], e.fields[:0]
+	for _, c := range components {
+		e.cells = append(e.cells, cell{name: c.Name, value: c.Value})
+	}
+}
+
+// Components returns the entity's components, sorted by name.
+func (e *Entity) Components() []ecs.Component {
+	if len(e.cells) == 0 {
+		return nil
+	}
+	components := make([]ecs.Component, len(e.cells))
+	for i := range e.cells {
+		components[i] = ecs.Component{Name: e.cells[i].name, Value: e.text(i)}
+	}
+	slices.SortFunc(components, func(a, b ecs.Component) int { return strings.Compare(a.Name, b.Name) })
+	return components
+}
+
+func (e *Entity) find(component string) int {
+	for i := range e.cells {
+		if e.cells[i].name == component {
+			return i
+		}
+	}
+	return -1
+}
+
+func (e *Entity) text(i int) ecs.Value {
+	c := &e.cells[i]
+	if c.edited {
+		e.buf = appendFields(e.buf[:0], c.fields)
+		c.value, c.edited = ecs.Value(e.buf), false
+	}
+	return c.value
+}
+
+// put sets a component, or removes it if the value is absent.
+func (e *Entity) put(component string, value ecs.Value) {
+	i := e.find(component)
+	switch absent := value == "" || value == "null"; {
+	case absent && i >= 0:
+		e.cells = slices.Delete(e.cells, i, i+1)
+	case absent:
+	case i >= 0:
+		e.cells[i] = cell{name: component, value: value}
+	default:
+		e.cells = append(e.cells, cell{name: component, value: value})
+	}
+}
+
+// object returns the entity as one JSON object keyed by component.
+func (e *Entity) object() ecs.Value { return objectOf(e.Components()) }
+
+func objectOf(components []ecs.Component) ecs.Value {
+	fields := make([]field, len(components))
+	for i, c := range components {
+		fields[i] = field{quotedKey: quote(c.Name), value: string(c.Value)}
+	}
+	return ecs.Value(appendFields(nil, fields))
+}
+
+// run applies steps in order. It fails with a *StepError or the context's error.
+func (e *Entity) run(ctx context.Context, steps []Step) error {
+	for n := range steps {
+		step := &steps[n]
+		var err error
+		if step.subject == "" {
+			err = e.runOnEntity(ctx, step)
+		} else if i := e.find(step.subject); i >= 0 {
+			if err = e.runOnComponent(ctx, step, i); err != nil {
+				err = e.failure(ctx, step, e.text(i), err)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Entity) failure(ctx context.Context, step *Step, value ecs.Value, cause error) error {
+	if ctx.Err() != nil && errors.Is(cause, ctx.Err()) {
+		return ctx.Err()
+	}
+	return &StepError{
+		Version: step.version, Index: step.index, Step: step.String(),
+		Entity: e.id, Component: step.subject, Value: value, Err: cause,
+	}
+}
+
+// runOnComponent applies a step to cell i, which it leaves as it was on failure.
+func (e *Entity) runOnComponent(ctx context.Context, step *Step, i int) error {
+	switch step.kind {
+	case renameComponent:
+		if e.find(step.to) >= 0 {
+			return fmt.Errorf("%q exists already; drop or merge it in an earlier step", step.to)
+		}
+		e.cells[i].name = step.to
+	case dropComponent:
+		e.put(step.component, "")
+	case componentJQ:
+		value, err := step.compiled.One(ctx, e.text(i))
+		if err == nil {
+			value, err = acceptResult(e.text(i), value)
+		}
+		if err != nil {
+			return err
+		}
+		e.put(step.component, value)
+	case componentGo:
+		return e.runGo(step, i)
+	default:
+		return e.runOnFields(step, &e.cells[i])
+	}
+	return nil
+}
+
+func (e *Entity) runOnFields(step *Step, c *cell) error {
+	if c.fields == nil {
+		if !strings.HasPrefix(string(c.value), "{") {
+			if step.kind == defaultField {
+				return errors.New("the value is not an object, so it cannot have a field; reshape it with a jq step")
+			}
+			return nil
+		}
+		start := len(e.fields)
+		e.fields = splitFields(e.fields, string(c.value))
+		end := len(e.fields)
+		e.fields = slices.Grow(e.fields, roomForDefaults)[:end+roomForDefaults]
+		c.fields = e.fields[start:end:len(e.fields)]
+	}
+	switch step.kind {
+	case renameField:
+		if at := c.index(step.from); at >= 0 {
+			if c.index(step.to) >= 0 {
+				return fmt.Errorf("the field %q exists already; drop or merge it in an earlier step", step.to)
+			}
+			c.fields[at].key, c.fields[at].quotedKey, c.edited = step.to, step.quotedKey, true
+		}
+	case defaultField:
+		if c.index(step.field) < 0 {
+			c.fields, c.edited = append(c.fields, field{step.field, step.quotedKey, string(step.value)}), true
+		}
+	case dropField:
+		if at := c.index(step.field); at >= 0 {
+			c.fields, c.edited = slices.Delete(c.fields, at, at+1), true
+		}
+	}
+	return nil
+}
+
+func (c *cell) index(key string) int {
+	for i := range c.fields {
+		if c.fields[i].key == key {
+			return i
+		}
+	}
+	return -1
+}
+
+func (e *Entity) runOnEntity(ctx context.Context, step *Step) error {
+	if e.id == "" || len(e.cells) == 0 {
+		return nil
+	}
+	for _, name := range step.with {
+		if e.find(name) < 0 {
+			return nil
+		}
+	}
+	if step.kind == addComponent {
+		if e.find(step.component) < 0 {
+			e.put(step.component, step.value)
+		}
+		return nil
+	}
+	before := e.Components()
+	var err error
+	if step.kind == entityGo {
+		err = e.runGo(step, -1)
+	} else {
+		err = e.runJQ(ctx, step)
+	}
+	if err != nil {
+		return e.failure(ctx, step, objectOf(before), err)
+	}
+	return nil
+}
+
+func (e *Entity) runJQ(ctx context.Context, step *Step) error {
+	result, err := step.compiled.One(ctx, e.object())
+	if err != nil {
+		return err
+	}
+	if result == "" {
+		result = "{}"
+	}
+	if result[0] != '{' {
+		return fmt.Errorf("the result must be an object of components, or null to despawn, not %s", abridge(string(result), 60))
+	}
+	fields := splitFields(nil, string(result))
+	for i, f := range fields {
+		value, err := acceptResult(e.Value(f.key), ecs.Value(f.value))
+		if err = errors.Join(ecs.CheckName(f.key), err); err != nil {
+			return fmt.Errorf("component %q of the result: %w", f.key, err)
+		}
+		fields[i].value = string(value)
+	}
+	e.Despawn()
+	for _, f := range fields {
+		e.put(f.key, ecs.Value(f.value))
+	}
+	return nil
+}
+
+// acceptResult checks that a value from jq can be stored. It prefers the old bytes
+// where jq did no more than respell the escapes in a string.
+func acceptResult(old, result ecs.Value) (ecs.Value, error) {
+	if result == "" {
+		return "", nil
+	}
+	if result == old || strings.Contains(string(old), `\`) && old.Equal(result) {
+		return old, nil
+	}
+	return ecs.ParseValue([]byte(result))
+}

@@ -1,0 +1,198 @@
+package upcast
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sort"
+
+	"github.com/worldstore/worldstore/ecs"
+)
+
+// Definition is a schema as written in Go. It mirrors a schema file.
+type Definition struct {
+	// Versions holds every version from 2 up to the newest, once each.
+	Versions []Version
+	// Refs says where entity ids sit in the newest version: for each component,
+	// jq paths such as ".", ".target" or ".slots[].item". ChildOf needs no entry.
+	Refs map[string][]string
+}
+
+// Version is one version with the steps that lead to it from the one before.
+type Version struct {
+	Number int
+	Steps  []Step
+
+	line int // in the schema file
+}
+
+// Schema is a game's versions and references. It is immutable, and so safe for
+// concurrent use. A nil *Schema is version 1.
+type Schema struct {
+	version int
+	steps   []Step // of all versions, in order
+	refs    map[string][]refPath
+}
+
+// New checks a definition and compiles it. It refuses a gap or a duplicate in
+// the versions, and a step that could never run.
+func New(definition Definition) (*Schema, error) {
+	s := &Schema{version: 1, refs: map[string][]refPath{}}
+	byNumber := func(a, b Version) int { return cmp.Compare(a.Number, b.Number) }
+	for _, v := range slices.SortedStableFunc(slices.Values(definition.Versions), byNumber) {
+		if err := s.addVersion(v); err != nil {
+			return nil, err
+		}
+	}
+	for _, component := range slices.Sorted(maps.Keys(definition.Refs)) {
+		if err := s.addRefs(component, definition.Refs[component], 0); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *Schema) addVersion(v Version) error {
+	switch {
+	case v.Number == 1 && len(v.Steps) == 0:
+		return nil
+	case v.Number <= 1:
+		return invalidf(v.line, "version %d cannot have steps or be listed: version 1 is whatever was written first, and the steps after it lead to version 2", v.Number)
+	case v.Number == s.version:
+		return invalidf(v.line, "version %d is listed twice", v.Number)
+	case v.Number > s.version+1:
+		return invalidf(v.line, "version %d is missing: the schema jumps from %d to %d (a version that changes nothing has no steps)",
+			s.version+1, s.version, v.Number)
+	}
+	s.version = v.Number
+	for i, step := range v.Steps {
+		step.version, step.index = v.Number, i+1
+		if err := step.prepare(); err != nil {
+			return invalidf(step.line, "version %d, step %d (%s): %w", v.Number, i+1, step.kind, err)
+		}
+		clashes := func(earlier Step) bool {
+			return earlier.name == step.name && (earlier.hasFunc() || step.hasFunc())
+		}
+		if step.name != "" && slices.ContainsFunc(s.steps, clashes) {
+			return invalidf(step.line, "version %d, step %d: two Go steps are named %q, and a stored schema tells them apart by name", v.Number, i+1, step.name)
+		}
+		s.steps = append(s.steps, step)
+	}
+	return nil
+}
+
+// Version returns the newest version.
+func (s *Schema) Version() int {
+	if s == nil {
+		return 1
+	}
+	return s.version
+}
+
+// between returns the steps that lead from one version to another.
+func (s *Schema) between(from, to int) []Step {
+	if s == nil {
+		return nil
+	}
+	after := func(version int) int {
+		return sort.Search(len(s.steps), func(i int) bool { return s.steps[i].version > version })
+	}
+	return s.steps[after(from):after(max(from, to))]
+}
+
+// plan is between for a caller's versions, which it checks. From may be 0 for 1.
+func (s *Schema) plan(from, to int) ([]Step, error) {
+	from = max(from, 1)
+	switch {
+	case from == to:
+		return nil, nil
+	case max(from, to) > s.Version():
+		return nil, &VersionError{Data: max(from, to), Schema: s.Version()}
+	case from > to:
+		return nil, invalidf(0, "cannot go back from version %d to version %d: steps only lead forward", from, to)
+	}
+	return s.between(from, to), nil
+}
+
+// Until returns the schema as it stood at an earlier version. Its references
+// are traced back through the later renames. It returns s for the newest version
+// or a later one.
+func (s *Schema) Until(version int) *Schema {
+	version = max(version, 1)
+	if version >= s.Version() {
+		return s
+	}
+	earlier := &Schema{version: version, steps: s.between(1, version), refs: maps.Clone(s.refs)}
+	for _, step := range slices.Backward(s.between(version, s.version)) {
+		earlier.unrenameRefs(&step)
+	}
+	return earlier
+}
+
+// Sources returns the components that must be read in version from to work out
+// the given ones in version to. It returns nil, meaning all, if components is nil
+// or a step in between may look at any of them.
+func (s *Schema) Sources(components []string, from, to int) []string {
+	if components == nil {
+		return nil
+	}
+	needed := slices.Clone(components)
+	for _, step := range slices.Backward(s.between(from, to)) {
+		switch {
+		case step.onEntity():
+			return nil
+		case step.kind == renameComponent && (slices.Contains(needed, step.to) || slices.Contains(needed, step.from)):
+			needed = append(needed, step.from, step.to)
+		case step.kind == addComponent && slices.Contains(needed, step.component):
+			if len(step.with) == 0 {
+				return nil
+			}
+			needed = append(needed, step.with...)
+		}
+	}
+	slices.Sort(needed)
+	return slices.Compact(needed)
+}
+
+// Renamed returns the name that a component of version from has in version to.
+func (s *Schema) Renamed(component string, from, to int) string {
+	for _, step := range s.between(from, to) {
+		if step.kind == renameComponent && step.from == component {
+			component = step.to
+		}
+	}
+	return component
+}
+
+// Check reports whether s may write to a world whose head is in the given version
+// and whose stored schema, perhaps nil, is stored. It fails with [ErrTooOld] if s
+// does not know that version, and with [ErrRewritten] if s gives other steps for a
+// version up to it. A caller that is making a deliberate correction ignores the
+// latter. References, and versions that the world has not reached, may change freely.
+func (s *Schema) Check(stored *Schema, headVersion int) error {
+	if headVersion > s.Version() {
+		return &VersionError{Data: headVersion, Schema: s.Version()}
+	}
+	for version := 2; version <= min(headVersion, stored.Version()); version++ {
+		was, now := stored.between(version-1, version), s.between(version-1, version)
+		for i := range max(len(was), len(now)) {
+			if before, after := stepAt(was, i), stepAt(now, i); !before.Equal(after) {
+				return invalidf(0, "%w: step %d of version %d was %s and is now %s; put the change in a new version, "+
+					"or say that it is a deliberate correction (--correction, or CorrectSchema in recorder.Config)",
+					ErrRewritten, i+1, version, describe(before), describe(after))
+			}
+		}
+	}
+	return nil
+}
+
+func stepAt(steps []Step, i int) ecs.Value {
+	if i >= len(steps) {
+		return ""
+	}
+	return ecs.Value(steps[i].document(true))
+}
+
+func describe(step ecs.Value) string {
+	return cmp.Or(abridge(string(step), 200), "absent")
+}
