@@ -54,10 +54,18 @@ func expandIndent(text []byte, tabWidth int) []byte {
 	})
 }
 
+// Neither kind of line can be part of a value in the format that it is removed from.
+var (
+	codeFence    = regexp.MustCompile("(?m)^```[a-z]*[ \t]*$")
+	slashComment = regexp.MustCompile(`(?m)^[ \t]*//.*`)
+)
+
 // parseTree reads the one document in a file. JSON gets its own reader because
 // the YAML parser refuses some of it, such as an escaped surrogate pair.
 func parseTree(text []byte) (*yaml.Node, error) {
-	if json.Valid(text) {
+	text = codeFence.ReplaceAll(text, nil)
+	if plain := slashComment.ReplaceAll(text, nil); json.Valid(plain) {
+		text = plain
 		reader := jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
 		reader.decoder.UseNumber()
 		return reader.node()
@@ -85,7 +93,13 @@ func syntaxError(text []byte, yamlErr error) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(any))); ok && bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 		return invalidf(1+bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")), "%w", syntax)
 	}
+	if at := bytes.Index(text, []byte(":\u00a0")); at >= 0 {
+		return invalidf(1+bytes.Count(text[:at], []byte("\n")), "a no-break space follows the colon; retype it as a plain space")
+	}
 	message := strings.TrimPrefix(yamlErr.Error(), "yaml: ")
+	if !strings.HasPrefix(message, "line ") && !strings.Contains(message, "anchor") && !strings.Contains(message, "characters are") {
+		message = "line 1: " + message // the parser names every line but the first
+	}
 	if strings.Contains(message, "expected ','") || strings.Contains(message, "mapping values") {
 		message += "; a program or path that holds a bracket, a comma or a colon needs quotes"
 	}
