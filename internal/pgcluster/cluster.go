@@ -180,7 +180,7 @@ func (c *Cluster) Start(ctx context.Context, bin Binaries, settings map[string]s
 	if err != nil {
 		return err
 	}
-	cmd.Args = append(cmd.Args, "--pgdata="+data)
+	cmd.Env = append(cmd.Env, "PGDATA="+data) // pg_ctl would let a shell expand its --pgdata
 	socketDir, err := c.Account.reach(cmd, c.SocketDir())
 	if err != nil {
 		return err
