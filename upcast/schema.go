@@ -154,14 +154,16 @@ func (s *Schema) Sources(components []string, from, to int) []string {
 	return slices.Compact(needed)
 }
 
-// Renamed returns the name that a component of version from has in version to.
-func (s *Schema) Renamed(component string, from, to int) string {
-	for _, step := range s.between(from, to) {
-		if step.kind == renameComponent && step.from == component {
-			component = step.to
+// FormerNames returns the other names that components of version to have had
+// since version from.
+func (s *Schema) FormerNames(components []string, from, to int) (former []string) {
+	current := slices.Clone(components)
+	for _, step := range slices.Backward(s.between(from, to)) {
+		if i := slices.Index(current, step.to); step.kind == renameComponent && i >= 0 {
+			current[i], former = step.from, append(former, step.from)
 		}
 	}
-	return component
+	return former
 }
 
 // Check reports whether s may write to a world whose head is in the given version

@@ -130,7 +130,7 @@ refs: {Inventory: ['.items[].id']}
 	if got := schema.Refs("Inventory", `{"items":[{"id":"b"}]}`); !slices.Equal(got, []string{"b"}) {
 		t.Errorf("the newest version's references became %q", got)
 	}
-	if got := schema.Renamed("Inv", 1, 2); got != "Inventory" {
+	if got := schema.FormerNames([]string{"Inventory", "Health"}, 1, 2); !slices.Equal(got, []string{"Inv"}) {
 		t.Errorf("Inv is renamed %q", got)
 	}
 }

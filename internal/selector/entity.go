@@ -1,0 +1,49 @@
+package selector
+
+import (
+	"iter"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/jsontext"
+)
+
+// members yields the entities of the set that exist in the state.
+func members(state *ecs.State, set Set) iter.Seq2[string, []ecs.Component] {
+	return func(yield func(string, []ecs.Component) bool) {
+		if set.all {
+			for id, components := range state.All() {
+				if id != "" && !yield(id, components) {
+					return
+				}
+			}
+			return
+		}
+		for id := range set.ids {
+			if components := state.Components(id); len(components) > 0 && !yield(id, components) {
+				return
+			}
+		}
+	}
+}
+
+func valueOf(components []ecs.Component, name string) ecs.Value {
+	for _, c := range components {
+		if c.Name == name {
+			return c.Value
+		}
+	}
+	return ""
+}
+
+// object is an entity as a Where program sees it: one key per component.
+func object(components []ecs.Component) ecs.Value {
+	text := append(make([]byte, 0, 256), '{')
+	for i, c := range components {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = jsontext.AppendQuote(text, c.Name)
+		text = append(append(text, ':'), c.Value...)
+	}
+	return ecs.Value(append(text, '}'))
+}
