@@ -1,0 +1,178 @@
+// Package source turns the bytes of an input file into UTF-8 text, and words
+// the errors found in it.
+package source
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+
+	"github.com/worldstore/worldstore/ecs"
+)
+
+// BufferSize is how far [Text] can peek.
+const BufferSize = 256 << 10
+
+// BOM is the byte-order mark as UTF-8.
+const BOM = "\xef\xbb\xbf"
+
+// maxWindow is the largest zstd window accepted, the same as the zstd command's.
+const maxWindow = 128 << 20
+
+// Error is a fault in the input. It matches [ecs.ErrInvalid].
+type Error struct {
+	// Line counts from 1. It is 0 for a fault of the whole file.
+	Line int64
+	Err  error
+}
+
+func (e *Error) Error() string   { return e.Err.Error() }
+func (e *Error) Unwrap() []error { return []error{e.Err, ecs.ErrInvalid} }
+
+// Errorf returns an [*Error] at a line.
+func Errorf(line int64, format string, args ...any) error {
+	return &Error{Line: line, Err: fmt.Errorf(format, args...)}
+}
+
+// NotUTF8 is the error for a line in some other encoding.
+func NotUTF8(line int64) error {
+	return Errorf(line, "the text is not valid UTF-8; name its encoding, for example with --encoding windows-1252")
+}
+
+// CountLines counts line ends, whether LF, CR LF or CR.
+func CountLines(text string) int64 {
+	n := strings.Count(text, "\n")
+	if returns := strings.Count(text, "\r"); returns > 0 {
+		n += returns - strings.Count(text, "\r\n")
+	}
+	return int64(n)
+}
+
+// Text is an input, decompressed and decoded.
+type Text struct {
+	*bufio.Reader
+	release func()
+}
+
+// Close releases the decompressor. It does not close the underlying reader.
+func (t *Text) Close() { t.release() }
+
+// Open recognises compression and Unicode encodings by their content. charset
+// names the encoding of text that has no byte-order mark; "" is UTF-8. Reads
+// fail once ctx ends, even if r is blocked, and after maxBytes, if that is not 0.
+func Open(ctx context.Context, r io.Reader, charset string, maxBytes int64) (*Text, error) {
+	var named encoding.Encoding
+	if charset != "" {
+		var err error
+		if named, err = htmlindex.Get(charset); err != nil {
+			return nil, Errorf(0, "unknown encoding %q; try windows-1252, shift_jis, gbk, euc-kr or utf-16le", charset)
+		}
+	}
+	in := &interruptible{ctx: ctx, r: r}
+	t := &Text{Reader: bufio.NewReaderSize(in, BufferSize), release: func() {}}
+	if err := t.decompress(in); err != nil {
+		return nil, err
+	}
+	if maxBytes > 0 {
+		t.Reader = bufio.NewReaderSize(&capped{r: t.Reader, limit: maxBytes}, BufferSize)
+	}
+	if err := t.decode(named); err != nil {
+		t.Close()
+		return nil, err
+	}
+	return t, nil
+}
+
+// magic returns the first bytes. No valid line is shorter, so this never holds one back.
+func (t *Text) magic() ([]byte, error) {
+	magic, err := t.Peek(4)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return magic, err
+}
+
+func (t *Text) decompress(in *interruptible) error {
+	magic, err := t.magic()
+	if err != nil {
+		return err
+	}
+	plain := &decompressed{in: in}
+	switch {
+	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
+		plain.format = "gzip"
+		plain.r, err = newGzipMembers(t.Reader)
+	case string(magic) == "\x28\xb5\x2f\xfd", len(magic) == 4 && magic[0]>>4 == 5 && string(magic[1:]) == "\x2a\x4d\x18":
+		var d *zstd.Decoder
+		d, err = zstd.NewReader(t.Reader, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+		plain.format, plain.r, t.release = "zstd", d, d.Close
+	default:
+		return nil
+	}
+	t.Reader = bufio.NewReaderSize(plain, BufferSize)
+	return plain.explain(err)
+}
+
+var marks = []struct {
+	bytes    string
+	encoding encoding.Encoding
+}{
+	{"\xff\xfe\x00\x00", utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)},
+	{"\x00\x00\xfe\xff", utf32.UTF32(utf32.BigEndian, utf32.UseBOM)},
+	{"\xff\xfe", unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)},
+	{"\xfe\xff", unicode.UTF16(unicode.BigEndian, unicode.UseBOM)},
+}
+
+// foreign says what to do with the binary files that people mistake for recordings.
+var foreign = map[string]string{
+	"PK\x03\x04":       "a zip archive or a spreadsheet workbook; unpack it, or save the sheet as CSV",
+	"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
+	"\xfd7zX":          "compressed with xz; pipe it through xz -dc",
+	"BZh9":             "compressed with bzip2; pipe it through bzip2 -dc",
+	"\x04\x22\x4d\x18": "compressed with lz4; pipe it through lz4 -dc",
+	"7z\xbc\xaf":       "a 7-Zip archive; unpack it",
+}
+
+func (t *Text) decode(chosen encoding.Encoding) error {
+	magic, err := t.magic()
+	if err != nil {
+		return err
+	}
+	if advice, ok := foreign[string(magic)]; ok {
+		return Errorf(0, "the file is %s", advice)
+	}
+	if bytes.HasPrefix(magic, []byte(BOM)) {
+		_, err := t.Discard(len(BOM))
+		return err
+	}
+	if chosen == nil && len(magic) == 4 {
+		// UTF-16 without a mark: any recording starts with two ASCII characters.
+		switch {
+		case magic[0] != 0 && magic[1]|magic[3] == 0:
+			chosen = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+		case magic[1] != 0 && magic[0]|magic[2] == 0:
+			chosen = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+		}
+	}
+	for _, mark := range marks {
+		if bytes.HasPrefix(magic, []byte(mark.bytes)) {
+			chosen = mark.encoding
+			break
+		}
+	}
+	// The UTF-8 decoder would replace bad bytes, which the parsers must see to refuse.
+	if chosen != nil && chosen != unicode.UTF8 {
+		t.Reader = bufio.NewReaderSize(chosen.NewDecoder().Reader(t.Reader), BufferSize)
+	}
+	return nil
+}

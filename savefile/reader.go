@@ -1,0 +1,284 @@
+package savefile
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"path"
+	"strings"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/savefile/internal/jsonline"
+	"github.com/worldstore/worldstore/savefile/internal/source"
+	"github.com/worldstore/worldstore/savefile/internal/spelling"
+	"github.com/worldstore/worldstore/savefile/internal/table"
+)
+
+// ErrTooLarge is matched when an input passes [ReadOptions.MaxBytes]. So is [ecs.ErrInvalid].
+var ErrTooLarge = source.ErrTooLarge
+
+// Header is the optional first line of a recording.
+type Header struct {
+	// Schema is the world's schema in its stored form, or "".
+	Schema ecs.Value
+	// Tags names ticks of the recording.
+	Tags map[string]ecs.Tick
+	// LastID is the highest numeric entity id that the world has ever used.
+	LastID int64
+	// Partial marks a recording of a selection, whose frames lack the rest of the world.
+	Partial bool
+	// FirstEvents holds the events behind the opening frame, if any of them
+	// names an actor, since a frame cannot.
+	FirstEvents []ecs.Event
+}
+
+// Error says where in a recording something went wrong. When the recording is
+// at fault it matches [ecs.ErrInvalid].
+type Error struct {
+	// Name is [ReadOptions.Name].
+	Name string
+	// Line counts from 1. It is 0 if no one line is the cause.
+	Line int64
+	Err  error
+}
+
+// Error gives the file, the line and the cause.
+func (e *Error) Error() string {
+	var where string
+	if e.Name != "" {
+		where = e.Name + ": "
+	}
+	if e.Line != 0 {
+		where += fmt.Sprintf("line %d: ", e.Line)
+	}
+	return where + e.Err.Error()
+}
+
+// Unwrap returns the cause.
+func (e *Error) Unwrap() error { return e.Err }
+
+// Reader reads the lines of one recording, once. It is not safe for concurrent use.
+type Reader struct {
+	name    string
+	header  Header
+	version int
+	// next gives the next record, or io.EOF.
+	next func() (jsonline.Record, error)
+	// ahead is the first record, if it was read in search of a header.
+	ahead *jsonline.Record
+	// at is where the line last returned starts.
+	at       int64
+	finished bool
+	cleanup  []func()
+}
+
+// NewReader recognises the format of r and reads its header. It waits for the
+// first line, and for the whole of a table, whose rows may come in any order. An
+// input with nothing in it is an error.
+//
+// ctx covers the life of the Reader. If it ends while a Read of r is blocked,
+// the Reader stops waiting and discards what that Read later returns.
+func NewReader(ctx context.Context, r io.Reader, opts ReadOptions) (*Reader, error) {
+	reader := &Reader{name: opts.Name, version: opts.DataVersion}
+	if err := reader.open(ctx, r, opts); err != nil {
+		reader.Close()
+		return nil, reader.locate(err)
+	}
+	return reader, nil
+}
+
+func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) error {
+	if err := opts.validate(); err != nil {
+		return err
+	}
+	var notice func(string)
+	if opts.Notice != nil {
+		notice = func(message string) { opts.Notice((&Error{Name: r.name, Err: errors.New(message)}).Error()) }
+	}
+	times := &spelling.Times{Zone: opts.TimeZone, DateOrder: opts.DateOrder, Notice: notice}
+	var filter *jqFilter
+	if opts.JQ != "" {
+		var err error
+		if filter, err = newJQFilter(opts.JQ, jsonline.NewDecoder(nil, times)); err != nil {
+			return err
+		}
+	}
+	text, err := source.Open(ctx, in, opts.Encoding, opts.MaxBytes)
+	if err != nil {
+		return err
+	}
+	r.cleanup = append(r.cleanup, text.Close)
+
+	decoder := jsonline.NewDecoder(text.Reader, times)
+	switch isJSON := opts.OnlyJSON || filter != nil || looksLikeJSON(text, opts.Name); {
+	case isJSON && !opts.CSV.isZero():
+		return source.Errorf(0, "the input is read as JSON, so the options for CSV, such as --tick-column, do not apply")
+	case filter != nil:
+		r.pull(filter.records(ctx, decoder))
+	case isJSON:
+		r.next = decoder.Next
+	default:
+		rows, err := table.Read(ctx, text, opts.CSV.forTable(times, notice))
+		if err != nil {
+			return err
+		}
+		r.cleanup = append(r.cleanup, rows.Close)
+		r.pull(func(yield func(jsonline.Record, error) bool) {
+			err := rows.Each(ctx, func(line ecs.Line, at int64) bool { return yield(jsonline.Record{Line: line, At: at}, nil) })
+			if err != nil {
+				yield(jsonline.Record{}, err)
+			}
+		})
+	}
+
+	first, err := r.next()
+	if err == nil && first.Header != nil {
+		r.header = Header(*first.Header)
+		first, err = r.next()
+	}
+	switch {
+	case errors.Is(err, io.EOF) && filter != nil && filter.inputs > 0:
+		return source.Errorf(0, "the jq program gave no lines")
+	case errors.Is(err, io.EOF):
+		return source.Errorf(0, "the input is empty: it holds no ticks")
+	}
+	r.ahead = &first
+	return err
+}
+
+func (r *Reader) pull(records iter.Seq2[jsonline.Record, error]) {
+	next, stop := iter.Pull2(records)
+	r.cleanup = append(r.cleanup, stop)
+	r.next = func() (jsonline.Record, error) {
+		record, err, ok := next()
+		if !ok {
+			err = io.EOF
+		}
+		return record, err
+	}
+}
+
+// looksLikeJSON decides by the first line that is neither blank nor a comment.
+// It reads no further than it must, since the input may be a slow pipe.
+func looksLikeJSON(text *source.Text, name string) bool {
+	name = strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(name), ".gz"), ".zst")
+	namedJSON := strings.Contains(path.Ext(name), "json")
+	var inComment, inArray bool
+	for n := 1; ; n++ {
+		peeked, _ := text.Peek(n)
+		if len(peeked) < n {
+			// The JSON reader has the words for an empty or unreadable input.
+			return namedJSON || inArray || len(bytes.TrimSpace(peeked)) == 0
+		}
+		switch c := peeked[n-1]; {
+		case c == '\n' || c == '\r':
+			inComment = false
+		case inComment || c == ' ' || c == '\t':
+		case c == '{':
+			return true
+		case inArray:
+			// A title may be in brackets.
+			return c == ']' || c == '[' || namedJSON
+		case c == '[':
+			inArray = true
+		case c == '#' || c == '/' || c == '`':
+			inComment = true
+		default:
+			return namedJSON && !isTableLine(text)
+		}
+	}
+}
+
+// isTableLine lets a table through under a JSON name, if its first line shows it plainly.
+func isTableLine(text *source.Text) bool {
+	peeked, _ := text.Peek(text.Buffered())
+	line, _, _ := bytes.Cut(peeked, []byte("\n"))
+	return bytes.ContainsAny(line, ",;\t") && !bytes.ContainsAny(line, "{}[]")
+}
+
+// Header returns the recording's header, which is zero if it has none.
+func (r *Reader) Header() Header { return r.header }
+
+// Lines yields the lines in order, each as soon as it has arrived. A line that
+// states no version has the previous line's, else [ReadOptions.DataVersion]. An
+// error is an [*Error], and ends the sequence.
+//
+// A line is the caller's to keep. Its strings may share memory with the text
+// around them, so clone those that are to outlive the rest for long.
+func (r *Reader) Lines() iter.Seq2[ecs.Line, error] {
+	return func(yield func(ecs.Line, error) bool) {
+		for !r.finished {
+			line, err := r.read()
+			r.finished = err != nil
+			if errors.Is(err, io.EOF) || !yield(line, r.locate(err)) {
+				return
+			}
+		}
+	}
+}
+
+func (r *Reader) read() (line ecs.Line, err error) {
+	var record jsonline.Record
+	if r.ahead != nil {
+		record, r.ahead = *r.ahead, nil
+	} else if record, err = r.next(); err != nil {
+		return ecs.Line{}, err
+	}
+	if r.at = record.At; record.Header != nil {
+		return ecs.Line{}, source.Errorf(r.at, "a header may only be the first line; import joined files one by one")
+	}
+	r.version = cmp.Or(record.Version, r.version)
+	if record.Version = r.version; record.Frame != nil {
+		record.Frame.Version = r.version
+	}
+	return record.Line, nil
+}
+
+// Close releases the Reader's memory and temporary files. It does not close the input.
+func (r *Reader) Close() {
+	for i := range r.cleanup {
+		r.cleanup[len(r.cleanup)-1-i]()
+	}
+	r.cleanup, r.finished = nil, true
+}
+
+func (r *Reader) locate(err error) error {
+	if err == nil {
+		return nil
+	}
+	located := &Error{Name: r.name, Err: err}
+	var fault *source.Error
+	if errors.As(err, &fault) {
+		located.Line = fault.Line
+	}
+	return located
+}
+
+// ReadSave reads a recording that is one frame. The state's Version is 0 if
+// neither the file nor opts states one.
+func ReadSave(ctx context.Context, r io.Reader, opts ReadOptions) (*ecs.State, Header, error) {
+	reader, err := NewReader(ctx, r, opts)
+	if err != nil {
+		return nil, Header{}, err
+	}
+	defer reader.Close()
+	var save *ecs.State
+	for line, err := range reader.Lines() {
+		switch {
+		case err != nil:
+		case save != nil:
+			err = reader.locate(source.Errorf(reader.at, "a save is one frame, but tick %d follows it; export one tick, with --from and --to the same", line.Tick))
+		case line.Frame == nil:
+			err = reader.locate(source.Errorf(reader.at, `a save is a frame, with "entities", but this line is a delta`))
+		}
+		if err != nil {
+			return nil, Header{}, err
+		}
+		save = line.Frame
+	}
+	return save, reader.header, nil
+}
