@@ -76,7 +76,8 @@ export class History {
     const { name, head } = this.#world;
     const limit = Math.max(1, WINDOW - kept.length);
     try {
-      const loaded = await api.get(name, "history", { entity: this.#entity, from, to: head, limit }, request.signal);
+      const subject = this.#entity === RESOURCES ? { resources: true } : { entity: this.#entity };
+      const loaded = await api.get(name, "history", { ...subject, from, to: head, limit }, request.signal);
       this.#full = loaded.length === limit;
       this.records = kept.concat(loaded);
       if (!extending) this.from = from;

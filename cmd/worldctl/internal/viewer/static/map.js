@@ -7,6 +7,8 @@ import { countUpTo, roundStep } from "./ticks.js";
 const MARGIN = 36;
 /** With more sprites than this in view, they are drawn as plain squares, which is several times faster. */
 const CROWD = 2500;
+/** Entities of a kind that has no more than this in view are named on the map, space allowing. */
+const FEW = 4;
 const TRAIL_LENGTH = 80;
 
 export class MapView {
@@ -146,11 +148,11 @@ export class MapView {
       const [x, y] = this.#locate(sprite);
       if (x < -reach || y < -reach || x > width + reach || y > height + reach) continue;
       let layer = layers.get(sprite.kind);
-      if (!layer) layers.set(sprite.kind, (layer = { shape: scene.shapeOf(sprite.kind), size: 0, batches: new Map() }));
+      if (!layer) layers.set(sprite.kind, (layer = { shape: scene.shapeOf(sprite.kind), size: 0, batches: new Map(), few: [] }));
       const colour = matches && !matches.has(sprite.id) ? themed(layer.shape === "tile" ? "grid" : "bar") : scene.colourOf(sprite);
       if (!layer.batches.has(colour)) layer.batches.set(colour, []);
       layer.batches.get(colour).push(x, y);
-      layer.size++;
+      if (layer.size++ < FEW) layer.few.push(sprite);
       visible++;
     }
 
@@ -173,6 +175,22 @@ export class MapView {
         pen.fill();
       }
     }
+    if (!scene.board) this.#drawNames(pen, [...layers.values()].flatMap(({ size, few }) => (size <= FEW ? few : [])), radius);
+  }
+
+  #drawNames(pen, sprites, radius) {
+    const taken = [];
+    pen.fillStyle = themed("dim");
+    pen.textAlign = "center";
+    for (const sprite of sprites.slice(0, 40)) {
+      const [x, y] = this.#locate(sprite);
+      const label = shorten(sprite.id, 16);
+      const half = pen.measureText(label).width / 2 + 2;
+      if (sprite.id === this.#app.selected || taken.some((other) => Math.abs(other.y - y) < 12 && Math.abs(other.x - x) < other.half + half)) continue;
+      taken.push({ x, y, half });
+      pen.fillText(label, x, y + radius + 14);
+    }
+    pen.textAlign = "start";
   }
 
   #drawSelection(pen) {

@@ -130,7 +130,7 @@ export class Player {
   }
 
   pause() {
-    // The stream is upcast to the head's version, and may have skipped commits to catch up.
+    // This also ends the stream.
     if (this.live) this.#discardTapes();
     this.live = false;
     this.direction = 0;

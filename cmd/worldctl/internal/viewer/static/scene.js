@@ -5,12 +5,14 @@ import { RESOURCES } from "./state.js";
 import { Survey } from "./survey.js";
 
 const PALETTE = ["#5cc8ff", "#ff8a65", "#6fdca0", "#c9a2ff", "#ffd166", "#ff7eb6", "#4fd6d0", "#b5d95c", "#8fa2ff", "#d9b38c"];
+/** For things that are on no side, when others are. */
+const MUTED = ["#5d8f74", "#c2a561", "#8d84b8", "#a8816b", "#6b93ad", "#a9748f"];
 const NAMED = { red: "#ff6b76", blue: "#5cb0ff", green: "#6fdca0", yellow: "#ffd166", orange: "#ff9f5a", purple: "#c9a2ff" };
 const NEUTRAL = "#93a1b5";
-export const SHAPES = ["circle", "square", "diamond", "triangle", "ring", "cross"];
+const SHAPES = ["circle", "square", "triangle", "diamond", "ring", "cross"];
 /** From low to high. */
 export const RAMP = ["#4a58b5", "#3f78c4", "#3596c4", "#35b1b3", "#52c796", "#8bd673", "#c9de58", "#ffdf5c"];
-const GROUND_RAMP = ["#111823", "#15202d", "#1a2938", "#1f3344", "#253e51", "#2c4a5f", "#34576e", "#3d657e"];
+const GROUND_RAMP = ["#141c29", "#172331", "#1b2b3a", "#1f3344", "#253e51", "#2c4a5f", "#34576e", "#3d657e"];
 
 export const BY_SIDE = "side";
 export const BY_KIND = "kind";
@@ -46,7 +48,7 @@ class Range {
 }
 
 export class Scene {
-  /** A Map from id to {id, x, y, fromX, fromY, moved, kind, group, amount}. */
+  /** A Map from id to {id, x, y, fromX, fromY, moved, kind, group, amount, quantity}. */
   sprites = new Map();
   survey;
   /** The Source of coordinates in use, if there is any. */
@@ -67,7 +69,10 @@ export class Scene {
   #field;
   #version;
   #colours;
+  #muted;
   #shapes;
+  /** The kinds of which some entity is on a side. */
+  #sided = new Set();
   /** Kinds drawn as the board's ground, each with the Range of its amounts. */
   #ground = new Map();
   #surveyed = new Set();
@@ -84,6 +89,7 @@ export class Scene {
     this.source = this.colouring = undefined;
     this.#surveyed.clear();
     this.#shapes = new Dealer(SHAPES);
+    this.#muted = new Dealer(MUTED);
     this.reset();
   }
 
@@ -113,11 +119,13 @@ export class Scene {
 
     this.sprites.clear();
     this.#ground.clear();
+    this.#sided.clear();
     for (const id of entities.keys()) this.#update(id);
     this.#findGround();
-    const census = this.census();
-    for (const [kind] of census.kinds) if (!this.#ground.has(kind)) this.#shapes.deal(kind);
-    for (const group of [...census.groups.keys()].sort()) this.#colours.deal(group);
+    const { kinds, groups } = this.census();
+    const figures = kinds.map(([kind]) => kind).filter((kind) => !this.#ground.has(kind));
+    for (const kind of [...figures.filter((each) => this.#sided.has(each)), ...figures]) this.#shapes.deal(kind);
+    for (const group of [...figures.filter((kind) => groups.has(kind)), ...[...groups.keys()].sort()]) this.groupColour(group);
   }
 
   changed(events) {
@@ -154,7 +162,9 @@ export class Scene {
   }
 
   groupColour(group) {
-    return Object.hasOwn(NAMED, group) ? NAMED[group] : this.#colours.deal(group);
+    if (Object.hasOwn(NAMED, group)) return NAMED[group];
+    const scenery = this.colouring === BY_SIDE && this.#sided.size > 0 && this.#shapes.has(group);
+    return (scenery ? this.#muted : this.#colours).deal(group);
   }
 
   colourOf({ kind, group, amount, quantity }) {
@@ -174,13 +184,8 @@ export class Scene {
 
   // On a board, a numerous kind that belongs to no side, beside others that do, is the terrain.
   #findGround() {
-    if (!this.board) return;
-    const sided = new Set();
-    for (const { id, kind } of this.sprites.values()) {
-      if (this.survey.sideOf(this.#state.entities.get(id)) !== undefined) sided.add(kind);
-    }
-    if (sided.size === 0) return;
-    for (const [kind, count] of this.census().kinds) if (count >= 12 && !sided.has(kind)) this.#ground.set(kind, new Range());
+    if (!this.board || this.#sided.size === 0) return;
+    for (const [kind, count] of this.census().kinds) if (count >= 12 && !this.#sided.has(kind)) this.#ground.set(kind, new Range());
     for (const { id, kind } of this.sprites.values()) if (this.#ground.has(kind)) this.#update(id);
   }
 
@@ -226,9 +231,11 @@ export class Scene {
       sprite.amount = [...scalars(components.get(sprite.kind), 1)].map(([, text]) => Number(text)).find(Number.isFinite);
       this.#ground.get(sprite.kind).include(sprite.amount);
     }
+    const side = this.survey.sideOf(components);
+    if (side !== undefined) this.#sided.add(sprite.kind);
     const text = this.#field?.read(components);
     if (!this.#field) {
-      sprite.group = (this.colouring === BY_SIDE ? this.survey.sideOf(components) : undefined) ?? sprite.kind;
+      sprite.group = (this.colouring === BY_SIDE ? side : undefined) ?? sprite.kind;
     } else if (!this.scale) {
       sprite.group = text && plain(text);
     } else if (Number.isFinite(Number(text))) {

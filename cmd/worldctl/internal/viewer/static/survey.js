@@ -7,9 +7,9 @@ import { RESOURCES } from "./state.js";
 const AXES = [["x", "y"], ["X", "Y"], ["x", "z"], ["X", "Z"]];
 const PLACE_NAME = /pos|loc|transl|transform|coord/i;
 const VECTOR_NAME = /vel|speed|dir|accel|force|scale|size|target|goal|rot/i;
-const SIDE_NAME = /^(team|faction|side|owner|clan|guild)/i;
+const SIDE_NAMES = [/^(team|faction|clan|guild|side$)/i, /^owner/i];
 /** Components that many kinds of entity have, and that so name a kind only as a last resort. */
-const COMMON_NAME = /^(childof|name|team|faction|side|owner|health|hp|mana|gold|velocity|rotation|target|inventory)$/i;
+const COMMON_NAME = /^(childof|name|team|faction|side|owner|health|hp|mana|gold|velocity|rotation|target|inventory|cargo|cooldown|order)$/i;
 /** Values are read up to this many characters, so that one huge component cannot stall the page. */
 const LONGEST_VALUE = 20_000;
 
@@ -104,7 +104,8 @@ export class Survey {
     const holders = (source) => this.#holders.get(source.x.component);
     this.sources = [...sources.values()].sort((a, b) => likelihood(b) - likelihood(a) || holders(b) - holders(a));
     this.fields = [...fields.values()].sort((a, b) => a.label.localeCompare(b.label)).slice(0, 300);
-    this.side = this.fields.find(({ component, keys }) => [component, ...keys].some((name) => SIDE_NAME.test(name)));
+    this.side = SIDE_NAMES.flatMap((pattern) =>
+      this.fields.filter(({ component, keys }) => [component, ...keys].some((name) => pattern.test(name))))[0];
   }
 
   /** Whether any entity had this component when the survey was made. */
@@ -130,7 +131,7 @@ export class Survey {
     let ancestor;
     for (let depth = 0; components && depth < 16; depth++) {
       const side = this.side?.read(components);
-      if (side !== undefined) return plain(side);
+      if (side !== undefined && side !== '""') return plain(side);
       if (!components.has("ChildOf")) break;
       ancestor = plain(components.get("ChildOf"));
       components = this.#state.entities.get(ancestor);

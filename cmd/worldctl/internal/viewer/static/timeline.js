@@ -8,6 +8,27 @@ const AXIS_HEIGHT = 16;
 const BUCKETS = 240;
 const MARK_COLOURS = { tag: "tag", restore: "restore", upgrade: "upgrade", merge: "merge", fork: "accent" };
 
+const LANES = 2;
+/** How far a label may stick out past either end of the timeline. */
+const OVERHANG = 14;
+
+/**
+ * Finds room for a label at x, on either side of it, and notes it in lanes, which holds where each is
+ * free from. A label keeps clear of the next mark if it can. With no room it is a stub that opens on hover.
+ */
+function place(lanes, x, width, next, end) {
+  const sides = x + width < (next ?? Infinity) ? [false, true] : [true, false];
+  for (const [lane, free] of lanes.entries()) {
+    for (const leftwards of sides) {
+      const left = leftwards ? x - width : x;
+      if (left < free || left + width > end + OVERHANG) continue;
+      lanes[lane] = left + width;
+      return { lane, leftwards, width };
+    }
+  }
+  return { lane: 0, leftwards: x > end / 2, width: 0 };
+}
+
 export class Timeline {
   /** {tick, kind, label}, in tick order. */
   marks = [];
@@ -58,8 +79,7 @@ export class Timeline {
       ]);
       if (world.name !== this.#app.player.world?.name) return;
       [this.#tags, this.#activity, this.#loaded] = [tags, activity, extent];
-      const commits = activity.buckets.reduce((sum, bucket) => sum + bucket.commits, 0);
-      this.#app.player.spacing = Math.max(1, Number(world.head - world.first) / Math.max(1, commits - 1));
+      this.#app.player.spacing = activity.spacing;
       this.#app.refresh();
     } catch (error) {
       showProblem(error);
@@ -89,18 +109,15 @@ export class Timeline {
     if (placed === this.#placed) return;
     this.#placed = placed;
 
-    // A label reads to the right of its tick if it fits before the next one, and else to the left.
-    let taken = 0;
+    const lanes = Array(LANES).fill(-OVERHANG);
     $("marks").replaceChildren(...this.marks.map(({ tick, kind, label }, i) => {
-      const wanted = Math.min(200, 14 + 6.5 * label.length);
-      const right = (xs[i + 1] ?? this.#surface.width + 14) - xs[i] - 2;
-      const leftwards = right < wanted && xs[i] - taken > right;
-      const room = Math.max(0, Math.min(200, leftwards ? xs[i] - taken : right));
-      taken = xs[i] + (leftwards ? 0 : Math.min(wanted, room)) + 2;
+      const x = xs[i];
+      const { lane, leftwards, width } = place(lanes, x, Math.min(200, 14 + 6.2 * label.length), xs[i + 1], this.#surface.width);
       const node = el("button", `mark ${kind} ${leftwards ? "leftwards" : ""}`, shorten(label));
       node.title = `${label} at tick ${tick}`;
-      node.style.left = `${xs[i] + (leftwards ? 1 : -1)}px`;
-      node.style.maxWidth = `${room}px`;
+      node.style.left = `${x + (leftwards ? 1 : -1)}px`;
+      node.style.setProperty("--lane", lane);
+      node.style.setProperty("--width", `${width}px`);
       node.addEventListener("click", () => player.seek(tick));
       return node;
     }));
@@ -116,16 +133,17 @@ export class Timeline {
     pen.fillStyle = themed("ground");
     pen.fillRect(0, 0, width, floor);
 
-    // Heights go by the square root, or the first tick, which spawns everything, would flatten the rest.
+    // The few busiest buckets go off the top, or the first tick, which spawns everything, would flatten the rest.
     const { buckets } = this.#activity;
-    const busiest = Math.max(1, ...buckets.map(({ events }) => events));
-    for (const { from, to, events, commits } of buckets) {
-      if (commits === 0) continue;
+    const counts = buckets.map(({ events }) => events).filter(Boolean).sort((a, b) => b - a);
+    const scale = 1.15 * counts[Math.floor(counts.length / 40)];
+    for (const { from, to, events } of buckets) {
+      if (events === 0) continue;
       const left = Math.round(this.#xOf(from) - this.#tickWidth() / 2);
       const right = Math.round(this.#xOf(to) + this.#tickWidth() / 2);
-      const height = Math.max(1, Math.sqrt(events / busiest) * (floor - 4));
+      const height = Math.max(1, Math.min(1, events / scale) * floor);
       pen.fillStyle = themed(left <= playhead ? "accent" : "bar");
-      pen.globalAlpha = left <= playhead ? 0.5 : 1;
+      pen.globalAlpha = left <= playhead ? 0.42 : 0.8;
       pen.fillRect(left, floor - height, Math.max(1, right - left - 1), height);
     }
     if (diff.span && !$("diff").hidden) {
@@ -180,7 +198,7 @@ export class Timeline {
     const bucket = this.#activity.buckets.find(({ from, to }) => from <= tick && tick <= to);
     const tip = $("timeline-tip");
     const where = bucket?.to > bucket?.from ? ` in ${bucket.from} to ${bucket.to}` : "";
-    tip.textContent = `tick ${tick}${bucket ? `\n${bucket.estimated ? "about " : ""}${counted(bucket.events, "event")}${where}` : ""}`;
+    tip.textContent = `tick ${tick}${bucket ? `\n${counted(bucket.events, "event")}${where}` : ""}`;
     tip.hidden = false;
     tip.style.left = `${Math.max(0, Math.min(x - tip.offsetWidth / 2, this.#surface.width - tip.offsetWidth))}px`;
   }

@@ -55,7 +55,7 @@ export class Transport {
     $("live").ariaPressed = live;
     if (document.activeElement !== $("tick")) $("tick").value = commit?.tick ?? "";
     Object.assign($("timeline"), { ariaValueMin: world?.first, ariaValueMax: world?.head, ariaValueNow: commit?.tick });
-    const time = commit?.time?.replace("T", " ").replace(/(\.\d{1,3})?\d*Z$/, "$1 UTC");
+    const time = commit?.time?.replace("T", " ").replace(/(\.\d{3})\d+/, "$1").replace("Z", " UTC");
     const facts = [commit?.kind !== "tick" && commit?.kind, commit?.version && `version ${commit.version}`, time];
     setText($("commit"), facts.filter(Boolean).join("  ·  "));
   }

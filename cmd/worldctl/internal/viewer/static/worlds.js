@@ -15,7 +15,7 @@ function entry(world, depth, current) {
   const link = el("a", "",
     depth > 0 ? el("span", "branch") : "",
     el("span", "clip", world.name),
-    el("span", "rest", world.head === undefined ? "empty" : `${world.fork_tick ?? world.first} – ${world.head}`));
+    el("span", "rest", world.head === undefined ? "empty" : `${world.first} – ${world.head}`));
   link.href = formatAddress({ world: world.name });
   link.title = depth > 0 ? `${world.name}, forked from ${world.parent} at tick ${world.fork_tick}` : world.name;
   link.ariaCurrent = current;
