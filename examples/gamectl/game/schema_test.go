@@ -1,0 +1,15 @@
+package game_test
+
+import (
+	"flag"
+	"testing"
+
+	"github.com/worldstore/worldstore/examples/gamectl/game"
+	"github.com/worldstore/worldstore/upcast/upcasttest"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+func TestOldSavesOpen(t *testing.T) {
+	upcasttest.Golden(t, game.Schema, "testdata/saves", upcasttest.Options{Update: *update})
+}
