@@ -69,7 +69,7 @@ func (v *Value) UnmarshalJSON(text []byte) (err error) {
 
 // CheckName reports why name cannot be an entity id or the name of a component
 // or an actor. Any UTF-8 text of 1 to [MaxNameBytes] bytes can, unless it holds
-// one of the Unicode noncharacters U+FDD0 to U+FDD2, which the store reserves.
+// one of the Unicode noncharacters U+FDD0 to U+FDD3, which the store reserves.
 func CheckName(name string) error {
 	if name == "" {
 		return invalidf("the name is empty")
@@ -84,8 +84,8 @@ func CheckName(name string) error {
 		if !utf8.ValidString(name) {
 			return invalidf("the name %q is not valid UTF-8", name)
 		}
-		if strings.ContainsAny(name, "\ufdd0\ufdd1\ufdd2") {
-			return invalidf("the name %q holds a reserved noncharacter (U+FDD0 to U+FDD2)", name)
+		if strings.ContainsAny(name, "\ufdd0\ufdd1\ufdd2\ufdd3") {
+			return invalidf("the name %q holds a reserved noncharacter (U+FDD0 to U+FDD3)", name)
 		}
 		break
 	}
