@@ -1,0 +1,2 @@
+-- For sqlc alone. In a database the schema is made before goose runs, because it holds goose's version table.
+CREATE SCHEMA worldstore;

@@ -1,0 +1,75 @@
+-- name: Format :one
+SELECT current_format, oldest_allowed FROM worldstore.format;
+
+-- name: NewWorldID :one
+SELECT nextval('worldstore.world_id')::integer;
+
+-- name: FindName :one
+SELECT family, world FROM worldstore.directory WHERE name = @name;
+
+-- name: AddName :execrows
+INSERT INTO worldstore.directory (name, family, world) VALUES (@name, @family, @world) ON CONFLICT DO NOTHING;
+
+-- name: MoveName :exec
+UPDATE worldstore.directory SET world = @world WHERE name = @name;
+
+-- name: DeleteName :exec
+DELETE FROM worldstore.directory WHERE name = @name;
+
+-- name: AddFamily :exec
+INSERT INTO worldstore.family (family) VALUES (@family);
+
+-- name: LockFamily :exec
+SELECT family FROM worldstore.family WHERE family = @family FOR UPDATE;
+
+-- name: ShareFamily :exec
+SELECT family FROM worldstore.family WHERE family = @family FOR SHARE;
+
+-- name: AddWorld :exec
+INSERT INTO worldstore.world (family, world, name, parent, fork_tick, first_tick, head, pruned, version, last_id, schema, past_refs)
+VALUES (@family, @world, @name, @parent, @fork_tick, @first_tick, @head, @pruned, @version, @last_id, @schema, @past_refs);
+
+-- name: AddSpan :exec
+INSERT INTO worldstore.span (family, world, source, from_tick, to_tick) VALUES (@family, @world, @source, @from_tick, @to_tick);
+
+-- name: DeleteSpans :exec
+DELETE FROM worldstore.span WHERE family = @family AND world = @world;
+
+-- name: GetWorld :many
+-- One row for each span, oldest first.
+SELECT sqlc.embed(w), p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live,
+       s.source, s.from_tick, s.to_tick
+FROM worldstore.world w
+JOIN worldstore.span s ON s.family = w.family AND s.world = w.world
+LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent
+WHERE w.family = @family AND w.world = @world
+ORDER BY s.from_tick;
+
+-- name: ListWorlds :many
+SELECT sqlc.embed(w), p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live
+FROM worldstore.world w
+LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent
+WHERE w.name IS NOT NULL
+ORDER BY w.name;
+
+-- name: LockWorld :one
+SELECT * FROM worldstore.world WHERE family = @family AND world = @world FOR UPDATE;
+
+-- name: RenameWorld :exec
+UPDATE worldstore.world SET name = @name, lease_until = NULL, epoch = epoch + 1 WHERE family = @family AND world = @world;
+
+-- name: SetSchema :exec
+UPDATE worldstore.world SET schema = @schema, past_refs = @past_refs WHERE family = @family AND world = @world;
+
+-- name: ListTags :many
+SELECT name, tick FROM worldstore.tag WHERE family = @family AND world = @world ORDER BY tick, name;
+
+-- name: GetTag :one
+SELECT tick FROM worldstore.tag WHERE family = @family AND world = @world AND name = @name;
+
+-- name: PutTag :exec
+INSERT INTO worldstore.tag (family, world, name, tick) VALUES (@family, @world, @name, @tick)
+ON CONFLICT (family, world, name) DO UPDATE SET tick = excluded.tick;
+
+-- name: DeleteTag :execrows
+DELETE FROM worldstore.tag WHERE family = @family AND world = @world AND name = @name;

@@ -1,0 +1,36 @@
+-- name: TakeLease :one
+-- The epoch follows the clock, so that one lost in a failover is never given out again.
+UPDATE worldstore.world
+SET epoch = greatest(epoch + 1, (date_part('epoch', clock_timestamp()) * 1000000)::bigint),
+    lease_until = clock_timestamp() + sqlc.arg(lease_micros)::bigint * interval '1 microsecond'
+WHERE family = @family AND world = @world
+  AND (sqlc.arg(takeover)::boolean OR lease_until IS NULL OR lease_until <= clock_timestamp())
+RETURNING epoch;
+
+-- name: RenewLease :execrows
+UPDATE worldstore.world SET lease_until = clock_timestamp() + sqlc.arg(lease_micros)::bigint * interval '1 microsecond'
+WHERE family = @family AND world = @world AND epoch = @epoch AND lease_until IS NOT NULL;
+
+-- name: ReleaseLease :exec
+UPDATE worldstore.world SET lease_until = NULL WHERE family = @family AND world = @world AND epoch = @epoch;
+
+-- name: MoveHead :execrows
+UPDATE worldstore.world
+SET head = @head::bigint, first_tick = coalesce(first_tick, @first_tick::bigint), version = @version, last_id = @last_id,
+    lease_until = clock_timestamp() + sqlc.arg(lease_micros)::bigint * interval '1 microsecond'
+WHERE family = @family AND world = @world AND epoch = @epoch AND coalesce(head, -1) = sqlc.arg(expected_head)::bigint;
+
+-- name: AddSegment :exec
+INSERT INTO worldstore.segment (family, world, from_tick, to_tick, version, sealed)
+VALUES (@family, @world, @from_tick, @to_tick, @version, @sealed);
+
+-- name: AddSnapshot :execrows
+INSERT INTO worldstore.snapshot (family, world, tick, checksum, total_size, size, entities, pages, components)
+VALUES (@family, @world, @tick, @checksum, @total_size, @size, @entities, @pages, @components)
+ON CONFLICT DO NOTHING;
+
+-- name: DeleteSnapshots :execrows
+DELETE FROM worldstore.snapshot WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick;
+
+-- name: DeleteSnapshotPages :exec
+DELETE FROM worldstore.snapshot_page WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick;
