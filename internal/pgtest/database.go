@@ -1,0 +1,182 @@
+package pgtest
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/worldstore/worldstore/internal/pgcluster"
+	"github.com/worldstore/worldstore/migrations"
+)
+
+// timeout bounds each step of a fixture. It is generous because test machines are loaded.
+const timeout = 3 * time.Minute
+
+// New returns the URL of a migrated database that is dropped when the test ends.
+func New(t testing.TB) string {
+	t.Helper()
+	return forTest(t, true)
+}
+
+// Empty is [New] without the migrations.
+func Empty(t testing.TB) string {
+	t.Helper()
+	return forTest(t, false)
+}
+
+// Example is [New] for an Example function, which must call cleanup. It panics on failure.
+func Example() (url string, cleanup func()) {
+	url, drop, err := onSharedServer(true)
+	if err != nil {
+		panic(fmt.Errorf("pgtest: %w", err))
+	}
+	return url, func() {
+		if err := drop(); err != nil {
+			panic(fmt.Errorf("pgtest: %w", err))
+		}
+	}
+}
+
+func forTest(t testing.TB, migrated bool) string {
+	t.Helper()
+	url, drop, err := onSharedServer(migrated)
+	must(t, err)
+	t.Cleanup(func() {
+		if err := drop(); err != nil {
+			t.Errorf("pgtest: %v", err)
+		}
+	})
+	return url
+}
+
+func onSharedServer(migrated bool) (url string, drop func() error, err error) {
+	server, err := sharedServer()
+	if err != nil {
+		return "", nil, err
+	}
+	return createDatabase(server, migrated)
+}
+
+// createDatabase makes and drops every database on the shared server, so it is
+// the one place to adapt for a kind of server that cannot clone a template.
+func createDatabase(server string, migrated bool) (url string, drop func() error, err error) {
+	template := "template0"
+	if migrated {
+		if template, err = sharedTemplate(); err != nil {
+			return "", nil, err
+		}
+	}
+	name := "worldstore_test_" + strings.ToLower(rand.Text()[:16])
+	if err := execute(server, "CREATE DATABASE "+name+" TEMPLATE "+template); err != nil {
+		return "", nil, err
+	}
+	drop = func() error { return execute(server, "DROP DATABASE IF EXISTS "+name+" WITH (FORCE)") }
+	return withDatabase(server, name), drop, nil
+}
+
+var sharedTemplate = sync.OnceValues(func() (string, error) {
+	server, err := sharedServer()
+	if err != nil {
+		return "", err
+	}
+	sum := sha256.New()
+	err = fs.WalkDir(migrations.FS, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		text, err := fs.ReadFile(migrations.FS, path)
+		sum.Write(fmt.Appendf(nil, "%s %d %s", path, len(text), text))
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	name := fmt.Sprintf("worldstore_template_%x", sum.Sum(nil)[:8])
+	return name, ensureTemplate(server, name)
+})
+
+// ensureTemplate builds the template unless another test binary has. It gets its
+// name only once it is complete, and refuses connections, which would block cloning.
+func ensureTemplate(server, name string) error {
+	return withConn(server, func(ctx context.Context, conn *pgx.Conn) error {
+		if _, err := conn.Exec(ctx, "SELECT pg_advisory_lock(hashtext($1))", name); err != nil {
+			return err
+		}
+		var exists bool
+		err := conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_database WHERE datname = $1)", name).Scan(&exists)
+		if err != nil || exists {
+			return err
+		}
+		draft := name + "_draft"
+		err = execute(server, "DROP DATABASE IF EXISTS "+draft+" WITH (FORCE)", "CREATE DATABASE "+draft+" TEMPLATE template0")
+		if err != nil {
+			return err
+		}
+		if err := migrate(withDatabase(server, draft)); err != nil {
+			return err
+		}
+		return execute(server, "ALTER DATABASE "+draft+" ALLOW_CONNECTIONS false", "ALTER DATABASE "+draft+" RENAME TO "+name)
+	})
+}
+
+func migrate(url string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	pool, err := pgxpool.New(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	return migrations.Up(ctx, pool)
+}
+
+// withConn has a context of its own because a test's ends before its cleanups run.
+func withConn(url string, use func(context.Context, *pgx.Conn) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	conn, err := pgx.Connect(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	return use(ctx, conn)
+}
+
+func execute(url string, statements ...string) error {
+	return withConn(url, func(ctx context.Context, conn *pgx.Conn) error {
+		for _, statement := range statements {
+			if _, err := conn.Exec(ctx, statement); err != nil {
+				return fmt.Errorf("%s: %w", statement, err)
+			}
+		}
+		return nil
+	})
+}
+
+func withDatabase(server, name string) string {
+	return editURL(server, func(u *url.URL, query url.Values) {
+		u.Path, u.RawPath = "/"+name, ""
+		query.Del("dbname")
+	})
+}
+
+// editURL takes only URLs that this package has made or checked.
+func editURL(text string, edit func(*url.URL, url.Values)) string {
+	u, err := url.Parse(text)
+	if err != nil {
+		panic(fmt.Errorf("pgtest: %w", err))
+	}
+	query := u.Query()
+	edit(u, query)
+	return pgcluster.Format(u, query)
+}

@@ -1,0 +1,78 @@
+// Package pgtest gives tests a real PostgreSQL.
+//
+//   - [New] and [Empty] give a test a database of its own, and [Example] does
+//     the same for an Example function.
+//   - [NewServer] runs a server that a test may kill, and [Server.Standby] a
+//     streaming replica of it.
+//   - [NewProxy] and [PgBouncer] stand between a client and a database.
+//   - [Home] is a throwaway WORLDSTORE_HOME, [Program] finds pg_dump or psql,
+//     and [Data] finds a recording.
+//
+// The server behind New is WORLDSTORE_TEST_URL, else a container if a Docker
+// engine answers, else a temporary local one. It starts on first use, and a test
+// that cannot have it fails.
+package pgtest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// Main runs a package's tests, stops what this package started for them, and exits.
+func Main(m *testing.M) { os.Exit(Wrap(m).Run()) }
+
+// Runner is a [testing.M] that stops what this package started once its tests have run.
+type Runner struct{ m *testing.M }
+
+// Wrap is [Main] for a TestMain that hands over to another package:
+//
+//	testscript.Main(pgtest.Wrap(m), commands)
+func Wrap(m *testing.M) Runner { return Runner{m} }
+
+// Run runs the tests and returns their exit code.
+func (r Runner) Run() int {
+	code := r.m.Run()
+	if err := errors.Join(stopSharedServer(), removeScratch()); err != nil {
+		fmt.Fprintln(os.Stderr, "pgtest:", err)
+		return max(code, 1)
+	}
+	return code
+}
+
+// Data returns the path of a file or folder under ../shared/data, which lies
+// beside the module. It skips the test if there is none.
+func Data(t testing.TB, name string) string {
+	t.Helper()
+	root, err := moduleRoot()
+	must(t, err)
+	path := filepath.Join(root, "..", "shared", "data", filepath.FromSlash(name))
+	if _, err := os.Stat(path); err != nil {
+		t.Skipf("needs the recording %s, which is not part of the repository: %v", name, err)
+	}
+	return path
+}
+
+// startDir is taken before any test can change directory.
+var startDir, startDirErr = os.Getwd()
+
+func moduleRoot() (string, error) {
+	if startDirErr != nil {
+		return "", startDirErr
+	}
+	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir, nil
+		}
+	}
+	return "", fmt.Errorf("no go.mod in or above %s", startDir)
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("pgtest: %v", err)
+	}
+}

@@ -1,0 +1,67 @@
+package pgtest
+
+import (
+	"context"
+	"errors"
+	"os"
+	"runtime"
+	"sync"
+	"testing"
+
+	"github.com/worldstore/worldstore/localdb"
+)
+
+// removeScratch is replaced once there is a scratch folder.
+var removeScratch = func() error { return nil }
+
+// scratch holds every server that this test binary starts. A watchdog stops
+// them and removes the folder even if the binary panics or is killed.
+var scratch = sync.OnceValues(func() (string, error) {
+	// TMPDIR may be too long for a socket, or closed to the server's account.
+	base := "/tmp"
+	if runtime.GOOS == "windows" {
+		base = os.TempDir()
+	}
+	dir, err := os.MkdirTemp(base, "pgtest-")
+	if err != nil {
+		return "", err
+	}
+	remove, err := watch(dir)
+	if err != nil {
+		return "", errors.Join(err, os.Remove(dir))
+	}
+	removeScratch = remove
+	return dir, os.Chmod(dir, 0o711)
+})
+
+func scratchDir() (string, error) {
+	root, err := scratch()
+	if err != nil {
+		return "", err
+	}
+	dir, err := os.MkdirTemp(root, "")
+	if err != nil {
+		return "", err
+	}
+	return dir, os.Chmod(dir, 0o711)
+}
+
+func testDir(t testing.TB) string {
+	t.Helper()
+	dir, err := scratchDir()
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	return dir
+}
+
+// Home returns an empty folder to use as WORLDSTORE_HOME. A server that the test
+// starts there, in whatever process, is stopped when the test ends.
+func Home(t testing.TB) string {
+	t.Helper()
+	home := testDir(t)
+	t.Cleanup(func() {
+		_, err := localdb.Stop(context.Background(), localdb.Config{Home: home})
+		must(t, err)
+	})
+	return home
+}
