@@ -94,6 +94,15 @@ func (o *ReadOptions) validate() error {
 	return nil
 }
 
+func (o *ReadOptions) notify(message string) {
+	if o.Name != "" {
+		message = o.Name + ": " + message
+	}
+	if o.Notice != nil {
+		o.Notice(message)
+	}
+}
+
 func (o *CSVOptions) forTable(times *spelling.Times, notice func(string)) table.Options {
 	return table.Options{
 		TickColumn: o.TickColumn, EntityColumn: o.EntityColumn, TimeColumn: o.TimeColumn,

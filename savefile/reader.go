@@ -95,11 +95,7 @@ func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) error
 	if err := opts.validate(); err != nil {
 		return err
 	}
-	var notice func(string)
-	if opts.Notice != nil {
-		notice = func(message string) { opts.Notice((&Error{Name: r.name, Err: errors.New(message)}).Error()) }
-	}
-	times := &spelling.Times{Zone: opts.TimeZone, DateOrder: opts.DateOrder, Notice: notice}
+	times := &spelling.Times{Zone: opts.TimeZone, DateOrder: opts.DateOrder, Notice: opts.notify}
 	var filter *jqFilter
 	if opts.JQ != "" {
 		var err error
@@ -122,7 +118,7 @@ func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) error
 	case isJSON:
 		r.next = decoder.Next
 	default:
-		rows, err := table.Read(ctx, text, opts.CSV.forTable(times, notice))
+		rows, err := table.Read(ctx, text, opts.CSV.forTable(times, opts.notify))
 		if err != nil {
 			return err
 		}

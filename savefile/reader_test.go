@@ -179,6 +179,8 @@ func TestBadFiles(t *testing.T) {
 		{`{"format":"worldstore/1"}`, 0, "no ticks"},
 		{`{"format":"worldstore/2"}`, 1, `"worldstore/2" is not "worldstore/1"`},
 		{"PK\x03\x04....", 0, "save the sheet as CSV"},
+		{"\xff\xfe{\x00\"\x00\x00\xd8\"\x00", 1, "lone surrogate"},
+		{"\xff\xfe{\x00\"\x00a", 1, "ends inside a character"},
 		{"hello world\n", 1, "neither JSON nor a table"},
 		{"{\n \"tick\": 1,\n \"meta\": {\n  \"a\": tru\n }\n}", 4, "meta"},
 		{"[{\"tick\":1},\n{\"tick\":2}", 2, "the text ends"},

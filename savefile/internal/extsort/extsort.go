@@ -51,6 +51,10 @@ func (s *Sorter) Add(record []byte) error {
 		}
 	}
 	start := len(s.arena)
+	if cap(s.arena)-start < len(record) {
+		// Doubling copies a quarter as much as append's own growth.
+		s.arena = slices.Grow(s.arena, max(len(record), min(start, s.budget-start)))
+	}
 	s.arena = append(s.arena, record...)
 	s.spans = append(s.spans, span{uint32(start), uint32(len(s.arena))})
 	return nil

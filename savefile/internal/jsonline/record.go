@@ -143,7 +143,9 @@ func (d *Decoder) setField(line *ecs.Line, header *Header, key, value string) (e
 	case "tags":
 		header.Tags, err = tags(value)
 	case "last_id":
-		header.LastID, err = count(value)
+		if header.LastID, err = count(value); header.LastID > math.MaxInt64/2 {
+			return fmt.Errorf("%d leaves no room for new ids", header.LastID)
+		}
 	case "partial":
 		header.Partial, err = boolean(value)
 	}

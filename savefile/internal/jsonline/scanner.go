@@ -15,6 +15,9 @@ import (
 // maxLineBytes limits one line of a recording, and one input of a jq program.
 const maxLineBytes = 512 << 20
 
+// minWindow spares input that comes in small pieces a new window for each.
+const minWindow = 4 << 10
+
 // longValue is the size past which an unfinished value is no longer parsed
 // again after every read, which would take quadratic time.
 const longValue = 64 << 10
@@ -81,7 +84,7 @@ func (s *scanner) fill() error {
 		pending := s.text[s.pos:]
 		s.offset, s.pos, s.counted = s.offset+int64(s.pos), 0, 0
 		s.window.Reset()
-		s.window.Grow(max(2*len(pending)+len(chunk), longValue))
+		s.window.Grow(max(2*len(pending)+len(chunk), minWindow))
 		s.window.WriteString(pending)
 	}
 	s.window.Write(chunk)

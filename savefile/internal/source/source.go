@@ -16,12 +16,13 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
 
 	"github.com/worldstore/worldstore/ecs"
 )
 
 // BufferSize is how far [Text] can peek.
-const BufferSize = 256 << 10
+const BufferSize = 64 << 10
 
 // BOM is the byte-order mark as UTF-8.
 const BOM = "\xef\xbb\xbf"
@@ -123,16 +124,6 @@ func (t *Text) decompress(in *interruptible) error {
 	return plain.explain(err)
 }
 
-var marks = []struct {
-	bytes    string
-	encoding encoding.Encoding
-}{
-	{"\xff\xfe\x00\x00", utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)},
-	{"\x00\x00\xfe\xff", utf32.UTF32(utf32.BigEndian, utf32.UseBOM)},
-	{"\xff\xfe", unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)},
-	{"\xfe\xff", unicode.UTF16(unicode.BigEndian, unicode.UseBOM)},
-}
-
 // foreign says what to do with the binary files that people mistake for recordings.
 var foreign = map[string]string{
 	"PK\x03\x04":       "a zip archive or a spreadsheet workbook; unpack it, or save the sheet as CSV",
@@ -143,7 +134,7 @@ var foreign = map[string]string{
 	"7z\xbc\xaf":       "a 7-Zip archive; unpack it",
 }
 
-func (t *Text) decode(chosen encoding.Encoding) error {
+func (t *Text) decode(named encoding.Encoding) error {
 	magic, err := t.magic()
 	if err != nil {
 		return err
@@ -155,24 +146,21 @@ func (t *Text) decode(chosen encoding.Encoding) error {
 		_, err := t.Discard(len(BOM))
 		return err
 	}
-	if chosen == nil && len(magic) == 4 {
-		// UTF-16 without a mark: any recording starts with two ASCII characters.
-		switch {
-		case magic[0] != 0 && magic[1]|magic[3] == 0:
-			chosen = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-		case magic[1] != 0 && magic[0]|magic[2] == 0:
-			chosen = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-		}
+	// UTF-16 shows even without its mark, since any recording starts with two ASCII characters.
+	unmarked := named == nil && len(magic) == 4
+	var decoder transform.Transformer
+	switch {
+	case string(magic) == "\xff\xfe\x00\x00", string(magic) == "\x00\x00\xfe\xff":
+		decoder = utf32.UTF32(utf32.BigEndian, utf32.UseBOM).NewDecoder()
+	case bytes.HasPrefix(magic, []byte("\xff\xfe")), unmarked && magic[0] != 0 && magic[1]|magic[3] == 0:
+		decoder = strictUTF16(false)
+	case bytes.HasPrefix(magic, []byte("\xfe\xff")), unmarked && magic[1] != 0 && magic[0]|magic[2] == 0:
+		decoder = strictUTF16(true)
+	case named == nil, named == unicode.UTF8:
+		return nil // The UTF-8 decoder would replace bad bytes, which the parsers must see to refuse.
+	default:
+		decoder = named.NewDecoder()
 	}
-	for _, mark := range marks {
-		if bytes.HasPrefix(magic, []byte(mark.bytes)) {
-			chosen = mark.encoding
-			break
-		}
-	}
-	// The UTF-8 decoder would replace bad bytes, which the parsers must see to refuse.
-	if chosen != nil && chosen != unicode.UTF8 {
-		t.Reader = bufio.NewReaderSize(chosen.NewDecoder().Reader(t.Reader), BufferSize)
-	}
+	t.Reader = bufio.NewReaderSize(transform.NewReader(t.Reader, decoder), BufferSize)
 	return nil
 }

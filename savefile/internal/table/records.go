@@ -122,7 +122,7 @@ type records struct {
 // grow reads at least size more bytes, unless the input ends first.
 func (r *records) grow(size int) error {
 	var window bytes.Buffer
-	window.Grow(len(r.text) + size + bytes.MinRead)
+	window.Grow(len(r.text) + min(size, source.BufferSize) + bytes.MinRead)
 	window.WriteString(r.text)
 	_, err := io.CopyN(&window, r.in, int64(size))
 	if r.ended = errors.Is(err, io.EOF); err != nil && !r.ended {
