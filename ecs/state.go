@@ -175,8 +175,12 @@ func allDigits(s string) bool {
 }
 
 // Apply folds a commit's events into the state, in order, and moves the state
-// to the commit's tick and, if it states one, its version.
+// to the commit's tick and, if it states one, its version. A base commit
+// replaces the state.
 func (s *State) Apply(commit Commit) {
+	if commit.Kind == KindBase {
+		s.entities, s.values = nil, 0
+	}
 	for _, e := range commit.Events {
 		if e.Component == "" {
 			s.SetComponents(e.Entity, nil)

@@ -20,10 +20,6 @@ SET head = @head::bigint, first_tick = coalesce(first_tick, @first_tick::bigint)
     lease_until = clock_timestamp() + sqlc.arg(lease_micros)::bigint * interval '1 microsecond'
 WHERE family = @family AND world = @world AND epoch = @epoch AND coalesce(head, -1) = sqlc.arg(expected_head)::bigint;
 
--- name: AddSegment :exec
-INSERT INTO worldstore.segment (family, world, from_tick, to_tick, version, sealed)
-VALUES (@family, @world, @from_tick, @to_tick, @version, @sealed);
-
 -- name: AddSnapshot :execrows
 INSERT INTO worldstore.snapshot (family, world, tick, checksum, total_size, size, entities, pages, components)
 VALUES (@family, @world, @tick, @checksum, @total_size, @size, @entities, @pages, @components)

@@ -9,32 +9,6 @@ import (
 	"context"
 )
 
-const addSegment = `-- name: AddSegment :exec
-INSERT INTO worldstore.segment (family, world, from_tick, to_tick, version, sealed)
-VALUES ($1, $2, $3, $4, $5, $6)
-`
-
-type AddSegmentParams struct {
-	Family   int32
-	World    int32
-	FromTick int64
-	ToTick   int64
-	Version  int32
-	Sealed   bool
-}
-
-func (q *Queries) AddSegment(ctx context.Context, arg AddSegmentParams) error {
-	_, err := q.db.Exec(ctx, addSegment,
-		arg.Family,
-		arg.World,
-		arg.FromTick,
-		arg.ToTick,
-		arg.Version,
-		arg.Sealed,
-	)
-	return err
-}
-
 const addSnapshot = `-- name: AddSnapshot :execrows
 INSERT INTO worldstore.snapshot (family, world, tick, checksum, total_size, size, entities, pages, components)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)

@@ -15,7 +15,7 @@ const (
 // whether that differs from v: U+FFFD stands for NUL, and a string for a number
 // out of numeric's range.
 func ForJSONB(v string) (string, bool) {
-	if !suspect(v) {
+	if !MayOffendJSONB(v) {
 		return v, false
 	}
 	var out []byte
@@ -50,13 +50,29 @@ func ForJSONB(v string) (string, bool) {
 	return string(append(out, v[copied:]...)), true
 }
 
-// suspect is a quick filter: only a long number, an exponent or an escape can offend.
-func suspect(v string) bool {
-	if len(v) > maxFractionDigits {
+// MayOffendJSONB is a quick test of any text that has JSON values in it: if it
+// is false, [ForJSONB] changes none of them. Only an escape, an exponent of
+// four digits or a very long number can offend.
+func MayOffendJSONB(text string) bool {
+	if strings.Contains(text, `\u0000`) {
 		return true
 	}
-	for i := 1; i < len(v); i++ {
-		if b := v[i]; b == '\\' || b|0x20 == 'e' && isDigit(v[i-1]) {
+	// A run of four digits holds every fourth byte, so most bytes need no look.
+	for i := 3; i < len(text); i += 4 {
+		if !isDigit(text[i]) {
+			continue
+		}
+		start := i
+		for start > 0 && isDigit(text[start-1]) {
+			start--
+		}
+		for i < len(text) && isDigit(text[i]) {
+			i++
+		}
+		if i-start < 4 {
+			continue
+		}
+		if before := strings.TrimRight(text[:start], "+-"); i-start > maxFractionDigits-1000 || before != "" && before[len(before)-1]|0x20 == 'e' {
 			return true
 		}
 	}

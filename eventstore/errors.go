@@ -1,0 +1,142 @@
+package eventstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/worldstore/worldstore/ecs"
+)
+
+// Errors that callers act on, to be matched with [errors.Is]. Bad input matches [ecs.ErrInvalid].
+var (
+	// ErrNotMigrated means that the database lacks worldstore's tables. See [Migrate].
+	ErrNotMigrated = errors.New("the database is not migrated; run `worldctl db migrate`")
+	// ErrTooNew means that a later release has changed the database in a way that this one cannot use.
+	ErrTooNew = errors.New("the database needs a newer worldstore")
+	// ErrUnavailable means that the database could not be reached or gave up for now. Trying again may work.
+	ErrUnavailable = errors.New("the database is unavailable")
+
+	// ErrNotFound means that there is no world, or no tag, of that name.
+	ErrNotFound = errors.New("not found")
+	// ErrExists means that the name of a world or a tag is taken.
+	ErrExists = errors.New("already exists")
+	// ErrReplaced means that the world was rewound, so its name now stands for another history.
+	ErrReplaced = errors.New("the world was rewound")
+
+	// ErrBusy means that the world has a live writer.
+	ErrBusy = errors.New("the world has a live writer")
+	// ErrFenced means that another writer took the world over, or that it was rewound or dropped. It is permanent.
+	ErrFenced = errors.New("this writer was fenced")
+	// ErrConflict means that a tick is not after the head, and is not what was stored.
+	ErrConflict = errors.New("conflict")
+	// ErrLostTicks means that ticks already reported durable are gone, as after
+	// a failover to a standby that lagged. It is permanent.
+	ErrLostTicks = errors.New("durable ticks were lost")
+
+	// ErrOutOfRange is matched by every [*RangeError].
+	ErrOutOfRange = errors.New("out of range")
+	// ErrPruned is matched by a [*RangeError] for history that was discarded.
+	ErrPruned = errors.New("pruned")
+	// ErrCorrupt means that the stored log is not what was written. See [Log.Verify].
+	ErrCorrupt = errors.New("the log is damaged")
+)
+
+// RangeError reports a position outside a world's history.
+type RangeError struct {
+	World       string
+	Position    ecs.Position
+	First, Head ecs.Tick
+	Empty       bool // the world has no commits, so First and Head mean nothing
+	Pruned      bool // the position is before First, and earlier history was discarded
+}
+
+func (e *RangeError) Error() string {
+	if e.Empty {
+		return fmt.Sprintf("world %q has no ticks yet", e.World)
+	}
+	what, why := "position", "is out of range"
+	if _, ok := e.Position.Tick(); ok {
+		what = "tick"
+	}
+	if e.Pruned {
+		why = "was pruned"
+	}
+	return fmt.Sprintf("%s %v %s: world %q has ticks %d to %d", what, e.Position, why, e.World, e.First, e.Head)
+}
+
+// Is matches [ErrOutOfRange], and [ErrPruned] if the history was discarded.
+func (e *RangeError) Is(target error) bool {
+	return target == ErrOutOfRange || target == ErrPruned && e.Pruned
+}
+
+// kindError matches a sentinel while keeping a message of its own.
+type kindError struct {
+	error
+	kind error
+}
+
+func (e kindError) Unwrap() []error { return []error{e.error, e.kind} }
+
+func errorf(kind error, format string, args ...any) error {
+	return kindError{fmt.Errorf(format, args...), kind}
+}
+
+// damage is a fault in what is stored for one tick.
+type damage struct {
+	tick   int64
+	reason string
+}
+
+func damagef(tick int64, format string, args ...any) *damage {
+	return &damage{tick, fmt.Sprintf(format, args...)}
+}
+
+func (d *damage) Error() string {
+	return fmt.Sprintf("%v at tick %d: %s", ErrCorrupt, d.tick, d.reason)
+}
+func (d *damage) Unwrap() error { return ErrCorrupt }
+
+// classify is the one place where the driver's errors become ours.
+func classify(ctx context.Context, err error) error {
+	switch {
+	case err == nil || errors.Is(err, ErrUnavailable):
+		return err
+	case ctx.Err() != nil && transient(err) && !errors.Is(err, ctx.Err()):
+		return fmt.Errorf("%w: %w", ctx.Err(), err)
+	case ctx.Err() == nil && transient(err):
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return err
+}
+
+func sqlState(err error) string {
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return pgErr.Code
+	}
+	return ""
+}
+
+const readOnlyTransaction = "25006"
+
+// transient reports whether the same request might succeed later, or on another connection.
+func transient(err error) bool {
+	if state := sqlState(err); state != "" {
+		// Connections, rollbacks by the server, resources, shutdowns and cancellations, an idle transaction ended.
+		for _, class := range []string{"08", "40", "53", "57", "25P03"} {
+			if strings.HasPrefix(state, class) {
+				return true
+			}
+		}
+		return false
+	}
+	_, network := errors.AsType[net.Error](err)
+	_, connect := errors.AsType[*pgconn.ConnectError](err)
+	return network || connect || pgconn.SafeToRetry(err) || errors.Is(err, pgconn.ErrConnClosed) ||
+		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}

@@ -1,0 +1,71 @@
+package pages
+
+import "github.com/worldstore/worldstore/ecs"
+
+// Fill puts the values in the pages of some components into an empty state. If
+// keep is not nil it chooses the entities. The components are merged by id, so
+// that each entity is built once, in a slab shared with its neighbours.
+func Fill(state *ecs.State, parts [][]StatePage, keep func(entity string) bool) {
+	var queue readers
+	for i, pages := range parts {
+		if r := (&reader{cursor: cursor{pages: pages}, part: i}); r.next() {
+			r.component = Unescape(pages[0].Component)
+			queue = append(queue, r)
+		}
+	}
+	for i := len(queue)/2 - 1; i >= 0; i-- {
+		queue.sink(i)
+	}
+
+	var slab, components []ecs.Component
+	slabSize := 16
+	for len(queue) > 0 {
+		stored := queue[0].entity
+		components = components[:0]
+		for len(queue) > 0 && queue[0].entity == stored {
+			r := queue[0]
+			components = append(components, ecs.Component{Name: r.component, Value: ecs.Value(r.value)})
+			if !r.next() {
+				queue[0], queue = queue[len(queue)-1], queue[:len(queue)-1]
+			}
+			queue.sink(0)
+		}
+		if id := Unescape(stored); keep == nil || keep(id) {
+			if cap(slab)-len(slab) < len(components) {
+				slabSize = min(2*slabSize, 4096)
+				slab = make([]ecs.Component, 0, max(slabSize, len(components)))
+			}
+			slab = append(slab, components...)
+			state.SetComponents(id, slab[len(slab)-len(components):])
+		}
+	}
+}
+
+type reader struct {
+	cursor
+	component string
+	part      int
+}
+
+// readers is a heap by entity, then component. container/heap's calls through
+// an interface would be a good part of a load.
+type readers []*reader
+
+func (q readers) less(i, j int) bool {
+	if q[i].entity == q[j].entity {
+		return q[i].part < q[j].part
+	}
+	return q[i].entity < q[j].entity
+}
+
+func (q readers) sink(i int) {
+	for child := 2*i + 1; child < len(q); i, child = child, 2*child+1 {
+		if child+1 < len(q) && q.less(child+1, child) {
+			child++
+		}
+		if !q.less(child, i) {
+			return
+		}
+		q[i], q[child] = q[child], q[i]
+	}
+}

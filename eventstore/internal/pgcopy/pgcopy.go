@@ -1,0 +1,86 @@
+// Package pgcopy builds the input of PostgreSQL's binary COPY.
+//
+// pgx's own CopyFrom boxes every field and asks the server for the column types
+// on each call, and it can only encode while the transaction is open. Events
+// are the hot path, so they are encoded here, ahead of it.
+package pgcopy
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const header = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
+
+// Table is rows on their way into one table. Fields follow [Table.Row] in column order.
+type Table struct {
+	target  string
+	columns uint16
+	data    []byte
+}
+
+// New starts rows for target, a table with its list of columns, expecting about that many bytes.
+func New(target string, columns uint16, bytes int) *Table {
+	return &Table{target: target, columns: columns, data: append(make([]byte, 0, len(header)+bytes), header...)}
+}
+
+// Row starts a row.
+func (t *Table) Row() { t.data = binary.BigEndian.AppendUint16(t.data, t.columns) }
+
+func (t *Table) length(n int) { t.data = binary.BigEndian.AppendUint32(t.data, uint32(n)) }
+
+// Int32 adds an integer.
+func (t *Table) Int32(n int32) {
+	t.length(4)
+	t.data = binary.BigEndian.AppendUint32(t.data, uint32(n))
+}
+
+// Int64 adds a bigint.
+func (t *Table) Int64(n int64) {
+	t.length(8)
+	t.data = binary.BigEndian.AppendUint64(t.data, uint64(n))
+}
+
+// Bool adds a boolean.
+func (t *Table) Bool(b bool) {
+	t.length(1)
+	t.data = append(t.data, 0)
+	if b {
+		t.data[len(t.data)-1] = 1
+	}
+}
+
+// Time adds a timestamptz.
+func (t *Table) Time(at time.Time) {
+	const microsTo2000 = 946684800_000000
+	t.Int64(at.UnixMicro() - microsTo2000)
+}
+
+// Text adds a text.
+func (t *Table) Text(s string) {
+	t.length(len(s))
+	t.data = append(t.data, s...)
+}
+
+// TextOrNull adds a text, or NULL in place of an empty one.
+func (t *Table) TextOrNull(s string) {
+	if s == "" {
+		t.length(-1)
+		return
+	}
+	t.Text(s)
+}
+
+// Copy sends the rows, if there are any.
+func (t *Table) Copy(ctx context.Context, tx pgx.Tx) error {
+	if len(t.data) == len(header) {
+		return nil
+	}
+	input := bytes.NewReader(append(t.data, 0xff, 0xff))
+	_, err := tx.Conn().PgConn().CopyFrom(ctx, input, "COPY "+t.target+" FROM STDIN (FORMAT binary)")
+	return err
+}

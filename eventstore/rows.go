@@ -1,0 +1,104 @@
+package eventstore
+
+import (
+	"context"
+	"encoding/binary"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/pages"
+	"github.com/worldstore/worldstore/eventstore/internal/pgcopy"
+)
+
+// The SQL in this file bypasses sqlc because it runs for every event: sqlc's
+// code would box each field on the way in and allocate each on the way out.
+
+// encodeRows returns the events of commits as rows of a source.
+func encodeRows(family, source int32, commits []ecs.Commit, size int64) *pgcopy.Table {
+	t := pgcopy.New("worldstore.event (family, world, tick, seq, version, entity, component, data, actor, data_sql)", 10, int(size+size/2))
+	for i := range commits {
+		c := &commits[i]
+		for seq := range c.Events {
+			e := &c.Events[seq]
+			t.Row()
+			t.Int32(family)
+			t.Int32(source)
+			t.Int64(int64(c.Tick))
+			t.Int32(int32(seq))
+			t.Int32(int32(c.Version))
+			t.TextOrNull(pages.Escape(e.Entity))
+			t.Text(pages.Escape(e.Component))
+			t.TextOrNull(string(e.Data))
+			t.TextOrNull(pages.Escape(e.Actor))
+			t.TextOrNull(pages.ForSQL(string(e.Data)))
+		}
+	}
+	return t
+}
+
+func encodeCommits(rows []commitRow) *pgcopy.Table {
+	t := pgcopy.New("worldstore.commit (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, "+
+		"total_events, total_size, size, events, version, kind, inputs, meta, inputs_sql, meta_sql)", 20, 200*len(rows))
+	for i := range rows {
+		row := &rows[i]
+		t.Row()
+		t.Int32(row.Family)
+		t.Int32(row.World)
+		t.Int64(row.Tick)
+		t.Int64(row.Previous)
+		t.Time(row.Time)
+		t.Time(row.MaxTime)
+		for _, n := range [...]int64{row.Epoch, row.Checksum, row.Digest, row.LastID, row.TotalEvents, row.TotalSize, row.Size} {
+			t.Int64(n)
+		}
+		t.Int32(row.Events)
+		t.Int32(row.Version)
+		t.Text(row.Kind)
+		inputs, meta := orZero(row.Inputs), orZero(row.Meta)
+		for _, s := range [...]string{inputs, meta, pages.ForSQL(inputs), pages.ForSQL(meta)} {
+			t.TextOrNull(s)
+		}
+	}
+	return t
+}
+
+const selectRows = `SELECT tick, seq, version, entity, component, data, actor FROM worldstore.event
+WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4 AND seq >= 0`
+
+// scanRows visits the event rows of a span, in no particular order.
+func (v *view) scanRows(ctx context.Context, s span, visit func(e *pages.Placed, version int32)) error {
+	rows, err := unnamed{v.tx}.Query(ctx, selectRows, pgx.QueryResultFormats{pgx.BinaryFormatCode}, v.family, s.source, s.from, s.to)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	var texts arena
+	var e pages.Placed
+	for rows.Next() {
+		raw := rows.RawValues()
+		e.Tick, e.Seq = int64(binary.BigEndian.Uint64(raw[0])), int(binary.BigEndian.Uint32(raw[1]))
+		e.Entity, e.Component = pages.Unescape(texts.keep(raw[3])), pages.Unescape(texts.keep(raw[4]))
+		e.Data, e.Actor = ecs.Value(texts.keep(raw[5])), pages.Unescape(texts.keep(raw[6]))
+		visit(&e, int32(binary.BigEndian.Uint32(raw[2])))
+	}
+	return rows.Err()
+}
+
+// arena makes many small strings with few allocations. Its blocks are small,
+// because one string that lives on keeps its whole block.
+type arena struct{ block strings.Builder }
+
+func (a *arena) keep(text []byte) string {
+	const blockBytes = 2048
+	if len(text) == 0 || len(text) > blockBytes/8 {
+		return string(text)
+	}
+	if a.block.Cap()-a.block.Len() < len(text) {
+		a.block.Reset()
+		a.block.Grow(blockBytes)
+	}
+	a.block.Write(text)
+	return a.block.String()[a.block.Len()-len(text):]
+}

@@ -1,0 +1,105 @@
+package eventstore
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/jsontext"
+)
+
+// SetSchema stores a schema with the world, or removes it if it is "". It
+// changes no history. The store checks only the outline, an object whose
+// "versions" each have a "version"; package recorder checks that a schema fits
+// what has been written.
+func (l *Log) SetSchema(ctx context.Context, schema ecs.Value) error {
+	if _, err := parseSchema(schema); err != nil {
+		return err
+	}
+	return l.store.transact(ctx, beginChange, func(t transaction) error { return t.putSchema(ctx, l, schema) })
+}
+
+// outline is as much of a schema as the store understands: enough to cut it at a version.
+type outline struct {
+	versions []string
+	numbers  []int
+	refs     string
+}
+
+func parseSchema(schema ecs.Value) (o outline, err error) {
+	if schema == "" {
+		return o, nil
+	}
+	if checkValue(schema) != nil || schema[0] != '{' {
+		return o, errorf(ecs.ErrInvalid, "the schema is not a compact JSON object")
+	}
+	o.refs = jsontext.Member(string(schema), "refs")
+	for version := range jsontext.Elements(jsontext.Member(string(schema), "versions")) {
+		number, err := strconv.Atoi(jsontext.Member(version, "version"))
+		if err != nil {
+			return o, errorf(ecs.ErrInvalid, "one of the schema's versions has no number")
+		}
+		o.versions, o.numbers = append(o.versions, version), append(o.numbers, number)
+	}
+	return o, nil
+}
+
+func (o outline) newest() int {
+	newest := 1
+	for _, number := range o.numbers {
+		newest = max(newest, number)
+	}
+	return newest
+}
+
+// putSchema replaces the schema. Refs describe only a schema's newest version,
+// so those of the schema that it replaces are kept for forks of older ticks.
+func (t transaction) putSchema(ctx context.Context, l *Log, schema ecs.Value) error {
+	row, err := t.q.LockWorld(ctx, l.id.family, l.id.world)
+	if err != nil && !isNoRows(err) {
+		return err
+	}
+	if err := l.checkName(row.Name); err != nil {
+		return err
+	}
+	old, err := parseSchema(ecs.Value(row.Schema))
+	if err != nil {
+		return err
+	}
+	var past []string
+	current := strconv.Itoa(old.newest())
+	for version, refs := range jsontext.Members(row.PastRefs) {
+		if version != current {
+			past = append(past, `"`+version+`":`+refs)
+		}
+	}
+	if old.refs != "" {
+		past = append(past, `"`+current+`":`+old.refs)
+	}
+	return t.q.SetSchema(ctx, string(schema), "{"+strings.Join(past, ",")+"}", l.id.family, l.id.world)
+}
+
+// cutSchema returns a schema as it would have been at a version: without the
+// later steps, and with the refs that were stored then. If none were, it keeps
+// the present ones, which are right for every component that has not changed.
+func cutSchema(schema, pastRefs string, version int) (string, error) {
+	o, err := parseSchema(ecs.Value(schema))
+	if err != nil || o.newest() <= version {
+		return schema, err
+	}
+	var kept []string
+	for i, number := range o.numbers {
+		if number <= version {
+			kept = append(kept, o.versions[i])
+		}
+	}
+	if refs := jsontext.Member(pastRefs, strconv.Itoa(version)); refs != "" {
+		o.refs = refs
+	}
+	cut := `{"versions":[` + strings.Join(kept, ",") + `]`
+	if o.refs != "" {
+		cut += `,"refs":` + o.refs
+	}
+	return cut + "}", nil
+}

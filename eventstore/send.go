@@ -1,0 +1,208 @@
+package eventstore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/pgcopy"
+	"github.com/worldstore/worldstore/internal/dbsqlc"
+)
+
+// The size of one transaction of an append that needs several.
+const (
+	rowsSendSize   = 640 << 10
+	packedSendSize = 4 << 20
+	// sendsInFlight transactions copy their events at once, on a connection
+	// each, and then commit in order. One backend cannot keep a second core busy.
+	sendsInFlight = 2
+)
+
+var errHeadMoved = errors.New("the head is not where this writer left it")
+
+// sendTimeout ends a try whose connection has silently died.
+func sendTimeout(size int64) time.Duration { return time.Minute + time.Duration(size>>20)*time.Second }
+
+// flight is one transaction under way.
+type flight struct {
+	commits int
+	done    chan struct{}
+	err     error // set before done is closed
+}
+
+// send stores the call's entries. What it leaves in w.pending may or may not have landed.
+func (c *appendCall) send(ctx context.Context) (err error) {
+	w := c.w
+	var flights []*flight
+	var failure error
+	land := func() {
+		f := flights[0]
+		flights = flights[1:]
+		if <-f.done; failure == nil {
+			if failure = f.err; failure == nil {
+				w.advance(w.pending[:f.commits])
+				w.pending = w.pending[f.commits:]
+			}
+		}
+	}
+
+	previous := w.tip
+	for entries := c.entries; len(entries) > 0 && err == nil && failure == nil; {
+		var group []staged
+		var size int64
+		group, size, err = c.nextGroup(entries, previous)
+		if len(group) == 0 || err != nil && c.work != nil {
+			break
+		}
+		entries, previous = entries[len(group):], group[len(group)-1].row
+		tables := w.encode(group, size)
+		if len(flights) == sendsInFlight {
+			if land(); failure != nil {
+				break
+			}
+		}
+		var ahead *flight
+		if len(flights) > 0 {
+			ahead = flights[len(flights)-1]
+		}
+		f, launchErr := c.launch(ctx, group, tables, size, ahead)
+		if launchErr != nil {
+			err = launchErr
+			break
+		}
+		flights, w.pending = append(flights, f), append(w.pending, group...)
+	}
+	for len(flights) > 0 {
+		land()
+	}
+	if failure != nil {
+		return failure
+	}
+	w.pending = nil
+	return err
+}
+
+// nextGroup stages the entries of the next transaction. On meeting a bad one, it returns those before it.
+func (c *appendCall) nextGroup(entries []Entry, previous commitRow) (group []staged, size int64, err error) {
+	limit := int64(rowsSendSize)
+	if c.w.config.Packed {
+		limit = packedSendSize
+	}
+	for i := 0; i < len(entries) && (size < limit || c.work != nil); i++ {
+		next, err := c.w.stage(&entries[i], &previous, c.now)
+		if err != nil {
+			return group, size, err
+		}
+		group, size, previous = append(group, next), size+next.row.Size, next.row
+	}
+	return group, size, nil
+}
+
+// encode returns the tables that hold a group's events.
+func (w *Writer) encode(group []staged, size int64) (tables []*pgcopy.Table) {
+	id := w.log.id
+	commits := make([]ecs.Commit, len(group))
+	for i := range group {
+		commits[i] = group[i].commit
+	}
+	if !w.config.Packed || size > maxPackedSize {
+		return []*pgcopy.Table{encodeRows(id.family, id.world, commits, size)}
+	}
+	for start, end := 0, 1; end <= len(commits); end++ {
+		if end == len(commits) || commits[end].Version != commits[start].Version {
+			tables = append(tables, encodeSegment(id.family, id.world, commits[start:end], false)...)
+			start = end
+		}
+	}
+	return tables
+}
+
+// launch starts the transaction of a group. It takes its connection before it
+// returns, so that no transaction holds one while waiting for an earlier one
+// that the pool cannot serve.
+func (c *appendCall) launch(ctx context.Context, group []staged, tables []*pgcopy.Table, size int64, ahead *flight) (*flight, error) {
+	w := c.w
+	if w.snapshots != nil {
+		if err := w.snapshots.waitForRoom(ctx); err != nil {
+			return nil, err
+		}
+	}
+	idle := idleLimit(w.config.Lease)
+	begin := beginWrite(idle)
+	if c.work != nil {
+		begin = beginPlain
+	}
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout(size))
+	t, err := w.log.store.begin(ctx, begin)
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+
+	f := &flight{commits: len(group), done: make(chan struct{})}
+	fly := func() {
+		defer close(f.done)
+		defer cancel()
+		f.err = t.finish(ctx, func(t transaction) error {
+			if err := c.runWork(ctx, t, idle); err != nil {
+				return err
+			}
+			if err := t.copyAll(ctx, tables); err != nil {
+				return err
+			}
+			if ahead != nil {
+				if <-ahead.done; ahead.err != nil {
+					return ahead.err
+				}
+			}
+			return w.moveHead(ctx, t, group)
+		})
+	}
+	if c.work != nil {
+		fly() // the caller's function runs, and perhaps panics, on the caller's goroutine
+	} else {
+		go fly()
+	}
+	return f, nil
+}
+
+func (c *appendCall) runWork(ctx context.Context, t transaction, idle time.Duration) error {
+	if c.work == nil {
+		return nil
+	}
+	if err := c.work(ctx, t.tx); err != nil {
+		if t.tx.Conn().IsClosed() && transient(err) && ctx.Err() == nil {
+			return err
+		}
+		return workError{err}
+	}
+	_, err := t.tx.Exec(ctx, writeSettings(idle))
+	return err
+}
+
+// moveHead makes a group's events part of the log, if the world is as this writer left it.
+func (w *Writer) moveHead(ctx context.Context, t transaction, group []staged) error {
+	id := w.log.id
+	first, last := group[0].row, group[len(group)-1].row
+	moved, err := t.q.MoveHead(ctx, dbsqlc.MoveHeadParams{
+		Family: id.family, World: id.world, Epoch: w.epoch, ExpectedHead: first.Previous,
+		FirstTick: first.Tick, Head: last.Tick, Version: last.Version, LastID: last.LastID, LeaseMicros: w.config.Lease.Microseconds(),
+	})
+	if err != nil {
+		return err
+	}
+	if moved == 0 {
+		return errHeadMoved
+	}
+	rows := make([]commitRow, len(group))
+	for i := range group {
+		rows[i] = group[i].row
+		if group[i].schema != "" {
+			if err := t.putSchema(ctx, w.log, group[i].schema); err != nil {
+				return err
+			}
+		}
+	}
+	return encodeCommits(rows).Copy(ctx, t.tx)
+}

@@ -1,0 +1,177 @@
+package eventstore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/jsontext"
+)
+
+// Entry is a commit on its way into the log. A zero Time means now, a zero
+// Version the previous commit's, and a zero Kind a tick, as does a base that is
+// not the world's first commit.
+type Entry struct {
+	ecs.Commit
+
+	// Digest is kept for the caller, to recognise the same input when it is sent again.
+	Digest uint64
+	// LastID raises the world's mark of ids in use, to cover ids handed out but
+	// never saved. The store raises it by itself to every entity id that is a
+	// number of up to 15 digits, so the numbers above the mark have never been used.
+	LastID int64
+	// Schema, if set, replaces the world's schema in the same transaction.
+	Schema ecs.Value
+}
+
+// staged is an entry that has been checked and chained to the one before it.
+type staged struct {
+	commit ecs.Commit
+	row    commitRow
+	schema ecs.Value
+}
+
+// stage completes the entry that follows a commit.
+func (w *Writer) stage(entry *Entry, previous *commitRow, now time.Time) (staged, error) {
+	c := entry.Commit
+	if c.Time.IsZero() {
+		c.Time = now
+	}
+	c.Time = time.UnixMicro(c.Time.UnixMicro()).UTC()
+	c.Version = cmp.Or(c.Version, int(previous.Version))
+	if c.Kind == "" || c.Kind == ecs.KindBase && previous.Tick >= 0 {
+		c.Kind = ecs.KindTick
+	}
+	lastID, err := checkEntry(entry, &c, previous)
+	if err != nil {
+		return staged{}, fmt.Errorf("tick %d: %w", c.Tick, err)
+	}
+	checksum, size := measure(&c)
+	row := commitRow{
+		Family: w.log.id.family, World: w.log.id.world, Tick: int64(c.Tick), Previous: previous.Tick,
+		Time: c.Time, MaxTime: c.Time, Epoch: w.epoch, Checksum: checksum, Digest: int64(entry.Digest),
+		LastID:      max(previous.LastID, entry.LastID, lastID),
+		TotalEvents: previous.TotalEvents + int64(len(c.Events)), TotalSize: previous.TotalSize + size, Size: size,
+		Events: int32(len(c.Events)), Version: int32(c.Version), Kind: string(c.Kind),
+		Inputs: new(string(c.Inputs)), Meta: new(string(c.Meta)),
+	}
+	if previous.Tick >= 0 && previous.MaxTime.After(c.Time) {
+		row.MaxTime = previous.MaxTime
+	}
+	return staged{c, row, entry.Schema}, nil
+}
+
+// checkEntry refuses what would break a reader, and returns the highest numeric id among the events.
+func checkEntry(entry *Entry, c *ecs.Commit, previous *commitRow) (lastID int64, err error) {
+	switch year := entry.Time.UTC().Year(); {
+	case int64(c.Tick) <= previous.Tick:
+		return 0, errorf(ecs.ErrInvalid, "ticks must be 0 or more and strictly increase")
+	case c.Version < int(previous.Version) || c.Version > math.MaxInt32:
+		return 0, errorf(ecs.ErrInvalid, "version %d cannot follow version %d", c.Version, previous.Version)
+	case year < 1 || year > 9999:
+		return 0, errorf(ecs.ErrInvalid, "the time is in the year %d, outside 1 to 9999", year)
+	}
+	switch c.Kind {
+	case ecs.KindTick, ecs.KindRestore, ecs.KindMerge, ecs.KindUpgrade, ecs.KindBase:
+	default:
+		return 0, errorf(ecs.ErrInvalid, "unknown kind %q", c.Kind)
+	}
+	if err := checkValue(c.Inputs); err != nil {
+		return 0, fmt.Errorf("inputs: %w", err)
+	}
+	if err := checkValue(c.Meta); err != nil {
+		return 0, fmt.Errorf("meta: %w", err)
+	}
+	if _, err := parseSchema(entry.Schema); err != nil {
+		return 0, err
+	}
+	for i := range c.Events {
+		e := &c.Events[i]
+		if err := checkEvent(e); err != nil {
+			return 0, fmt.Errorf("event %d: %w", i, err)
+		}
+		lastID = max(lastID, numericID(e.Entity))
+	}
+	return lastID, nil
+}
+
+func checkEvent(e *ecs.Event) error {
+	if e.Entity != "" {
+		if err := ecs.CheckName(e.Entity); err != nil {
+			return fmt.Errorf("entity: %w", err)
+		}
+	}
+	if err := ecs.CheckName(e.Component); err != nil {
+		return fmt.Errorf("component: %w", err)
+	}
+	if e.Actor != "" {
+		if err := ecs.CheckName(e.Actor); err != nil {
+			return fmt.Errorf("actor: %w", err)
+		}
+	}
+	return checkValue(e.Data)
+}
+
+// checkValue guards the views: any string converts to a Value, and one bad one would break them for every query.
+func checkValue(v ecs.Value) error {
+	if v == "" {
+		return nil
+	}
+	if len(v) > ecs.MaxValueBytes {
+		return errorf(ecs.ErrInvalid, "a value of %d bytes is over the limit of %d MiB", len(v), ecs.MaxValueBytes>>20)
+	}
+	compact, _, err := jsontext.Compact(string(v), jsontext.Options{})
+	if err != nil {
+		return errorf(ecs.ErrInvalid, "invalid JSON: %w", err)
+	}
+	if compact != string(v) || v == "null" {
+		return errorf(ecs.ErrInvalid, "%.60q is not a value as ecs.ParseValue makes them", v)
+	}
+	return nil
+}
+
+// numericID returns the number that an id spells, or 0. Longer numbers are
+// engine handles or hashes, which counting up will never reach.
+func numericID(id string) (n int64) {
+	if len(id) > 15 || id != "" && id[0] == '0' {
+		return 0
+	}
+	for i := range len(id) {
+		if id[i]-'0' > 9 {
+			return 0
+		}
+		n = n*10 + int64(id[i]-'0')
+	}
+	return n
+}
+
+// checkResent checks that entries at or before the head are what is stored.
+func (w *Writer) checkResent(ctx context.Context, entries []Entry) error {
+	return w.log.read(ctx, func(v *view) error {
+		for i := range entries {
+			c := entries[i].Commit
+			conflict := errorf(ErrConflict, "tick %d is not after the head of world %q, which is %d, and is not what was stored", c.Tick, w.log.name, w.tip.Tick)
+			if c.Tick < v.world.First || c.Tick > v.world.Head {
+				return conflict
+			}
+			stored, err := v.commitAt(ctx, int64(c.Tick))
+			if err != nil {
+				return err
+			}
+			if c.Time.IsZero() {
+				c.Time = stored.Time
+			}
+			c.Version = cmp.Or(c.Version, int(stored.Version))
+			if c.Kind == "" || c.Kind == ecs.KindBase && stored.Previous >= 0 {
+				c.Kind = ecs.KindTick
+			}
+			if checksum, _ := measure(&c); checksum != stored.Checksum {
+				return conflict
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,103 @@
+package eventstore
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/dbsqlc"
+	"github.com/worldstore/worldstore/migrations"
+)
+
+// format is the layout of the database that this release reads and writes.
+const format = 1
+
+// Config holds a [Store]'s settings. The zero value works.
+type Config struct {
+	// Logger receives warnings, such as a damaged snapshot. Default: none.
+	Logger *slog.Logger
+}
+
+// Store is a database of worlds. It is safe for concurrent use.
+type Store struct {
+	pool     *pgxpool.Pool
+	ownsPool bool
+	queries  *dbsqlc.Queries // outside any transaction
+	logger   *slog.Logger
+}
+
+// Open connects to a migrated database, with a pool that [Store.Close] closes.
+// The URL may hold any of pgxpool's settings, such as pool_max_conns.
+func Open(ctx context.Context, url string) (*Store, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, errorf(ecs.ErrInvalid, "database URL: %w", err)
+	}
+	if !strings.Contains(url, "default_query_exec_mode") {
+		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
+	if !strings.Contains(url, "pool_max_conns") {
+		config.MaxConns = int32(max(10, runtime.NumCPU()))
+	}
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = 15 * time.Second
+	}
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("open the store: %w", err)
+	}
+	store, err := New(ctx, pool, Config{})
+	if err != nil {
+		pool.Close()
+		return nil, err
+	}
+	store.ownsPool = true
+	return store, nil
+}
+
+// New returns a store on the application's own pool, which it never closes. It
+// changes nothing in the database, and fails with [ErrNotMigrated] or
+// [ErrTooNew] if this release cannot use it.
+func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Store, error) {
+	s := &Store{pool: pool, queries: dbsqlc.New(unnamed{pool}), logger: config.Logger}
+	if s.logger == nil {
+		s.logger = slog.New(slog.DiscardHandler)
+	}
+	const undefinedTable, undefinedSchema = "42P01", "3F000"
+	found, err := s.queries.Format(ctx)
+	switch state := sqlState(err); {
+	case state == undefinedTable || state == undefinedSchema || isNoRows(err) || err == nil && found.CurrentFormat < format:
+		return nil, ErrNotMigrated
+	case err != nil:
+		return nil, classify(ctx, err)
+	case found.OldestAllowed > format:
+		return nil, fmt.Errorf("%w: it allows format %d and later, and this program has format %d", ErrTooNew, found.OldestAllowed, format)
+	}
+	return s, nil
+}
+
+// Migrate creates or updates worldstore's schema. It is safe to call from
+// several processes at once, and beside an application's own goose migrations.
+func Migrate(ctx context.Context, pool *pgxpool.Pool) error {
+	return classify(ctx, migrations.Up(ctx, pool))
+}
+
+// Close releases the store's connections. Close its writers first.
+func (s *Store) Close() {
+	if s.ownsPool {
+		s.pool.Close()
+	}
+}
+
+// Pool returns the pool, for queries of your own.
+func (s *Store) Pool() *pgxpool.Pool { return s.pool }
+
+// Logger returns the store's logger, which is never nil.
+func (s *Store) Logger() *slog.Logger { return s.logger }

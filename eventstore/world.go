@@ -1,0 +1,151 @@
+package eventstore
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/dbsqlc"
+)
+
+// WorldID identifies one history within a database. It is never reused: a name
+// that is rewound, or dropped and used again, gets a new one. It is comparable.
+type WorldID struct{ family, world int32 }
+
+// World describes a world at one moment.
+type World struct {
+	ID          WorldID
+	Name        string
+	Empty       bool // no commits yet, so First and Head mean nothing
+	First, Head ecs.Tick
+	Version     int // of the head; 1 while empty
+
+	Forked   bool
+	Parent   string // "" unless Forked, or if the parent was dropped
+	ForkTick ecs.Tick
+
+	Schema ecs.Value // as given to the store, or ""
+	LastID int64     // see [Entry]
+	Live   bool      // a writer holds the lease
+}
+
+func describe(row dbsqlc.WorldstoreWorld, parent *string, live bool) World {
+	return World{
+		ID: WorldID{row.Family, row.World}, Name: orZero(row.Name),
+		Empty: row.Head == nil, First: ecs.Tick(orZero(row.FirstTick)), Head: ecs.Tick(orZero(row.Head)), Version: int(row.Version),
+		Forked: row.ForkTick != nil, Parent: orZero(parent), ForkTick: ecs.Tick(orZero(row.ForkTick)),
+		Schema: ecs.Value(row.Schema), LastID: row.LastID, Live: live,
+	}
+}
+
+// Worlds lists every world, in order of name.
+func (s *Store) Worlds(ctx context.Context) ([]World, error) {
+	rows, err := s.queries.ListWorlds(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list worlds: %w", classify(ctx, err))
+	}
+	worlds := make([]World, len(rows))
+	for i, row := range rows {
+		worlds[i] = describe(row.WorldstoreWorld, row.ParentName, row.Live)
+	}
+	return worlds, nil
+}
+
+// Log is a handle on one world's history. It holds no resources, and is safe
+// for concurrent use. It is bound to the history and not to the name: once the
+// world is rewound its methods fail with [ErrReplaced], and once it is dropped
+// with [ErrNotFound], so a reader never mixes two histories.
+type Log struct {
+	store *Store
+	id    WorldID
+	name  string
+}
+
+// Log finds a world by name, or fails with [ErrNotFound].
+func (s *Store) Log(ctx context.Context, name string) (*Log, error) {
+	if checkLabel("world", name) != nil {
+		return nil, noWorld(name)
+	}
+	row, err := s.queries.FindName(ctx, name)
+	if isNoRows(err) {
+		return nil, noWorld(name)
+	} else if err != nil {
+		return nil, fmt.Errorf("find world %q: %w", name, classify(ctx, err))
+	}
+	return &Log{s, WorldID{row.Family, row.World}, name}, nil
+}
+
+func noWorld(name string) error { return errorf(ErrNotFound, "there is no world named %q", name) }
+
+// checkLabel checks the name of a world or a tag, which people type and read.
+func checkLabel(what, name string) error {
+	if err := ecs.CheckName(name); err != nil {
+		return fmt.Errorf("%s name: %w", what, err)
+	}
+	if strings.ContainsFunc(name, unicode.IsControl) {
+		return errorf(ecs.ErrInvalid, "%s name %q holds a control character", what, name)
+	}
+	return nil
+}
+
+// Name returns the world's name.
+func (l *Log) Name() string { return l.name }
+
+// World describes the world as it is now.
+func (l *Log) World(ctx context.Context) (World, error) {
+	v, err := l.view(ctx, transaction{q: l.store.queries})
+	if err != nil {
+		return World{}, classify(ctx, err)
+	}
+	return v.world, nil
+}
+
+// Info is a [World] with the figures that take work to find. They include what a fork inherits.
+type Info struct {
+	World
+	Events    int64
+	Snapshots int64
+	Bytes     int64 // on disk: measured for pages and snapshots, estimated for rows and their indexes
+	Tags      []Tag
+}
+
+// Info describes the world in full. Its cost grows with the number of commits.
+func (l *Log) Info(ctx context.Context) (info Info, err error) {
+	// What PostgreSQL adds to a row and its index entries, beyond the store's own measure of size.
+	const commitBytes, eventBytes = 30, 45
+	err = l.read(ctx, func(v *view) error {
+		info.World = v.world
+		if info.Tags, err = v.tags(ctx); err != nil || v.world.Empty {
+			return err
+		}
+		first, err := v.resolve(ctx, ecs.First())
+		if err != nil {
+			return err
+		}
+		head, err := v.resolve(ctx, ecs.Head())
+		if err != nil {
+			return err
+		}
+		info.Events = head.TotalEvents - first.TotalEvents + int64(first.Events)
+		for _, s := range v.spansOf(first.Tick, head.Tick) {
+			snapshots, err := v.q.CountSnapshots(ctx, v.family, s.source, s.from, s.to)
+			if err != nil {
+				return err
+			}
+			paged, err := v.q.PageBytes(ctx, v.family, s.source, s.from, s.to)
+			if err != nil {
+				return err
+			}
+			rows, err := v.q.RowSizes(ctx, v.family, s.source, s.from, s.to)
+			if err != nil {
+				return err
+			}
+			info.Snapshots += snapshots
+			info.Bytes += paged + rows.Size + rows.Commits*commitBytes + rows.Events*eventBytes
+		}
+		return nil
+	})
+	return info, err
+}

@@ -1,0 +1,241 @@
+package eventstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/dbsqlc"
+)
+
+// WriterConfig holds a [Writer]'s settings. The zero value works.
+type WriterConfig struct {
+	// Create makes the world if there is none of that name.
+	Create bool
+	// Takeover fences a live writer, where otherwise opening fails with [ErrBusy].
+	Takeover bool
+	// Packed writes events as compressed pages instead of one row each. It is
+	// several times faster and smaller, and no reader can tell the difference.
+	Packed bool
+	// Lease is how long the next writer waits for this one if it crashes. Default 5 s; at least 10 ms.
+	Lease time.Duration
+	// Patience is how long an append keeps trying to reach the database before
+	// it fails with [ErrUnavailable]. Default: until its context ends.
+	Patience time.Duration
+	// SnapshotShare sets when a snapshot is due: when the log has grown by this
+	// share of the state's size. Default 0.5, or 4 if Packed. Negative means never.
+	SnapshotShare float64
+	// OnRetry, if set, is told of each failure that an append will try again after.
+	OnRetry func(error)
+}
+
+func (c WriterConfig) withDefaults() (WriterConfig, error) {
+	c.Lease = cmp.Or(c.Lease, defaultLease)
+	switch {
+	case c.Lease < 10*time.Millisecond:
+		return c, errorf(ecs.ErrInvalid, "Lease is %v; it must be at least 10ms", c.Lease)
+	case c.Patience < 0:
+		return c, errorf(ecs.ErrInvalid, "Patience is negative")
+	case math.IsNaN(c.SnapshotShare):
+		return c, errorf(ecs.ErrInvalid, "SnapshotShare is not a number")
+	case c.SnapshotShare == 0 && c.Packed:
+		c.SnapshotShare = segmentStates
+	case c.SnapshotShare == 0:
+		c.SnapshotShare = 0.5
+	}
+	return c, nil
+}
+
+// Writer appends to one world, and takes its snapshots in the background. It
+// stores events as they are given; to store only what changed, use package
+// recorder. It is safe for concurrent use, and appends take turns.
+type Writer struct {
+	log       *Log
+	config    WriterConfig
+	epoch     int64
+	created   bool
+	snapshots *snapshotter // nil if there are to be none
+
+	stopLease context.CancelFunc
+	leaseDone chan struct{}
+	abandoned context.Context // ends when Close can wait no longer
+	abandon   context.CancelFunc
+
+	turn    chan struct{} // held while appending or closing; guards the fields below
+	tip     commitRow     // the last durable commit; its Tick is -1 if there is none
+	pending []staged      // sent, and not known to have landed
+	failed  error         // permanent
+
+	mu    sync.Mutex
+	world World
+}
+
+var errWriterClosed = errors.New("the writer is closed")
+
+// OpenWriter becomes a world's one writer. It waits out the lease of a writer
+// that crashed, and fails with [ErrBusy] if that writer turns out to be alive.
+func (s *Store) OpenWriter(ctx context.Context, name string, config WriterConfig) (*Writer, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{config: config, turn: make(chan struct{}, 1), leaseDone: make(chan struct{})}
+	var v *view
+	for tries := 1; ; tries++ {
+		if w.log, err = s.Log(ctx, name); errors.Is(err, ErrNotFound) && config.Create {
+			w.log, err = s.create(ctx, name)
+			w.created = err == nil
+		}
+		if err == nil {
+			v, err = w.log.claim(ctx, config.Lease, config.Takeover)
+		}
+		if err == nil {
+			break
+		}
+		// The name changed hands between finding it and claiming it.
+		raced := errors.Is(err, ErrExists) || errors.Is(err, ErrReplaced) || errors.Is(err, ErrNotFound) && config.Create
+		if w.created = false; !raced || tries == 5 {
+			return nil, err
+		}
+	}
+	w.epoch, w.world = v.row.Epoch, v.world
+
+	w.tip = commitRow{Tick: -1, Version: 1, LastID: v.row.LastID}
+	var last snapshotRow
+	if !w.world.Empty {
+		if w.tip, last, err = w.log.headAndSnapshot(ctx, w.world.Head); err != nil {
+			return nil, errors.Join(err, w.log.release(ctx, w.epoch))
+		}
+	}
+	if config.SnapshotShare > 0 {
+		w.snapshots = startSnapshotter(ctx, w.log, config.SnapshotShare, last, w.world.Empty)
+	}
+	w.abandoned, w.abandon = context.WithCancel(context.WithoutCancel(ctx))
+	leaseCtx, stop := context.WithCancel(w.abandoned)
+	w.stopLease = stop
+	go func() {
+		defer close(w.leaseDone)
+		w.keepLease(leaseCtx)
+	}()
+	return w, nil
+}
+
+// headAndSnapshot returns the head's commit and the last snapshot. If there is
+// none, the log is measured from its start.
+func (l *Log) headAndSnapshot(ctx context.Context, tick ecs.Tick) (head commitRow, last snapshotRow, err error) {
+	err = l.read(ctx, func(v *view) (err error) {
+		if head, err = v.resolve(ctx, ecs.AtTick(tick)); err == nil {
+			last, _, err = v.lastSnapshot(ctx, head.Tick)
+		}
+		return err
+	})
+	return head, last, err
+}
+
+// create makes an empty world, as the root of a new family.
+func (s *Store) create(ctx context.Context, name string) (*Log, error) {
+	if err := checkLabel("world", name); err != nil {
+		return nil, err
+	}
+	log := &Log{store: s, name: name}
+	return log, s.transact(ctx, beginChange, func(t transaction) error {
+		id, err := t.q.NewWorldID(ctx)
+		if err != nil {
+			return err
+		}
+		log.id = WorldID{id, id}
+		if err := t.addName(ctx, name, log.id); err != nil {
+			return err
+		}
+		if err := t.q.AddFamily(ctx, id); err != nil {
+			return err
+		}
+		if err := t.q.AddWorld(ctx, dbsqlc.AddWorldParams{Family: id, World: id, Name: &name, Version: 1}); err != nil {
+			return err
+		}
+		return t.addSpans(ctx, log.id, []span{{id, 0, math.MaxInt64}})
+	})
+}
+
+func (t transaction) addName(ctx context.Context, name string, id WorldID) error {
+	added, err := t.q.AddName(ctx, name, id.family, id.world)
+	if err == nil && added == 0 {
+		return errorf(ErrExists, "there is already a world named %q", name)
+	}
+	return err
+}
+
+func (t transaction) addSpans(ctx context.Context, id WorldID, spans []span) error {
+	for _, s := range spans {
+		err := t.q.AddSpan(ctx, dbsqlc.AddSpanParams{Family: id.family, World: id.world, Source: s.source, FromTick: s.from, ToTick: s.to})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Log) release(ctx context.Context, epoch int64) error {
+	if err := l.store.queries.ReleaseLease(ctx, l.id.family, l.id.world, epoch); err != nil {
+		return fmt.Errorf("release world %q: %w", l.name, classify(ctx, err))
+	}
+	return nil
+}
+
+// World describes the world as of the writer's last durable append, without asking the database.
+func (w *Writer) World() World {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.world
+}
+
+// Log returns the handle for reading the writer's world.
+func (w *Writer) Log() *Log { return w.log }
+
+func (w *Writer) takeTurn(ctx context.Context) error {
+	select {
+	case w.turn <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case w.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Close finishes the snapshots that are due, as far as ctx allows, and releases
+// the lease. A world that this writer created and left with no commit and no
+// schema is removed. An error loses nothing: the lease runs out by itself.
+// Closing again does nothing.
+func (w *Writer) Close(ctx context.Context) error {
+	defer context.AfterFunc(ctx, w.abandon)()
+	if err := w.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer func() { <-w.turn }()
+	if errors.Is(w.failed, errWriterClosed) {
+		return nil
+	}
+	w.failed = errWriterClosed
+	if w.snapshots != nil {
+		w.snapshots.stop(ctx)
+	}
+	w.stopLease()
+	<-w.leaseDone
+	w.abandon()
+
+	if w.created && w.tip.Tick < 0 {
+		if err := w.log.dropIfUnused(ctx, w.epoch); err != nil {
+			return err
+		}
+	}
+	return w.log.release(ctx, w.epoch)
+}
