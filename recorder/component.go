@@ -1,0 +1,168 @@
+package recorder
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/worldstore/worldstore/ecs"
+)
+
+// Component records one component of the game's entities, and holds its latest
+// values. Values are copied on the way in and on the way out, so the game may go
+// on changing its slices and maps in place.
+//
+// A call that returns an error has recorded nothing for the value in question,
+// and the recorder goes on. Bytes of a string that are not UTF-8 are stored as
+// U+FFFD; in an id or an actor they are an error.
+type Component[K Key, T any] struct{ table *table[K, T] }
+
+// Track returns the handle for a component, filled with what the world holds in
+// this build's version. T is encoded by [ecs.Encode].
+//
+// It fails if T is something that JSON cannot hold or has no exported fields, if
+// the name is tracked already, if a stored id is no K, or if a stored value has a
+// field that T lacks, since the next save would drop it.
+//
+// A marshaler is called on the game's goroutine, by the call that gives the value,
+// and must depend on nothing but that value. A T that holds an interface, itself,
+// or a marshaler with pointers inside is encoded each time to see if it changed.
+func Track[K Key, T any](rec *Recorder, name string) (*Component[K, T], error) {
+	return TrackWith[K, T](rec, name, OnChange())
+}
+
+// TrackWith is [Track] with a choice of which changes are stored.
+func TrackWith[K Key, T any](rec *Recorder, name string, capture Capture) (*Component[K, T], error) {
+	t, err := newTable[K, T](rec, topic{name: name}, capture)
+	if err != nil {
+		return nil, fmt.Errorf("track component %q: %w", name, err)
+	}
+	return &Component[K, T]{t}, nil
+}
+
+// Set records an entity's value, unless it has that value already. A value that
+// encodes to null is an error.
+func (c *Component[K, T]) Set(id K, value T) error { return c.table.set(id, value, "") }
+
+// SetBy is [Component.Set] that names who caused the change.
+func (c *Component[K, T]) SetBy(id K, value T, actor string) error {
+	return c.table.set(id, value, actor)
+}
+
+// Remove records that an entity no longer has the component, if it had.
+func (c *Component[K, T]) Remove(id K) error { return c.table.remove(id, "") }
+
+// RemoveBy is [Component.Remove] that names who caused the change.
+func (c *Component[K, T]) RemoveBy(id K, actor string) error { return c.table.remove(id, actor) }
+
+// Sync takes every value that the component now has, and records those that
+// changed and the removal of those that are missing. Other components are left
+// alone. It is fastest when the order is much the same from tick to tick. It goes
+// on past a bad value and returns the first error. The sequence must not use the recorder,
+// except for ids.
+func (c *Component[K, T]) Sync(values iter.Seq2[K, T]) error {
+	return c.table.sync(values, func(K) string { return "" })
+}
+
+// SyncBy is [Component.Sync] that asks who caused each change and each removal.
+// The answer "" names no one.
+func (c *Component[K, T]) SyncBy(values iter.Seq2[K, T], actor func(id K) string) error {
+	return c.table.sync(values, actor)
+}
+
+// Get returns an entity's latest value, committed or not, and whether it has one.
+func (c *Component[K, T]) Get(id K) (T, bool) { return c.table.get(id) }
+
+// Len returns the number of entities that have the component.
+func (c *Component[K, T]) Len() int { return len(c.table.index) }
+
+// All yields the latest values in the order of [ecs.CompareIDs], which is the
+// same in every run. The loop may use the handle.
+func (c *Component[K, T]) All() iter.Seq2[K, T] {
+	return func(yield func(K, T) bool) {
+		t := c.table
+		slots := slices.SortedFunc(maps.Values(t.index), func(a, b int32) int {
+			return ecs.CompareIDs(t.notes[a].entity, t.notes[b].entity)
+		})
+		keys := make([]K, len(slots))
+		for n, i := range slots {
+			keys[n] = t.slots[i].key
+		}
+		for _, key := range keys {
+			if v, ok := t.get(key); ok && !yield(key, v) {
+				return
+			}
+		}
+	}
+}
+
+// Changed yields the entities whose value of this component is among changes, as
+// a rollback or a restore returns them. [Component.Get] gives the value that each
+// should now have, or reports that it should have none.
+func (c *Component[K, T]) Changed(changes []ecs.Change) iter.Seq[K] {
+	return func(yield func(K) bool) {
+		for _, change := range changes {
+			if topicOf(change.Entity, change.Component) != c.table.topic {
+				continue
+			}
+			if key, ok := parseKey[K](change.Entity); ok && !yield(key) {
+				return
+			}
+		}
+	}
+}
+
+// Despawn records the removal of every component of an entity, those that this
+// build does not track included. If the id is used again, even in the same tick,
+// it is a new entity.
+func Despawn[K Key](rec *Recorder, id K) error { return DespawnBy(rec, id, "") }
+
+// DespawnBy is [Despawn] that names who did it.
+func DespawnBy[K Key](rec *Recorder, id K, actor string) error {
+	entity := formatKey(id)
+	err := ecs.CheckName(entity)
+	if err == nil {
+		actor, err = actorOf(id, func(K) string { return actor })
+	}
+	if err != nil {
+		return fmt.Errorf("despawn entity %q: %w", entity, err)
+	}
+	rec.draft.add(edit{entity: entity, actor: actor, column: despawned, row: removed}, 0)
+	for _, h := range rec.handles {
+		h.drop(entity)
+	}
+	return nil
+}
+
+// Resource records one value of the world itself, as [Component] does for entities.
+type Resource[T any] struct{ table *table[string, T] }
+
+// TrackResource returns the handle for a resource. It fails as [Track] does.
+func TrackResource[T any](rec *Recorder, name string) (*Resource[T], error) {
+	return TrackResourceWith[T](rec, name, OnChange())
+}
+
+// TrackResourceWith is [TrackResource] with a choice of which changes are stored.
+func TrackResourceWith[T any](rec *Recorder, name string, capture Capture) (*Resource[T], error) {
+	t, err := newTable[string, T](rec, topic{name: name, resource: true}, capture)
+	if err != nil {
+		return nil, fmt.Errorf("track resource %q: %w", name, err)
+	}
+	return &Resource[T]{t}, nil
+}
+
+// Set records the value, unless the resource has it already.
+func (r *Resource[T]) Set(value T) error { return r.table.set("", value, "") }
+
+// SetBy is [Resource.Set] that names who caused the change.
+func (r *Resource[T]) SetBy(value T, actor string) error { return r.table.set("", value, actor) }
+
+// Remove records that the world no longer has the resource, if it had.
+func (r *Resource[T]) Remove() error { return r.table.remove("", "") }
+
+// RemoveBy is [Resource.Remove] that names who caused the change.
+func (r *Resource[T]) RemoveBy(actor string) error { return r.table.remove("", actor) }
+
+// Get returns the latest value, committed or not, and whether there is one.
+func (r *Resource[T]) Get() (T, bool) { return r.table.get("") }

@@ -1,0 +1,34 @@
+package recorder
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/worldstore/worldstore/ecs"
+)
+
+var (
+	// ErrClosed reports a call on a recorder that has been closed.
+	ErrClosed = errors.New("the recorder is closed")
+	// ErrBufferFull reports that a tick was not committed because the database is
+	// [Config.BufferBytes] behind and [Config.FailWhenFull] is set.
+	ErrBufferFull = errors.New("the recorder's buffer is full")
+	// ErrUnconfirmed reports a call that cannot go ahead until earlier ticks are
+	// confirmed or rolled back.
+	ErrUnconfirmed = errors.New("earlier ticks are not confirmed")
+)
+
+// refusal is bad input. It matches [ecs.ErrInvalid] without repeating its text.
+type refusal struct{ error }
+
+func (e refusal) Unwrap() []error { return []error{e.error, ecs.ErrInvalid} }
+
+func invalid(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+
+// describe names a value for a message.
+func describe(entity, component string) string {
+	if entity == "" {
+		return fmt.Sprintf("resource %q", component)
+	}
+	return fmt.Sprintf("component %q of entity %q", component, entity)
+}

@@ -1,0 +1,159 @@
+package recorder
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/worldstore/worldstore/ecs"
+)
+
+// maxIDDigits is the longest decimal id that counts towards the high-water mark.
+// Longer ones are taken for an engine's own handles or hashes, which counting never reaches.
+const maxIDDigits = 15
+
+// Ref is the stable id of an entity. It serves as the key of a component and as
+// the type of a field that points at an entity, where it is stored as a string.
+// The zero Ref points at nothing.
+type Ref string
+
+// UnmarshalJSON reads an id written as a string or as an integer.
+func (ref *Ref) UnmarshalJSON(text []byte) error {
+	if len(text) > 0 && (text[0] == '-' || text[0] >= '0' && text[0] <= '9') {
+		*ref = Ref(text)
+		return nil
+	}
+	id, err := ecs.Decode[string](ecs.Value(text))
+	*ref = Ref(id)
+	return err
+}
+
+// NewID returns an id that the world has never used, even in ticks that were
+// restored away or pruned: the next decimal number. The count is stored with
+// each tick, so a [Replay] or a rollback is given the same ids again.
+func (r *Recorder) NewID() Ref {
+	for {
+		r.head.lastID++
+		id := strconv.FormatInt(r.head.lastID, 10)
+		if len(id) <= maxIDDigits || !r.inUse(id) {
+			return Ref(id)
+		}
+	}
+}
+
+// inUse reports whether an entity exists. Only a world whose own ids have pushed
+// the count past what the mark covers has to ask.
+func (r *Recorder) inUse(id string) bool {
+	return r.settle() == nil && r.line.state.Components(id) != nil
+}
+
+// ReserveIDs keeps [Recorder.NewID] from returning last or any lower number. It
+// is stored with the next commit.
+func (r *Recorder) ReserveIDs(last int64) {
+	r.reservedIDs = max(r.reservedIDs, last)
+	r.head.lastID = max(r.head.lastID, last)
+}
+
+// noteID raises the high-water mark to an id that the caller chose.
+func (r *Recorder) noteID(id string) {
+	if id == "" || len(id) > maxIDDigits || id[0] < '1' || id[0] > '9' {
+		return
+	}
+	if n, err := strconv.ParseInt(id, 10, 64); err == nil {
+		r.head.lastID = max(r.head.lastID, n)
+	}
+}
+
+// IDs maps an engine's handles to stable ids and back, for engines whose handles
+// are recycled or do not survive a restart. The map lives in memory: a game that
+// resumes spawns each stored entity and calls [IDs.Bind].
+type IDs[H comparable] struct {
+	rec     *Recorder
+	refs    map[H]Ref
+	handles map[Ref]H
+}
+
+// NewIDs returns an empty map whose new ids come from rec.
+func NewIDs[H comparable](rec *Recorder) *IDs[H] {
+	return &IDs[H]{rec: rec, refs: map[H]Ref{}, handles: map[Ref]H{}}
+}
+
+// Assign returns the id of a handle, giving it a new one if it has none. Call it
+// for live entities only, and [IDs.Lookup] for a handle that may be dead.
+func (m *IDs[H]) Assign(handle H) Ref {
+	ref, ok := m.refs[handle]
+	if !ok {
+		ref = m.rec.NewID()
+		m.Bind(handle, ref)
+	}
+	return ref
+}
+
+// Bind ties a handle to an existing id, replacing any earlier tie of either.
+// The zero Ref only unties the handle.
+func (m *IDs[H]) Bind(handle H, ref Ref) {
+	m.Release(handle)
+	if ref == "" {
+		return
+	}
+	if old, ok := m.handles[ref]; ok {
+		delete(m.refs, old)
+	}
+	m.refs[handle], m.handles[ref] = ref, handle
+	m.rec.noteID(string(ref))
+}
+
+// Lookup returns the id of a handle, or the zero Ref if it has none.
+func (m *IDs[H]) Lookup(handle H) Ref { return m.refs[handle] }
+
+// Handle returns the handle tied to an id. It reports false for an entity that
+// is gone, however the engine has reused its handle.
+func (m *IDs[H]) Handle(ref Ref) (H, bool) {
+	handle, ok := m.handles[ref]
+	return handle, ok
+}
+
+// Len returns the number of handles that have an id.
+func (m *IDs[H]) Len() int { return len(m.refs) }
+
+// Release unties a handle and records nothing. It is for an entity that a
+// rollback or a restore has removed already.
+func (m *IDs[H]) Release(handle H) {
+	if ref, ok := m.refs[handle]; ok {
+		delete(m.refs, handle)
+		delete(m.handles, ref)
+	}
+}
+
+// Despawn records that a handle's entity is gone, and unties the handle. Call it
+// before the engine can reuse the handle. One with no id is ignored.
+func (m *IDs[H]) Despawn(handle H) error { return m.DespawnBy(handle, "") }
+
+// DespawnBy is [IDs.Despawn] that names who did it.
+func (m *IDs[H]) DespawnBy(handle H, actor string) error {
+	ref, ok := m.refs[handle]
+	if !ok {
+		return nil
+	}
+	// Even if the call is refused, the handle must not pass its id on to another entity.
+	m.Release(handle)
+	return DespawnBy(m.rec, ref, actor)
+}
+
+// Sweep despawns every entity whose handle is no longer alive. It suits engines
+// that announce no despawns, provided that a dead handle never equals a live one.
+func (m *IDs[H]) Sweep(alive func(H) bool) error {
+	var dead []string
+	for handle, ref := range m.refs {
+		if !alive(handle) {
+			dead = append(dead, string(ref))
+		}
+	}
+	slices.SortFunc(dead, ecs.CompareIDs)
+	for _, id := range dead {
+		if err := m.Despawn(m.handles[Ref(id)]); err != nil {
+			return fmt.Errorf("sweep: %w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+package shadow_test
+
+import (
+	"encoding/json"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/worldstore/worldstore/recorder/internal/shadow"
+)
+
+type item struct {
+	Kind  byte
+	Count int64
+	Tags  []string
+}
+
+type base struct{ Level int16 }
+
+type bag struct {
+	base
+	Name   string
+	Items  []item
+	Slots  [2]item
+	Grid   [2][2]float32
+	Held   *item
+	ByID   map[int][]int
+	Cached int `json:"-"`
+	hidden int
+}
+
+// Every edit is made in place, as an engine's systems do.
+func TestEqualAgreesWithJSONAfterEditsInPlace(t *testing.T) {
+	t.Parallel()
+	plan, err := shadow.For[bag]()
+	if err != nil {
+		t.Fatal(err)
+	}
+	rng := rand.New(rand.NewPCG(1, 2))
+	v := bag{Items: []item{{Tags: []string{"a"}}}, Held: &item{}, ByID: map[int][]int{0: {0}}}
+	v.Slots[1].Tags = []string{"a"}
+	word := func() string { return []string{"a", "b"}[rng.IntN(2)] }
+	edits := []func(){
+		func() { v.Level = int16(rng.IntN(2)) },
+		func() { v.Name = word() },
+		func() { v.Items[0].Tags[0] = word() },
+		func() { v.Items[len(v.Items)-1].Count = rng.Int64N(2) },
+		func() { v.Items = append(v.Items[:1], make([]item, rng.IntN(2))...) },
+		func() { v.Slots[1].Tags[0] = word() },
+		func() { v.Grid[1][1] = float32(rng.IntN(2)) },
+		func() { v.Held.Kind = byte(rng.IntN(2)) },
+		func() { v.Held = &item{} },
+		func() { v.ByID[0][0] = rng.IntN(2) },
+		func() { delete(v.ByID, 1); delete(v.ByID, 2); v.ByID[1+rng.IntN(2)] = nil },
+		func() { v.Cached++; v.hidden++ },
+	}
+	encode := func(b bag) string {
+		data, err := json.Marshal(b)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(data)
+	}
+	for range 2000 {
+		kept, before := v, encode(v)
+		plan.Detach(&kept)
+		edit := rng.IntN(len(edits))
+		edits[edit]()
+		if got := encode(kept); got != before {
+			t.Fatalf("edit %d reached the copy: %s, was %s", edit, got, before)
+		}
+		if got, want := plan.Equal(&kept, &v), encode(v) == before; got != want {
+			t.Fatalf("edit %d: Equal = %v for %s and %s", edit, got, before, encode(v))
+		}
+	}
+}
+
+func TestFloatsCompareByBits(t *testing.T) {
+	t.Parallel()
+	plan, err := shadow.For[float64]()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !plan.Equal(new(math.NaN()), new(math.NaN())) {
+		t.Error("a constant NaN changed")
+	}
+	if plan.Equal(new(0.0), new(math.Copysign(0, -1))) {
+		t.Error("-0 equals 0")
+	}
+}
+
+type (
+	tree   struct{ Children []tree }
+	sealed struct{ id [16]byte }
+	locked struct {
+		sync.Mutex
+		Gold int
+	}
+	private struct{ x int }
+)
+
+func (s sealed) MarshalText() ([]byte, error) { return s.id[:], nil }
+
+func classOf[T any]() (shadow.Class, error) {
+	plan, err := shadow.For[T]()
+	if err != nil {
+		return 0, err
+	}
+	return plan.Class, nil
+}
+
+func TestClasses(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		classify func() (shadow.Class, error)
+		want     shadow.Class
+		refusal  string
+	}{
+		"marker":            {classify: classOf[struct{}]},
+		"nested":            {classify: classOf[bag]},
+		"embedded mutex":    {classify: classOf[locked]},
+		"time":              {classify: classOf[struct{ At time.Time }], want: shadow.Custom},
+		"flat marshaler":    {classify: classOf[[]sealed], want: shadow.Custom},
+		"text keys":         {classify: classOf[map[string]int]},
+		"pointer":           {classify: classOf[*item], want: shadow.Custom},
+		"hidden memory":     {classify: classOf[*big.Int], want: shadow.Opaque},
+		"interface":         {classify: classOf[struct{ V any }], want: shadow.Opaque},
+		"recursive":         {classify: classOf[tree], want: shadow.Opaque},
+		"nothing exported":  {classify: classOf[private], refusal: "no exported fields"},
+		"the same, nested":  {classify: classOf[struct{ P []private }], refusal: ".P has no exported fields"},
+		"the same, by base": {classify: classOf[struct{ private }], refusal: "no exported fields"},
+		"function":          {classify: classOf[struct{ F func() }], refusal: ".F is a func"},
+		"float keys":        {classify: classOf[map[float64]int], refusal: "keys of type float64"},
+	} {
+		got, err := c.classify()
+		if c.refusal != "" && (err == nil || !strings.Contains(err.Error(), c.refusal)) {
+			t.Errorf("%s: error %v, want %q", name, err, c.refusal)
+		}
+		if c.refusal == "" && (err != nil || got != c.want) {
+			t.Errorf("%s: class %d, %v; want %d", name, got, err, c.want)
+		}
+	}
+}
+
+func TestAMarshalersPrivateFieldsCount(t *testing.T) {
+	t.Parallel()
+	plan, err := shadow.For[struct {
+		S sealed
+		P private `json:"-"`
+	}]()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var a, b struct {
+		S sealed
+		P private `json:"-"`
+	}
+	if b.P.x = 1; !plan.Equal(&a, &b) {
+		t.Error("a field that is left out counted as a change")
+	}
+	if b.S.id[15] = 1; plan.Equal(&a, &b) {
+		t.Error("the change was missed")
+	}
+}

@@ -1,0 +1,323 @@
+package recorder
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+)
+
+const (
+	// noTick stands for the head of an empty world.
+	noTick ecs.Tick = -1
+
+	// What an event and a commit cost in memory besides their text.
+	eventOverhead  = 96
+	commitOverhead = 256
+
+	// A batch is sent early once it is large enough to keep the database busy, and
+	// is capped so that a long backlog becomes durable piece by piece.
+	eagerBatchBytes = 4 << 20
+	maxBatchBytes   = 16 << 20
+)
+
+// Stats is a reading of a recorder's counters.
+type Stats struct {
+	// Head is the newest tick committed, and Durable the newest that a crash
+	// cannot lose. Each is -1 while there is none.
+	Head, Durable ecs.Tick
+	// Lag is how long the oldest confirmed tick has been waiting to become durable.
+	Lag time.Duration
+	// BufferedTicks and BufferedBytes measure the confirmed ticks that are not yet durable.
+	BufferedTicks, BufferedBytes int
+	// Ticks and Events count what this recorder has made durable.
+	Ticks, Events int64
+	// Retries counts attempts to write that failed and were repeated.
+	Retries int64
+	// Stalls counts commits that found the buffer full.
+	Stalls int64
+}
+
+// outbox holds confirmed ticks until they are durable, and sends them in groups
+// from a goroutine of its own. It is safe for concurrent use.
+type outbox struct {
+	interval time.Duration
+	limit    int
+	failFast bool
+	logger   *slog.Logger
+	kick     chan struct{} // wakes the sender
+
+	mu          sync.Mutex
+	changed     sync.Cond
+	promised    []promise          // confirmed and not durable, whether encoded yet or not
+	queue       []eventstore.Entry // encoded and not yet taken by the sender
+	queuedBytes int
+	urgent      bool // someone is waiting for what is in the queue
+	troubled    bool // an outage has been logged and its end has not
+	stats       Stats
+	err         error // why nothing more will be written
+}
+
+type promise struct {
+	tick ecs.Tick
+	at   time.Time
+}
+
+func newOutbox(cfg Config) *outbox {
+	o := &outbox{
+		interval: cfg.FlushInterval,
+		limit:    cfg.BufferBytes,
+		failFast: cfg.FailWhenFull,
+		logger:   cfg.Logger,
+		kick:     make(chan struct{}, 1),
+	}
+	o.changed.L = &o.mu
+	return o
+}
+
+func entrySize(e *eventstore.Entry) int {
+	size := commitOverhead + len(e.Inputs) + len(e.Meta)
+	for i := range e.Events {
+		event := &e.Events[i]
+		size += eventOverhead + len(event.Entity) + len(event.Data) + len(event.Actor)
+	}
+	return size
+}
+
+// admit returns once there is room for another tick.
+func (o *outbox) admit(ctx context.Context) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.err != nil || o.stats.BufferedBytes < o.limit {
+		return o.err
+	}
+	o.stats.Stalls++
+	if o.failFast {
+		o.hurry()
+		return fmt.Errorf("%w: %d ticks are waiting for the database", ErrBufferFull, len(o.promised))
+	}
+	return o.await(ctx, func() bool {
+		o.hurry()
+		return o.err == nil && o.stats.BufferedBytes < o.limit
+	})
+}
+
+// wait returns once tick is durable.
+func (o *outbox) wait(ctx context.Context, tick ecs.Tick) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.await(ctx, func() bool {
+		if o.stats.Durable >= tick {
+			return true
+		}
+		if n := len(o.queue); n > 0 && o.queue[n-1].Tick >= tick {
+			o.hurry()
+		}
+		return false
+	})
+}
+
+// flush returns once every tick confirmed so far is durable.
+func (o *outbox) flush(ctx context.Context) error {
+	o.mu.Lock()
+	last := noTick
+	if n := len(o.promised); n > 0 {
+		last = o.promised[n-1].tick
+	}
+	o.mu.Unlock()
+	return o.wait(ctx, last)
+}
+
+// await waits, with mu held, until done or until it never can be.
+func (o *outbox) await(ctx context.Context, done func() bool) error {
+	defer context.AfterFunc(ctx, func() { o.update(func() {}) })()
+	for !done() {
+		if o.err != nil {
+			return o.err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		o.changed.Wait()
+	}
+	return nil
+}
+
+// update runs change under the lock and lets every waiter look again.
+func (o *outbox) update(change func()) {
+	o.mu.Lock()
+	change()
+	o.mu.Unlock()
+	o.changed.Broadcast()
+}
+
+func (o *outbox) hurry() {
+	if len(o.queue) > 0 && !o.urgent {
+		o.urgent = true
+		o.wake()
+	}
+}
+
+func (o *outbox) wake() {
+	select {
+	case o.kick <- struct{}{}:
+	default:
+	}
+}
+
+// announce notes, on the game's goroutine, where the head is, which ticks are on
+// their way, and how much memory is set aside for what is still to be encoded.
+func (o *outbox) announce(head ecs.Tick, reserved int, confirmed ...ecs.Tick) {
+	now := time.Now()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.stats.Head = head
+	o.stats.BufferedBytes += reserved
+	for _, tick := range confirmed {
+		o.promised = append(o.promised, promise{tick, now})
+	}
+}
+
+// put queues announced ticks, in exchange for the memory reserved for them.
+func (o *outbox) put(entries []eventstore.Entry, reserved int) {
+	size := 0
+	for i := range entries {
+		size += entrySize(&entries[i])
+	}
+	o.update(func() {
+		first := len(o.queue) == 0
+		o.queue = append(o.queue, entries...)
+		o.queuedBytes += size
+		o.stats.BufferedBytes += size - reserved
+		if len(entries) > 0 && (first || o.worthSending()) {
+			o.wake()
+		}
+	})
+}
+
+func (o *outbox) worthSending() bool {
+	return o.urgent || o.queuedBytes >= min(o.limit/4, eagerBatchBytes)
+}
+
+// send passes batches to write until ctx ends or write fails.
+func (o *outbox) send(ctx context.Context, write func(context.Context, []eventstore.Entry) (durable ecs.Tick, err error)) {
+	timer := time.NewTimer(o.interval)
+	defer timer.Stop()
+	for {
+		batch, delay := o.take()
+		if len(batch) > 0 {
+			durable, err := write(ctx, batch)
+			o.landed(batch, durable)
+			if err != nil {
+				o.fail(err)
+				return
+			}
+			continue
+		}
+		if timer.Stop(); delay > 0 {
+			timer.Reset(delay)
+		}
+		select {
+		case <-o.kick:
+		case <-timer.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// take returns the batch that is due, or else how long until one is, if any is queued.
+func (o *outbox) take() ([]eventstore.Entry, time.Duration) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.queue) == 0 || o.err != nil {
+		return nil, 0
+	}
+	if delay := o.interval - time.Since(o.promised[0].at); delay > 0 && !o.worthSending() {
+		return nil, delay
+	}
+	// Half of the buffer stays free, to be filled while this batch is written.
+	n, size := 0, 0
+	for n < len(o.queue) && size <= min(o.limit/2, maxBatchBytes) {
+		size += entrySize(&o.queue[n])
+		n++
+	}
+	batch := slices.Clone(o.queue[:n])
+	o.queue = slices.Delete(o.queue, 0, n)
+	o.queuedBytes -= size
+	o.urgent = o.urgent && len(o.queue) > 0
+	return batch, 0
+}
+
+// landed accounts for the entries of batch up to the tick durable.
+func (o *outbox) landed(batch []eventstore.Entry, durable ecs.Tick) {
+	var ticks, events, size int
+	for ; ticks < len(batch) && batch[ticks].Tick <= durable; ticks++ {
+		events += len(batch[ticks].Events)
+		size += entrySize(&batch[ticks])
+	}
+	recovered := false
+	o.update(func() {
+		o.promised = slices.Delete(o.promised, 0, ticks)
+		o.stats.Durable = durable
+		o.stats.Ticks += int64(ticks)
+		o.stats.Events += int64(events)
+		o.stats.BufferedBytes -= size
+		if o.troubled && ticks > 0 {
+			o.troubled, recovered = false, true
+		}
+	})
+	if recovered {
+		o.logger.Info("writing again", "durable", durable)
+	}
+}
+
+// retried counts a failed attempt to write, and logs the first of each outage.
+func (o *outbox) retried(cause error) {
+	first := false
+	o.update(func() {
+		o.stats.Retries++
+		first, o.troubled = !o.troubled, true
+	})
+	if first {
+		s := o.read()
+		o.logger.Warn("cannot write; buffering and retrying", "error", cause, "durable", s.Durable, "buffered_bytes", s.BufferedBytes)
+	}
+}
+
+// fail stops the outbox for good, unless it has stopped already.
+func (o *outbox) fail(err error) {
+	if o.stop(err) {
+		o.logger.Error("recording has stopped", "error", err, "durable", o.read().Durable)
+	}
+}
+
+func (o *outbox) stop(reason error) (stopped bool) {
+	o.update(func() {
+		if stopped = o.err == nil; stopped {
+			o.err, o.queue = reason, nil
+		}
+	})
+	return stopped
+}
+
+func (o *outbox) failure() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.err
+}
+
+func (o *outbox) read() Stats {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	s := o.stats
+	if s.BufferedTicks = len(o.promised); s.BufferedTicks > 0 {
+		s.Lag = time.Since(o.promised[0].at)
+	}
+	return s
+}

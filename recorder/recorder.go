@@ -1,0 +1,258 @@
+package recorder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/upcast"
+)
+
+// releaseTimeout bounds the attempt to give up the lease when the caller's context has ended.
+const releaseTimeout = 250 * time.Millisecond
+
+// Recorder is the writer of one world.
+//
+// It and its handles belong to one goroutine at a time, the game's. Only
+// [Recorder.Flush], [Recorder.Wait], [Recorder.Stats], [Recorder.Err] and
+// [Recorder.Clip] may be called from others.
+type Recorder struct {
+	name   string
+	cfg    Config
+	store  *eventstore.Store
+	writer *eventstore.Writer // nil during a replay that stores nothing
+
+	line        *timeline
+	encoder     *encoder
+	out         *outbox
+	stopSending func()
+
+	// The rest is touched only by the game's goroutine.
+	head        mark       // as of the newest commit, but for lastID, which is always current
+	unconfirmed []ecs.Tick // oldest first
+	confirmed   ecs.Tick
+	reservedIDs int64 // a floor for lastID that no rollback lowers
+	schema      *upcast.Schema
+	storedWith  *upcast.Schema // the schema that the world has
+	draft       *draft
+	inputs      ecs.Value
+	meta        ecs.Value
+	handles     []handle
+	tracked     map[topic]handle
+	names       map[string]string   // component names and actors seen lately
+	headers     []eventstore.Header // read ahead for lines that are sent again
+	replaying   bool
+	closed      bool
+}
+
+// Open becomes the writer of a world, creating it if need be, and loads its
+// head. It waits out the lease of a writer that has crashed, and fails with
+// [eventstore.ErrBusy] beside one that lives. Nothing is added to the history
+// until the first commit. The context covers opening only; call
+// [Recorder.Close] when done.
+func Open(ctx context.Context, store *eventstore.Store, world string, cfg Config) (*Recorder, error) {
+	cfg, err := cfg.withDefaults(store.Logger())
+	if err != nil {
+		return nil, err
+	}
+	r := newRecorder(store, world, cfg)
+	// A build that is going to be refused must not first fence the one that is running.
+	if err := r.vetWorld(ctx); err != nil {
+		return nil, err
+	}
+	r.writer, err = store.OpenWriter(ctx, world, eventstore.WriterConfig{
+		Create:        !cfg.MustExist,
+		Takeover:      cfg.Takeover,
+		Packed:        cfg.Packed,
+		Lease:         cfg.Lease,
+		Patience:      cfg.Patience,
+		SnapshotShare: cfg.SnapshotShare,
+		OnRetry:       r.out.retried,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := r.loadHead(ctx); err != nil {
+		r.release(ctx)
+		return nil, err
+	}
+	r.startSending(r.append)
+	return r, nil
+}
+
+func newRecorder(store *eventstore.Store, world string, cfg Config) *Recorder {
+	cfg.Logger = cfg.Logger.With(slog.String("world", world))
+	line := &timeline{loose: ledger{}, sampler: sampler{}, window: cfg.Window}
+	out := newOutbox(cfg)
+	return &Recorder{
+		name:    world,
+		cfg:     cfg,
+		store:   store,
+		line:    line,
+		out:     out,
+		encoder: newEncoder(line, out),
+		draft:   &draft{},
+		tracked: map[topic]handle{},
+		names:   map[string]string{},
+	}
+}
+
+func (r *Recorder) vetWorld(ctx context.Context) error {
+	log, err := r.store.Log(ctx, r.name)
+	if errors.Is(err, eventstore.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	world, err := log.World(ctx)
+	if err != nil {
+		return err
+	}
+	_, _, err = schemasFor(world, r.cfg)
+	return err
+}
+
+func (r *Recorder) loadHead(ctx context.Context) (err error) {
+	world := r.writer.World()
+	if r.schema, r.storedWith, err = schemasFor(world, r.cfg); err != nil {
+		return err
+	}
+	r.line.schema = documentToStore(r.schema, r.storedWith)
+	state := &ecs.State{Tick: noTick, Version: 1}
+	if !world.Empty {
+		if state, err = r.Log().State(ctx, ecs.Head(), eventstore.Filter{}); err != nil {
+			return err
+		}
+	}
+	r.startAt(state, world.LastID)
+	return nil
+}
+
+func (r *Recorder) startAt(state *ecs.State, lastID int64) {
+	r.head = mark{state.Tick, state.Version, lastID}
+	r.confirmed = state.Tick
+	r.line.state, r.line.stored = state, r.head
+	r.out.stats.Head, r.out.stats.Durable = state.Tick, state.Tick
+}
+
+func (r *Recorder) startSending(write func(context.Context, []eventstore.Entry) (ecs.Tick, error)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		r.out.send(ctx, write)
+	}()
+	r.stopSending = func() {
+		cancel()
+		<-done
+	}
+}
+
+// append writes a batch. Part of it may be durable even if that fails.
+func (r *Recorder) append(ctx context.Context, batch []eventstore.Entry) (durable ecs.Tick, err error) {
+	err = r.writer.Append(ctx, batch)
+	if world := r.writer.World(); !world.Empty {
+		return world.Head, err
+	}
+	return noTick, err
+}
+
+// Log returns the history of the world, which holds the ticks that are durable.
+// It is nil during a [Replay] that stores nothing.
+func (r *Recorder) Log() *eventstore.Log {
+	if r.writer == nil {
+		return nil
+	}
+	return r.writer.Log()
+}
+
+// NextTick returns the lowest tick that can be committed: 0 in an empty world.
+// A game resumes from it, since a restore, a merge and an upgrade each use a tick up.
+func (r *Recorder) NextTick() ecs.Tick { return r.head.tick + 1 }
+
+// Stats returns the counters. It is cheap enough to call every tick.
+func (r *Recorder) Stats() Stats { return r.out.read() }
+
+// Err returns nil while the recorder works, and afterwards the reason that it
+// stopped, such as [eventstore.ErrFenced] or [ErrClosed]. Every commit returns the same.
+// To go on, close it, open another and load the game from that.
+func (r *Recorder) Err() error { return r.out.failure() }
+
+// Wait returns once tick, or a later one, is durable. It does not sit out the flush interval.
+func (r *Recorder) Wait(ctx context.Context, tick ecs.Tick) error {
+	if err := r.out.wait(ctx, tick); err != nil {
+		return fmt.Errorf("wait for tick %d of world %q: %w", tick, r.name, err)
+	}
+	return nil
+}
+
+// Flush returns once every tick that has been confirmed so far is durable.
+func (r *Recorder) Flush(ctx context.Context) error {
+	if err := r.out.flush(ctx); err != nil {
+		return fmt.Errorf("flush world %q: %w", r.name, err)
+	}
+	return nil
+}
+
+// State returns a copy of the world as the recorder has it, in this build's
+// version, with the changes that are not yet committed or durable. Its tick is
+// -1 in an empty world.
+func (r *Recorder) State() (*ecs.State, error) {
+	if err := r.upgradeHead(context.Background()); err != nil {
+		return nil, err
+	}
+	return r.line.state.Clone(), nil
+}
+
+// Close makes every confirmed tick durable and lets go of the world. Changes
+// that were never committed, and ticks that were never confirmed, are dropped.
+// If sampled values are still held back, they are stored first in a tick of
+// their own, whose meta is {"worldstore":"samples"}.
+//
+// When ctx ends first, Close gives up and its error names the last durable
+// tick. Closing again does nothing.
+func (r *Recorder) Close(ctx context.Context) error {
+	if r.closed {
+		return nil
+	}
+	r.closed = true
+	r.draft = &draft{}
+	r.encoder.drain()
+	if r.Err() == nil {
+		r.rewind(r.confirmed)
+		if r.line.sampler.holding() {
+			r.commitSamples()
+		}
+	}
+	err := r.out.flush(ctx)
+	r.out.stop(ErrClosed)
+	r.stopSending()
+	r.release(ctx)
+	if err == nil {
+		return nil
+	}
+	s := r.Stats()
+	if s.Durable == noTick {
+		return fmt.Errorf("close world %q: none of its %d ticks is known to be stored: %w", r.name, s.BufferedTicks, err)
+	}
+	return fmt.Errorf("close world %q: %d ticks after tick %d are not known to be stored: %w", r.name, s.BufferedTicks, s.Durable, err)
+}
+
+// release gives up the lease. Failing to loses nothing: the next writer waits for it to run out.
+func (r *Recorder) release(ctx context.Context) {
+	if r.writer == nil {
+		return
+	}
+	if ctx.Err() != nil {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+		defer cancel()
+	}
+	if err := r.writer.Close(ctx); err != nil {
+		r.cfg.Logger.Warn("could not release the world; its lease will run out", "error", err)
+	}
+}

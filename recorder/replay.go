@@ -1,0 +1,278 @@
+package recorder
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/selector"
+	"github.com/worldstore/worldstore/upcast"
+)
+
+// LoadFunc starts a fresh game from what rec holds, just as it does after [Open],
+// and returns the function that steps it.
+type LoadFunc func(rec *Recorder) (StepFunc, error)
+
+// StepFunc plays one tick with the given inputs and hands its changes to the
+// recorder that the game was loaded from. It need not commit the tick.
+type StepFunc func(tick ecs.Tick, inputs ecs.Value) error
+
+// ReplayOptions says what to replay. The zero value checks the whole history of a game at version 1.
+type ReplayOptions struct {
+	// From is the tick that the game is loaded at. Default: the first.
+	From ecs.Position
+	// To is the last tick to play. Default: the head.
+	To ecs.Position
+	// Schema is the game's, as in [Config]. Older ticks are upcast to be compared.
+	Schema *upcast.Schema
+	// Fork names a new world, a fork at From, to record the replay in. The replay
+	// then goes on to the end, however much it differs.
+	Fork string
+}
+
+// ReplayResult says how a replay went.
+type ReplayResult struct {
+	// From is the tick that the game was loaded at, and To the last one reached.
+	From, To ecs.Tick
+	// Steps is the number of ticks that the game played.
+	Steps int
+	// Divergence is the first difference from the record, or nil if there is none.
+	Divergence *Divergence
+}
+
+// Replay loads the game at a stored tick, steps it once for each later tick with
+// the recorded inputs, and compares the state with the record. A difference means
+// that the game keeps state outside its components, is not deterministic, or has
+// new logic. It is reported in the result, not as an error.
+//
+// The world is only read, so it may have a live writer. At a restore, a merge or
+// an upgrade the game is not stepped: the recorded changes are applied, and load
+// is called again. The SQL of a [Recorder.CommitTx] is never run. After an
+// error, a fork keeps the ticks that were played.
+func Replay(ctx context.Context, store *eventstore.Store, world string, load LoadFunc, opts ReplayOptions) (ReplayResult, error) {
+	p := replay{store: store, world: world, opts: opts, load: load, suspects: map[address]bool{}}
+	err := p.run(ctx)
+	if p.rec != nil {
+		err = cmp.Or(err, p.stop(ctx))
+	}
+	if err != nil {
+		return p.result, fmt.Errorf("replay world %q: %w", world, err)
+	}
+	return p.result, nil
+}
+
+type replay struct {
+	store *eventstore.Store
+	world string
+	opts  ReplayOptions
+	load  LoadFunc
+
+	log      *eventstore.Log
+	record   *selector.View // what was recorded, in the game's version
+	rec      *Recorder      // what the game does now
+	step     StepFunc
+	suspects map[address]bool // values that may differ, and have to be compared
+	result   ReplayResult
+}
+
+func (p *replay) run(ctx context.Context) error {
+	from, to, err := p.open(ctx)
+	if err != nil {
+		return err
+	}
+	p.result.From, p.result.To = from.Tick, from.Tick
+	if p.opts.Fork != "" {
+		if _, err := p.log.Fork(ctx, p.opts.Fork, ecs.AtTick(from.Tick)); err != nil {
+			return err
+		}
+	}
+	if err := p.start(ctx, from.Tick); err != nil || from.Tick == to.Tick {
+		return err
+	}
+	for commit, err := range p.log.Commits(ctx, from.Tick+1, to.Tick) {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		if err := p.play(ctx, commit); err != nil {
+			return fmt.Errorf("tick %d: %w", commit.Tick, err)
+		}
+		p.result.To = commit.Tick
+		if p.result.Divergence != nil && p.opts.Fork == "" {
+			break
+		}
+	}
+	return nil
+}
+
+// open finds the range, and loads the record at its start.
+func (p *replay) open(ctx context.Context) (from, to eventstore.Header, err error) {
+	if p.log, err = p.store.Log(ctx, p.world); err != nil {
+		return from, to, err
+	}
+	if from, err = p.log.Resolve(ctx, cmp.Or(p.opts.From, ecs.First())); err != nil {
+		return from, to, err
+	}
+	if to, err = p.log.Resolve(ctx, p.opts.To); err != nil {
+		return from, to, err
+	}
+	if to.Tick < from.Tick {
+		return from, to, invalid("a game cannot be stepped backwards, from tick %d to %d", from.Tick, to.Tick)
+	}
+	if err := p.opts.Schema.Check(nil, to.Version); err != nil {
+		return from, to, err
+	}
+	state, err := p.log.State(ctx, ecs.AtTick(from.Tick), eventstore.Filter{})
+	if err != nil {
+		return from, to, err
+	}
+	everything, err := selector.New(ecs.Selection{}, p.opts.Schema)
+	if err != nil {
+		return from, to, err
+	}
+	p.record, err = selector.NewView(ctx, state, everything, p.opts.Schema.Version())
+	return from, to, err
+}
+
+// start gives the game a new recorder, on the fork or else on the record as it is at tick.
+func (p *replay) start(ctx context.Context, tick ecs.Tick) error {
+	cfg := Config{Schema: p.opts.Schema, MustExist: true, Window: 1}
+	var err error
+	if p.opts.Fork != "" {
+		p.rec, err = Open(ctx, p.store, p.opts.Fork, cfg)
+	} else {
+		p.rec, err = p.scratch(ctx, tick, cfg)
+	}
+	if err != nil {
+		return err
+	}
+	p.rec.replaying = true
+	if p.step, err = p.load(p.rec); err == nil && p.step == nil {
+		err = errors.New("it returned no step function")
+	}
+	if err != nil {
+		return fmt.Errorf("load the game at tick %d: %w", tick, err)
+	}
+	return nil
+}
+
+// scratch returns a recorder that stores nothing.
+func (p *replay) scratch(ctx context.Context, tick ecs.Tick, cfg Config) (*Recorder, error) {
+	header, err := p.log.Resolve(ctx, ecs.AtTick(tick))
+	if err != nil {
+		return nil, err
+	}
+	if cfg, err = cfg.withDefaults(p.store.Logger()); err != nil {
+		return nil, err
+	}
+	r := newRecorder(p.store, p.world, cfg)
+	r.schema = cfg.Schema
+	state := p.record.State().Clone()
+	state.Tick, state.Version = tick, cfg.Schema.Version()
+	r.startAt(state, header.LastID)
+	r.startSending(func(_ context.Context, batch []eventstore.Entry) (ecs.Tick, error) {
+		return batch[len(batch)-1].Tick, nil
+	})
+	return r, nil
+}
+
+func (p *replay) stop(ctx context.Context) error {
+	rec := p.rec
+	p.rec = nil
+	return rec.Close(ctx)
+}
+
+// play repeats one recorded commit.
+func (p *replay) play(ctx context.Context, commit ecs.Commit) error {
+	delta, err := p.record.Apply(ctx, commit)
+	if err != nil {
+		return err
+	}
+	r := p.rec
+	switch {
+	case commit.Kind != ecs.KindTick:
+		return p.reload(ctx, delta.Commit)
+	case commit.Meta == samplesMeta:
+		commit.Version, commit.Events = r.schema.Version(), nil
+		_, err = r.Write(ctx, ecs.Line{Commit: commit})
+	default:
+		r.inputs, r.meta = commit.Inputs, commit.Meta
+		if err = p.step(commit.Tick, commit.Inputs); err == nil && r.head.tick < commit.Tick {
+			err = r.Commit(ctx, commit.Tick)
+		}
+		p.result.Steps++
+	}
+	if err != nil {
+		return err
+	}
+	if r.head.tick != commit.Tick {
+		return invalid("the game committed tick %d instead", r.head.tick)
+	}
+	if p.result.Divergence != nil {
+		return nil
+	}
+	return p.compare(delta.Events, commit.Meta == samplesMeta)
+}
+
+// reload takes over a commit that the game did not make, and starts the game again after it.
+func (p *replay) reload(ctx context.Context, commit ecs.Commit) error {
+	if p.opts.Fork != "" {
+		header, err := p.log.Resolve(ctx, ecs.AtTick(commit.Tick))
+		if err != nil {
+			return err
+		}
+		p.rec.ReserveIDs(header.LastID)
+		commit.Version = p.rec.schema.Version()
+		if _, err := p.rec.Write(ctx, ecs.Line{Commit: commit}); err != nil {
+			return err
+		}
+	}
+	clear(p.suspects)
+	if err := p.stop(ctx); err != nil {
+		return err
+	}
+	return p.start(ctx, commit.Tick)
+}
+
+// compare looks at every value that the record or the game changed in the newest tick.
+func (p *replay) compare(recorded []ecs.Event, exact bool) error {
+	r := p.rec
+	if err := r.settle(); err != nil {
+		return err
+	}
+	t := r.line
+	for _, e := range t.recent[len(t.recent)-1].Events {
+		p.suspects[address{e.Entity, e.Component}] = false
+	}
+	for _, e := range recorded {
+		p.suspects[address{e.Entity, e.Component}] = true
+	}
+	var first *address
+	for at, wasRecorded := range p.suspects {
+		want, got := p.record.State().Value(at.entity, at.component), t.state.Value(at.entity, at.component)
+		// Between samples the record says nothing about a value, except that it exists.
+		sample := t.sampler[topicOf(at.entity, at.component)]
+		if sample != nil && !exact && !wasRecorded && want != "" && got != "" && !sample.due(p.result.To, r.head.tick) {
+			continue
+		}
+		delete(p.suspects, at)
+		if !want.Equal(got) && !r.ignores(at) && (first == nil || at.compare(*first) < 0) {
+			first = &at
+		}
+	}
+	if first != nil {
+		d := Divergence{Tick: r.head.tick, Entity: first.entity, Component: first.component}
+		d.Field, d.Recorded, d.Replayed = firstDifference("",
+			p.record.State().Value(d.Entity, d.Component), t.state.Value(d.Entity, d.Component))
+		p.result.Divergence = &d
+	}
+	return nil
+}
+
+// ignores reports whether this build never stores the value.
+func (r *Recorder) ignores(at address) bool {
+	h := r.tracked[topicOf(at.entity, at.component)]
+	return h != nil && h.ignored()
+}

@@ -1,0 +1,114 @@
+package recorder
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/worldstore/worldstore/ecs"
+)
+
+// Confirm lets the ticks up to and including tick be stored. They can no longer
+// be rolled back. It never waits, and ticks that are confirmed already are no
+// error. It is needed only with [Config.MaxUnconfirmed].
+func (r *Recorder) Confirm(tick ecs.Tick) error {
+	err := r.Err()
+	if err == nil && tick > r.head.tick {
+		err = invalid("the head is %d", r.head.tick)
+	}
+	if err != nil {
+		return fmt.Errorf("confirm tick %d of world %q: %w", tick, r.name, err)
+	}
+	r.confirm(tick)
+	return nil
+}
+
+func (r *Recorder) confirm(tick ecs.Tick) {
+	n := r.unconfirmedUpTo(tick)
+	if n == 0 {
+		return
+	}
+	r.confirmed = r.unconfirmed[n-1]
+	r.out.announce(r.head.tick, 0, r.unconfirmed[:n]...)
+	r.unconfirmed = slices.Delete(r.unconfirmed, 0, n)
+	r.encoder.submit(job{confirm: r.confirmed})
+}
+
+func (r *Recorder) unconfirmedUpTo(tick ecs.Tick) int {
+	n, found := slices.BinarySearch(r.unconfirmed, tick)
+	if found {
+		n++
+	}
+	return n
+}
+
+// Rollback returns to the state after tick, which is an unconfirmed tick or the
+// newest confirmed one (-1 in an empty world). Later ticks, and whatever was
+// handed over since the last commit, are forgotten, and the game simulates again
+// from [Recorder.NextTick]. New ids are given out again in the same order.
+//
+// It returns what the game has to change, by entity and component. The handles
+// already hold those values; see [Component.Changed].
+func (r *Recorder) Rollback(tick ecs.Tick) ([]ecs.Change, error) {
+	err := r.settle()
+	if err == nil && (tick < r.confirmed || tick > r.head.tick) {
+		err = invalid("only ticks %d to %d can be returned to; use Restore for one that is confirmed", r.confirmed, r.head.tick)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("roll world %q back to tick %d: %w", r.name, tick, err)
+	}
+	return r.rewind(tick), nil
+}
+
+// rewind is Rollback on a recorder that has settled.
+func (r *Recorder) rewind(tick ecs.Tick) []ecs.Change {
+	t := r.line
+	t.mu.Lock()
+	changes, head := t.rewind(tick)
+	t.mu.Unlock()
+	r.head = mark{head.tick, t.state.Version, max(head.lastID, r.reservedIDs)}
+	r.unconfirmed = r.unconfirmed[:r.unconfirmedUpTo(tick)]
+	r.inputs, r.meta = "", ""
+	r.out.announce(head.tick, 0)
+	for _, c := range changes {
+		r.refresh(c.Entity, c.Component, c.After)
+	}
+	return changes
+}
+
+// Clip returns recent ticks from memory, whether or not they are durable or
+// confirmed: a frame at from, then a delta for each later tick up to the head.
+// A from older than [Config.Window] reaches starts as far back as it does.
+//
+// It may be called from any goroutine. It copies the whole state, which delays
+// storing but not the game, so a large world should cut its clips from another one.
+func (r *Recorder) Clip(from ecs.Tick) ([]ecs.Line, error) {
+	if r.cfg.Window == 0 && r.cfg.MaxUnconfirmed == 0 {
+		return nil, invalid("clip of world %q: no ticks are kept in memory; set Config.Window", r.name)
+	}
+	r.encoder.drain()
+	t := r.line
+	t.mu.Lock()
+	state, loose, steps := t.state.Clone(), t.loose.step(), slices.Clone(t.recent)
+	t.mu.Unlock()
+	if state.Tick == noTick || from > state.Tick {
+		return nil, invalid("clip of world %q: tick %d has not been committed", r.name, from)
+	}
+
+	loose.undo(state)
+	first := len(steps) - 1
+	for ; first > 0 && steps[first].Tick > from; first-- {
+		steps[first].undo(state)
+	}
+	frame := ecs.Line{Commit: ecs.Commit{Tick: state.Tick, Version: state.Version}, Frame: state}
+	if first >= 0 {
+		frame.Commit = steps[first].Commit
+		frame.Events = nil
+		state.Tick, state.Version = frame.Tick, frame.Version
+	}
+	lines := []ecs.Line{frame}
+	for _, s := range steps[first+1:] {
+		s.Events = slices.Clone(s.Events)
+		lines = append(lines, ecs.Line{Commit: s.Commit, Upgraded: s.Version > s.fromVersion})
+	}
+	return lines, nil
+}

@@ -1,0 +1,182 @@
+package recorder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/upcast"
+)
+
+// upgradeActor is the actor of an upgrade's own events.
+const upgradeActor = "worldstore:upgrade"
+
+// schemasFor returns the schema to work with and the one stored with the world,
+// or the reason why a build with that configuration may not write to it.
+func schemasFor(world eventstore.World, cfg Config) (schema, stored *upcast.Schema, err error) {
+	if stored, err = upcast.FromDocument(world.Schema); err != nil {
+		return nil, nil, fmt.Errorf("the schema stored with world %q: %w", world.Name, err)
+	}
+	if cfg.Schema == nil && cfg.UseStoredSchema {
+		return stored, stored, nil
+	}
+	version := world.Version
+	if world.Empty {
+		version = 1
+	}
+	if err := checkSchema(cfg.Schema, stored, version, cfg.CorrectSchema); err != nil {
+		return nil, nil, fmt.Errorf("world %q: %w", world.Name, err)
+	}
+	return cfg.Schema, stored, nil
+}
+
+func checkSchema(schema, stored *upcast.Schema, headVersion int, correct bool) error {
+	err := schema.Check(stored, headVersion)
+	if correct && errors.Is(err, upcast.ErrRewritten) {
+		return nil
+	}
+	return err
+}
+
+// documentToStore returns schema's stored form, or "" if the world has as much
+// already. A build leaves alone the later versions that were stored ahead of it.
+func documentToStore(schema, stored *upcast.Schema) ecs.Value {
+	if schema == nil || schema.Document() == stored.Document() {
+		return ""
+	}
+	if stored.Version() > schema.Version() && schema.Check(stored, schema.Version()) == nil {
+		return ""
+	}
+	return schema.Document()
+}
+
+// Schema returns the schema in force, which is nil if there is none.
+func (r *Recorder) Schema() *upcast.Schema { return r.schema }
+
+// Version returns the version of the recorder's state. That is the head's, until
+// [Track], [Recorder.State] or [Recorder.Commit] raises it to the schema's newest.
+func (r *Recorder) Version() int { return r.head.version }
+
+// SetSchema puts another schema in force and stores it with the world, after the
+// same checks as [Open]; correct is as [Config.CorrectSchema]. It changes no
+// tick. In an empty world the schema is stored with the first commit. It is
+// refused once components are tracked, since their types belong to one schema.
+func (r *Recorder) SetSchema(ctx context.Context, schema *upcast.Schema, correct bool) error {
+	if len(r.handles) > 0 || r.upgradePending() {
+		return invalid("world %q: the schema cannot change under a running game", r.name)
+	}
+	if err := r.quiesce(ctx); err != nil {
+		return err
+	}
+	stored := r.storedWith
+	if r.line.schema == "" && documentToStore(r.schema, stored) != "" {
+		stored = r.schema // it went out with a commit
+	}
+	if err := checkSchema(schema, stored, r.head.version, correct); err != nil {
+		return fmt.Errorf("world %q: %w", r.name, err)
+	}
+	document := documentToStore(schema, stored)
+	if document != "" && r.head.tick != noTick {
+		if err := r.Log().SetSchema(ctx, document); err != nil {
+			return err
+		}
+		stored, document = schema, ""
+	}
+	r.schema, r.storedWith, r.line.schema = schema, stored, document
+	return nil
+}
+
+// upgradePending reports whether the state has been raised above the head's version.
+func (r *Recorder) upgradePending() bool {
+	r.encoder.drain()
+	return len(r.unconfirmed) == 0 && r.line.stored.version != r.head.version && r.head.tick != noTick
+}
+
+// upgradeHead settles, and raises the state in memory to the schema's newest
+// version. The events that do so open the next tick that is stored.
+func (r *Recorder) upgradeHead(ctx context.Context) error {
+	if err := r.settle(); err != nil {
+		return err
+	}
+	version := r.schema.Version()
+	switch {
+	case version == r.head.version:
+		return nil
+	case version < r.head.version:
+		return fmt.Errorf("world %q: %w", r.name, r.schema.Check(nil, r.head.version))
+	case len(r.unconfirmed) > 0:
+		return fmt.Errorf("upgrade world %q: %w", r.name, ErrUnconfirmed)
+	}
+	t := r.line
+	state, events, err := r.upcastHead(ctx, version)
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	state.Tick, state.Version = r.head.tick, version
+	t.state, t.upgrade, t.recent = state, slices.Concat(t.upgrade, events), nil
+	r.head.version = version
+	return nil
+}
+
+// upcastHead returns the state in a newer version, and the events that lead there.
+func (r *Recorder) upcastHead(ctx context.Context, version int) (*ecs.State, []ecs.Event, error) {
+	old := r.line.state
+	if r.head.tick == noTick {
+		return old, nil, nil
+	}
+	state, err := r.schema.State(ctx, old, version)
+	if err != nil {
+		return nil, nil, fmt.Errorf("upgrade world %q from version %d to %d: %w", r.name, old.Version, version, err)
+	}
+	return state, eventsFor(ecs.Diff(old, state), upgradeActor), nil
+}
+
+// eventsOf returns what a new line does to the state, and the version that leaves it in.
+func (r *Recorder) eventsOf(ctx context.Context, line *ecs.Line) ([]ecs.Event, int, error) {
+	version, err := r.versionOf(line)
+	if err != nil {
+		return nil, 0, err
+	}
+	head := r.head.version
+	switch {
+	case line.Frame != nil:
+		frame := line.Frame
+		if version < head {
+			frame = frame.Clone()
+			frame.Version, version = version, head
+			if frame, err = r.schema.State(ctx, frame, head); err != nil {
+				return nil, 0, err
+			}
+		}
+		return eventsFor(ecs.Diff(r.line.state, frame), ""), version, nil
+	case version < head:
+		return nil, 0, invalid("a delta of version %d cannot follow version %d: send a frame, which can be upcast", version, head)
+	case version > head && !line.Upgraded:
+		_, upgrade, err := r.upcastHead(ctx, version)
+		return append(upgrade, line.Events...), version, err
+	}
+	return line.Events, version, nil
+}
+
+// versionOf returns the version that a new line is written in.
+func (r *Recorder) versionOf(line *ecs.Line) (int, error) {
+	head, known := r.head.version, r.schema.Version()
+	switch version := line.Version; {
+	case version == 0 && head > 1:
+		return 0, invalid(`the line states no version, and the world is at version %d: give it a "version", or use --data-version`, head)
+	case version == 0:
+		return 1, nil
+	case version <= max(head, known), r.schema == nil && r.head.tick == noTick:
+		// A world with no schema may begin at any version, since nothing older needs steps.
+		return version, nil
+	case r.schema == nil:
+		return 0, invalid("the line is of version %d, and the world, at version %d, has no schema that leads there: give one with --schema", version, head)
+	default:
+		return 0, invalid("the line is of version %d, newer than the schema, which ends at version %d", version, known)
+	}
+}

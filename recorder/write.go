@@ -1,0 +1,205 @@
+package recorder
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/jsontext"
+)
+
+// maxNames bounds the table of names that are shared between events.
+const maxNames = 4096
+
+// Written says what [Recorder.Write] made of a line.
+type Written struct {
+	// Skipped is set if the line had been stored already.
+	Skipped bool
+	// Events is the number of real changes in the new tick.
+	Events int
+}
+
+// Write commits one line of a recording, keeping only what it really changes. It
+// returns before the tick is durable, and keeps none of the line's memory.
+//
+// A line at or before the head is skipped if it is the line that was stored, and
+// is otherwise an error matching [eventstore.ErrConflict]. A line is stored in
+// its own version, which it must state once the world is past version 1. A frame
+// older than the head is upcast, and such a delta is refused. A delta that raises
+// the version is preceded by the upgrade's events, unless it is marked Upgraded.
+//
+// After an error, nothing of the line has been applied and the recorder can go
+// on, unless [Recorder.Err] says otherwise.
+func (r *Recorder) Write(ctx context.Context, line ecs.Line) (Written, error) {
+	written, err := r.write(ctx, &line)
+	if err != nil {
+		return Written{}, fmt.Errorf("tick %d: %w", line.Tick, err)
+	}
+	return written, nil
+}
+
+func (r *Recorder) write(ctx context.Context, line *ecs.Line) (Written, error) {
+	if err := cmp.Or(r.Err(), checkLine(line)); err != nil {
+		return Written{}, err
+	}
+	if line.Tick <= r.head.tick {
+		return Written{Skipped: true}, r.checkResend(ctx, line)
+	}
+	if err := r.admit(ctx); err != nil {
+		return Written{}, err
+	}
+	if err := r.settle(); err != nil {
+		return Written{}, err
+	}
+	events, version, err := r.eventsOf(ctx, line)
+	if err != nil {
+		return Written{}, err
+	}
+	header := eventstore.Entry{Commit: line.Commit, Digest: digest(contentHash(line), line.Version)}
+	header.Version = version
+	if header.Kind == ecs.KindBase && r.head.tick != noTick {
+		header.Kind = ecs.KindTick // only a first commit holds every live value
+	}
+	n, err := r.record(header, events)
+	return Written{Events: n}, err
+}
+
+// checkLine checks all of a line but its events.
+func checkLine(line *ecs.Line) error {
+	switch line.Kind {
+	case "", ecs.KindTick, ecs.KindRestore, ecs.KindMerge, ecs.KindUpgrade, ecs.KindBase:
+	default:
+		return invalid("the kind %q is none of tick, restore, merge, upgrade and base", line.Kind)
+	}
+	switch year := line.Time.UTC().Year(); {
+	case line.Tick < 0:
+		return invalid("a tick cannot be negative")
+	case line.Version < 0 || line.Version > math.MaxInt32:
+		return invalid("the version %d is out of range", line.Version)
+	case year < 1 || year > 9999:
+		return invalid("the time %v is outside the years 1 to 9999", line.Time)
+	case line.Frame != nil && len(line.Events) > 0:
+		return invalid("a line is a frame or a delta, but this one has both entities and events")
+	}
+	var err error
+	if line.Inputs, err = ownValue(line.Inputs); err != nil {
+		return fmt.Errorf("inputs: %w", err)
+	}
+	if line.Meta, err = ownValue(line.Meta); err != nil {
+		return fmt.Errorf("meta: %w", err)
+	}
+	return nil
+}
+
+// record commits events that come from outside the typed handles, on the game's
+// goroutine, once the recorder has settled. It returns how many it keeps.
+func (r *Recorder) record(header eventstore.Entry, events []ecs.Event) (int, error) {
+	t := r.line
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := step{Entry: header, exact: true}
+	s.Events, s.before = make([]ecs.Event, 0, len(events)), make([]ecs.Value, 0, len(events))
+	if err := r.applyChecked(&s, events); err != nil {
+		s.undo(t.state)
+		return 0, err
+	}
+	if len(s.Events) < cap(s.Events)/2 {
+		s.Events = append([]ecs.Event(nil), s.Events...) // the buffer counts events, not room for them
+	}
+	for i, e := range s.Events {
+		if s.before[i] == "" {
+			r.noteID(e.Entity)
+		}
+		r.refresh(e.Entity, e.Component, e.Data)
+	}
+	s.Kind, s.LastID = cmp.Or(s.Kind, ecs.KindTick), r.head.lastID
+	if s.Time.IsZero() {
+		s.Time = time.Now()
+	}
+	t.push(s)
+	r.head.version = t.state.Version
+	entries := t.confirm(r.advance(s.Tick, 0))
+	r.out.put(entries, 0)
+	if len(entries) > 0 {
+		return len(entries[0].Events), nil
+	}
+	return len(s.Events), nil
+}
+
+func (r *Recorder) applyChecked(s *step, events []ecs.Event) error {
+	state := r.line.state
+	for _, e := range events {
+		e, err := r.ownEvent(e)
+		if err == nil && len(r.tracked) > 0 && e.Data != "" {
+			if h := r.tracked[topicOf(e.Entity, e.Component)]; h != nil {
+				err = h.accepts(e.Entity, e.Data)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		s.apply(state, e)
+	}
+	return nil
+}
+
+// ownEvent checks an event and returns it in memory of its own. The caller's
+// strings may be slices of something large, which the state would keep alive.
+func (r *Recorder) ownEvent(e ecs.Event) (own ecs.Event, err error) {
+	if e.Entity != "" {
+		if err := ecs.CheckName(e.Entity); err != nil {
+			return own, fmt.Errorf("entity id: %w", err)
+		}
+		own.Entity = strings.Clone(e.Entity)
+	}
+	if own.Actor, err = r.ownName(e.Actor); err != nil {
+		return own, fmt.Errorf("actor: %w", err)
+	}
+	if e.Component == "" && (e.Entity == "" || e.Data != "") {
+		return own, invalid("an event names no component")
+	}
+	if own.Component, err = r.ownName(e.Component); err != nil {
+		return own, fmt.Errorf("component: %w", err)
+	}
+	if own.Data, err = ownValue(e.Data); err != nil {
+		return own, fmt.Errorf("%s: %w", describe(e.Entity, e.Component), err)
+	}
+	return own, nil
+}
+
+// ownName checks a name, which may be empty, and returns a copy that is shared with other events.
+func (r *Recorder) ownName(name string) (string, error) {
+	if name == "" {
+		return "", nil
+	}
+	if own, ok := r.names[name]; ok {
+		return own, nil
+	}
+	if err := ecs.CheckName(name); err != nil {
+		return "", err
+	}
+	if len(r.names) >= maxNames {
+		clear(r.names)
+	}
+	own := strings.Clone(name)
+	r.names[own] = own
+	return own, nil
+}
+
+// ownValue checks a value and returns a copy. Any string converts to a Value, and
+// one that the database refused would stop the recorder long after the call.
+func ownValue(v ecs.Value) (ecs.Value, error) {
+	if v == "" {
+		return "", nil
+	}
+	compact, _, err := jsontext.Compact(string(v), jsontext.Options{})
+	if err == nil && len(compact) == len(v) && len(v) <= ecs.MaxValueBytes && v != "null" {
+		return ecs.Value(strings.Clone(compact)), nil
+	}
+	return ecs.ParseValue([]byte(v))
+}
