@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -19,7 +20,7 @@ type Ref string
 
 // UnmarshalJSON reads an id written as a string or as an integer.
 func (ref *Ref) UnmarshalJSON(text []byte) error {
-	if len(text) > 0 && (text[0] == '-' || text[0] >= '0' && text[0] <= '9') {
+	if digits := bytes.TrimPrefix(text, []byte("-")); len(digits) > 0 && len(bytes.Trim(digits, "0123456789")) == 0 {
 		*ref = Ref(text)
 		return nil
 	}
