@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -17,6 +18,8 @@ import (
 
 // samplesMeta marks the tick in which Close stores held-back samples. The game did not step for it.
 const samplesMeta ecs.Value = `{"worldstore":"samples"}`
+
+var errPanicked = errors.New("the function given to CommitTx did not return")
 
 // SetInputs gives the next commit its inputs, which [Replay] feeds back to the
 // game. They are encoded at once, by [ecs.Encode]; nil means none.
@@ -255,7 +258,13 @@ func (r *Recorder) commitTx(ctx context.Context, tick ecs.Tick, sql func(context
 	mayHaveLanded := false
 	if err == nil {
 		err = r.writer.AppendTx(ctx, batch, func(ctx context.Context, tx pgx.Tx) error {
-			err := sql(ctx, tx)
+			err := errPanicked
+			defer func() {
+				if errors.Is(err, errPanicked) {
+					r.out.fail(err) // a game that recovers must not store the tick without its SQL
+				}
+			}()
+			err = sql(ctx, tx)
 			mayHaveLanded = err == nil
 			return err
 		})
@@ -286,9 +295,10 @@ func stopsWriter(err error) bool {
 	return errors.Is(err, eventstore.ErrFenced) || errors.Is(err, eventstore.ErrLostTicks) || errors.Is(err, eventstore.ErrReplaced)
 }
 
-// refusedByServer reports whether PostgreSQL itself rolled the transaction
-// back, as it does for a deferred constraint.
+// refusedByServer reports whether the game's own SQL doomed the transaction
+// after the function returned: by a deferred constraint or trigger, or by an
+// error that the function kept to itself.
 func refusedByServer(err error) bool {
 	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return errors.Is(err, pgx.ErrTxCommitRollback) || ok && pgErr.SeverityUnlocalized == "ERROR" && !errors.Is(err, eventstore.ErrUnavailable)
+	return ok && (strings.HasPrefix(pgErr.Code, "23") || strings.HasPrefix(pgErr.Code, "P0") || pgErr.Code == "25P02")
 }

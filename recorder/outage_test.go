@@ -43,7 +43,9 @@ func newBank(rec *recorder.Recorder) bank {
 	return bank{rec, must(recorder.Track[int, ecs.Tick](rec, "Gold"))}
 }
 
-func (b bank) step(tick ecs.Tick) error { return errors.Join(b.gold.Set(1, -tick), b.gold.Set(2, tick)) }
+func (b bank) step(tick ecs.Tick) error {
+	return errors.Join(b.gold.Set(1, -tick), b.gold.Set(2, tick))
+}
 
 func (b bank) play(ctx context.Context) error {
 	tick := b.rec.NextTick()

@@ -47,6 +47,7 @@ type Recorder struct {
 	headers     []eventstore.Header // read ahead for lines that are sent again
 	replaying   bool
 	closed      bool
+	left        *remains // after a clean Close
 }
 
 // Open becomes the writer of a world, creating it if need be, and loads its
@@ -55,6 +56,29 @@ type Recorder struct {
 // until the first commit. The context covers opening only; call
 // [Recorder.Close] when done.
 func Open(ctx context.Context, store *eventstore.Store, world string, cfg Config) (*Recorder, error) {
+	return open(ctx, store, world, cfg, nil)
+}
+
+// Reopen is [Open] on the world of a recorder that has been closed. If the head
+// is still the one that it left, the new recorder takes its state over instead
+// of loading it. That lets a server give a world up between requests.
+func (r *Recorder) Reopen(ctx context.Context, cfg Config) (*Recorder, error) {
+	if !r.closed {
+		return nil, invalid("reopen world %q: the recorder is still open", r.name)
+	}
+	left := r.left
+	r.left = nil
+	return open(ctx, r.store, r.name, cfg, left)
+}
+
+// remains is the head as a recorder left it.
+type remains struct {
+	world eventstore.WorldID
+	state *ecs.State
+	time  time.Time // of the commit, which tells it from one that replaced it after a failover
+}
+
+func open(ctx context.Context, store *eventstore.Store, world string, cfg Config, left *remains) (*Recorder, error) {
 	cfg, err := cfg.withDefaults(store.Logger())
 	if err != nil {
 		return nil, err
@@ -76,7 +100,7 @@ func Open(ctx context.Context, store *eventstore.Store, world string, cfg Config
 	if err != nil {
 		return nil, err
 	}
-	if err := r.loadHead(ctx); err != nil {
+	if err := r.loadHead(ctx, left); err != nil {
 		r.release(ctx)
 		return nil, err
 	}
@@ -116,20 +140,30 @@ func (r *Recorder) vetWorld(ctx context.Context) error {
 	return err
 }
 
-func (r *Recorder) loadHead(ctx context.Context) (err error) {
+func (r *Recorder) loadHead(ctx context.Context, left *remains) (err error) {
 	world := r.writer.World()
 	if r.schema, r.storedWith, err = schemasFor(world, r.cfg); err != nil {
 		return err
 	}
 	r.line.schema = documentToStore(r.schema, r.storedWith)
-	state := &ecs.State{Tick: noTick, Version: 1}
-	if !world.Empty {
-		if state, err = r.Log().State(ctx, ecs.Head(), eventstore.Filter{}); err != nil {
-			return err
-		}
+	if world.Empty {
+		r.startAt(&ecs.State{Tick: noTick, Version: 1}, world.LastID)
+		return nil
 	}
-	r.startAt(state, world.LastID)
-	return nil
+	head, err := r.Log().Resolve(ctx, ecs.AtTick(world.Head))
+	if err != nil {
+		return err
+	}
+	r.line.storedTime = head.Time
+	if left != nil && left.world == world.ID && left.state.Tick == head.Tick && left.time.UnixMicro() == head.Time.UnixMicro() {
+		r.startAt(left.state, world.LastID)
+		return nil
+	}
+	state, err := r.Log().State(ctx, ecs.AtTick(world.Head), eventstore.Filter{})
+	if err == nil {
+		r.startAt(state, world.LastID)
+	}
+	return err
 }
 
 func (r *Recorder) startAt(state *ecs.State, lastID int64) {
@@ -222,7 +256,8 @@ func (r *Recorder) Close(ctx context.Context) error {
 	r.closed = true
 	r.draft = &draft{}
 	r.encoder.drain()
-	if r.Err() == nil {
+	healthy := r.Err() == nil
+	if healthy {
 		r.rewind(r.confirmed)
 		if r.line.sampler.holding() {
 			r.commitSamples()
@@ -233,6 +268,12 @@ func (r *Recorder) Close(ctx context.Context) error {
 	r.stopSending()
 	r.release(ctx)
 	if err == nil {
+		if t := r.line; healthy && r.writer != nil && t.state.Version == t.stored.version {
+			t.mu.Lock()
+			r.left = &remains{r.writer.World().ID, t.state, t.storedTime}
+			t.state, t.recent = &ecs.State{Tick: noTick}, nil
+			t.mu.Unlock()
+		}
 		return nil
 	}
 	s := r.Stats()

@@ -15,7 +15,7 @@ import (
 )
 
 // headersAhead is how many headers one query fetches, since lines are resent in runs.
-const headersAhead = 512
+const headersAhead = 2048
 
 // contentHash identifies a line as it was given, apart from its version. It is
 // part of the stored format: a change makes old lines take the slow comparison.

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -90,6 +91,9 @@ func (r *Recorder) Clip(from ecs.Tick) ([]ecs.Line, error) {
 	t.mu.Lock()
 	state, loose, steps := t.state.Clone(), t.loose.step(), slices.Clone(t.recent)
 	t.mu.Unlock()
+	if errors.Is(r.Err(), ErrClosed) {
+		return nil, fmt.Errorf("clip of world %q: %w", r.name, ErrClosed)
+	}
 	if state.Tick == noTick || from > state.Tick {
 		return nil, invalid("clip of world %q: tick %d has not been committed", r.name, from)
 	}

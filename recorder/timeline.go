@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -24,10 +25,11 @@ type timeline struct {
 	open   int    // how many of recent are unconfirmed
 	window int
 
-	stored  mark        // the newest confirmed tick
-	upgrade []ecs.Event // from the stored version to state's; they open the next stored tick
-	schema  ecs.Value   // to be stored with that tick
-	sampler sampler
+	stored     mark        // the newest confirmed tick
+	storedTime time.Time   // of that tick
+	upgrade    []ecs.Event // from the stored version to state's; they open the next stored tick
+	schema     ecs.Value   // to be stored with them
+	sampler    sampler
 }
 
 // mark is what has to be put back to return to a tick.
@@ -93,7 +95,7 @@ func (t *timeline) confirm(tick ecs.Tick) []eventstore.Entry {
 	for ; t.open > 0 && t.recent[len(t.recent)-t.open].Tick <= tick; t.open-- {
 		s := &t.recent[len(t.recent)-t.open]
 		entries = append(entries, t.entry(s, t.sampler.filter(s, t.stored.tick)))
-		t.stored = mark{s.Tick, s.Version, s.LastID}
+		t.stored, t.storedTime = mark{s.Tick, s.Version, s.LastID}, s.Time
 		t.upgrade, t.schema = nil, ""
 	}
 	if old := len(t.recent) - t.open - t.window; old > 0 {

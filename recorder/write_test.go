@@ -132,14 +132,14 @@ func TestALongResendIsSkippedAndThenGoesOn(t *testing.T) {
 	store := newStore(t)
 	rec := open(t, store, recorder.Config{})
 	var lines []ecs.Line
-	for tick := range ecs.Tick(1300) {
+	for tick := range ecs.Tick(2300) {
 		lines = append(lines, delta(2*tick, `1.P=`+strings.Repeat("1", 1+int(tick%2))))
 	}
-	write(t, rec, lines[:1200]...)
+	write(t, rec, lines[:2200]...)
 	rec = restart(t, store, rec, recorder.Config{})
 	write(t, rec, lines...)
 	check(t, rec.Close(t.Context()))
-	if s := rec.Stats(); s.Ticks != 100 || s.Durable != 2598 {
+	if s := rec.Stats(); s.Ticks != 100 || s.Durable != 4598 {
 		t.Errorf("stats are %+v", s)
 	}
 }
