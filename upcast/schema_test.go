@@ -131,6 +131,6 @@ refs: {Inventory: ['.items[].id']}
 		t.Errorf("the newest version's references became %q", got)
 	}
 	if got := schema.FormerNames([]string{"Inventory", "Health"}, 1, 2); !slices.Equal(got, []string{"Inv"}) {
-		t.Errorf("Inv is renamed %q", got)
+		t.Errorf("the former names are %q", got)
 	}
 }

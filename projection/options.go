@@ -1,0 +1,38 @@
+package projection
+
+import (
+	"fmt"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/upcast"
+)
+
+// Options say which part of a world to read, and in which version. The zero
+// value reads everything, in the version of the world's head.
+type Options struct {
+	// Selection chooses entities, components and resources. It applies after
+	// upcasting, so it names things as the wanted version does.
+	Selection ecs.Selection
+
+	// Schema upcasts old ticks and says where values hold references. The
+	// default is the schema stored with the world, which cannot run Go steps.
+	Schema *upcast.Schema
+
+	// Version is the version wanted. The default is the newest of Schema if
+	// that is set, else the head's. Reading a tick that is newer than this is
+	// an error: nothing is ever downcast.
+	Version int
+
+	// AsWritten turns upcasting off: each tick comes in its own version.
+	AsWritten bool
+}
+
+func (o Options) validate() error {
+	if o.Version < 0 {
+		return fmt.Errorf("%w: Options.Version is %d; versions start at 1", ecs.ErrInvalid, o.Version)
+	}
+	if o.Version != 0 && o.AsWritten {
+		return fmt.Errorf("%w: Options.Version and Options.AsWritten exclude each other", ecs.ErrInvalid)
+	}
+	return nil
+}
