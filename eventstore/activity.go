@@ -1,0 +1,201 @@
+package eventstore
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/dbsqlc"
+)
+
+const (
+	defaultBuckets = 200
+	maxBuckets     = 2000
+	maxMarks       = 500
+)
+
+// ActivityQuery chooses what [Log.Activity] summarises.
+type ActivityQuery struct {
+	// From and To are both included, and each defaults to the head: for the whole
+	// history, set From to [ecs.First].
+	From, To ecs.Position
+	// Buckets is the most that the range is divided into. Default 200; at most 2,000.
+	Buckets int
+}
+
+// Activity is the outline of a range of history, as a timeline would draw it.
+type Activity struct {
+	// From and To are the ticks of the range's first and last commits.
+	From, To ecs.Tick
+	// Spacing is the usual number of ticks from one commit to the next, judged from a sample.
+	Spacing ecs.Tick
+	// Buckets cover the range in order. All but the last are equally long.
+	Buckets []Bucket
+	// Marks are oldest first. Of more than 500, only the newest are given.
+	Marks []Mark
+}
+
+// Bucket counts the events of the ticks From to To.
+type Bucket struct {
+	From, To ecs.Tick
+	Events   int64
+}
+
+// Mark is a commit that is more than a tick of the game. A game's own tick that
+// raises the version is marked [ecs.KindUpgrade].
+type Mark struct {
+	Tick    ecs.Tick
+	Kind    ecs.Kind
+	Version int
+}
+
+// sample is what a summary needs to know of a commit.
+type sample = dbsqlc.SampleCommitsRow
+
+// Activity summarises a range. Its counts are exact, and it reads one commit for
+// each bucket and no events, so its cost does not grow with the history.
+func (l *Log) Activity(ctx context.Context, query ActivityQuery) (Activity, error) {
+	if query.Buckets < 0 || query.Buckets > maxBuckets {
+		return Activity{}, errorf(ecs.ErrInvalid, "Buckets is %d; it must be from 1 to %d", query.Buckets, maxBuckets)
+	}
+	var activity Activity
+	err := l.read(ctx, func(v *view) error {
+		first, err := v.resolve(ctx, query.From)
+		if err != nil {
+			return err
+		}
+		last, err := v.resolve(ctx, query.To)
+		if err != nil {
+			return err
+		}
+		if last.Tick < first.Tick {
+			return errorf(ecs.ErrInvalid, "the range starts at tick %d, which is after its end, tick %d", first.Tick, last.Tick)
+		}
+		activity, err = v.activity(ctx, first, last.Tick, int64(cmp.Or(query.Buckets, defaultBuckets)))
+		return err
+	})
+	return activity, err
+}
+
+func (v *view) activity(ctx context.Context, first commitRow, last, most int64) (Activity, error) {
+	buckets := divide(first.Tick, last, most)
+	samples, err := v.sampleEnds(ctx, buckets)
+	if err != nil {
+		return Activity{}, err
+	}
+	// Commits carry a running count, so a bucket's events are the difference between two.
+	counted, rest := first.TotalEvents-int64(first.Events), samples
+	for i := range buckets {
+		for ; len(rest) > 0 && rest[0].Tick <= int64(buckets[i].To); rest = rest[1:] {
+			buckets[i].Events += rest[0].TotalEvents - counted
+			counted = rest[0].TotalEvents
+		}
+	}
+	marks, err := v.marks(ctx, first, samples)
+	if err != nil {
+		return Activity{}, err
+	}
+	return Activity{From: ecs.Tick(first.Tick), To: ecs.Tick(last), Spacing: spacing(samples), Buckets: buckets, Marks: marks}, nil
+}
+
+// divide cuts a range into at most so many buckets, without overflowing on the widest.
+func divide(first, last, most int64) []Bucket {
+	var buckets []Bucket
+	for from, beyond := first, (last-first)/most; ; {
+		to := from + min(beyond, last-from)
+		buckets = append(buckets, Bucket{From: ecs.Tick(from), To: ecs.Tick(to)})
+		if to == last {
+			return buckets
+		}
+		from = to + 1
+	}
+}
+
+// sampleEnds returns, in order, the last commit of every bucket and of every span.
+func (v *view) sampleEnds(ctx context.Context, buckets []Bucket) ([]sample, error) {
+	var samples []sample
+	for _, s := range v.spansOf(int64(buckets[0].From), int64(buckets[len(buckets)-1].To)) {
+		ends := []int64{s.to}
+		for _, b := range buckets {
+			if end := int64(b.To); end >= s.from && end < s.to {
+				ends = append(ends, end)
+			}
+		}
+		found, err := v.q.SampleCommits(ctx, ends, v.family, s.source, s.from)
+		if err != nil {
+			return nil, err
+		}
+		samples = append(samples, found...)
+	}
+	return samples, nil
+}
+
+// spacing is the lower median of the gaps before some commits.
+func spacing(samples []sample) ecs.Tick {
+	var gaps []int64
+	for _, s := range samples {
+		if s.Previous >= 0 {
+			gaps = append(gaps, s.Tick-s.Previous)
+		}
+	}
+	if len(gaps) == 0 {
+		return 1
+	}
+	slices.Sort(gaps)
+	return ecs.Tick(gaps[(len(gaps)-1)/2])
+}
+
+// marks finds the commits of another kind than tick by their index, and rises of version between the samples.
+func (v *view) marks(ctx context.Context, first commitRow, samples []sample) ([]Mark, error) {
+	marks := map[int64]Mark{}
+	before := first
+	var err error
+	if first.Tick > int64(v.world.First) {
+		if before, err = v.commitAt(ctx, first.Previous); err != nil {
+			return nil, err
+		}
+	}
+	low, version := before.Tick, before.Version
+	for _, high := range samples {
+		for version < high.Version {
+			rise, err := v.findRise(ctx, version, low, high)
+			if err != nil {
+				return nil, err
+			}
+			marks[rise.Tick] = Mark{ecs.Tick(rise.Tick), ecs.KindUpgrade, int(rise.Version)}
+			low, version = rise.Tick, rise.Version
+		}
+		low = high.Tick
+	}
+
+	for _, s := range v.spansOf(first.Tick, low) {
+		rows, err := v.q.ListMarks(ctx, dbsqlc.ListMarksParams{Family: v.family, World: s.source, FromTick: s.from, ToTick: s.to, Most: maxMarks})
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			marks[row.Tick] = Mark{ecs.Tick(row.Tick), ecs.Kind(row.Kind), int(row.Version)}
+		}
+	}
+	sorted := slices.SortedFunc(maps.Values(marks), func(a, b Mark) int { return cmp.Compare(a.Tick, b.Tick) })
+	return sorted[max(0, len(sorted)-maxMarks):], nil
+}
+
+// findRise bisects for the first commit past a version, which tick low is not and commit high is.
+func (v *view) findRise(ctx context.Context, version int32, low int64, high sample) (sample, error) {
+	for high.Previous > low {
+		middle := high.Previous - (high.Previous-low)/2
+		c, err := v.commitAt(ctx, middle)
+		if err != nil {
+			return high, err
+		}
+		if c.Version > version {
+			high = sample{Tick: c.Tick, Previous: c.Previous, Version: c.Version}
+		} else {
+			low = middle
+		}
+	}
+	return high, nil
+}
