@@ -103,5 +103,8 @@ func Word(s string) string {
 	if s != "" && !strings.ContainsFunc(s, special) {
 		return s
 	}
+	if !strings.ContainsAny(s, "\"$`\\!") && Escape(s) == s {
+		return `"` + s + `"`
+	}
 	return "'" + strings.ReplaceAll(Escape(s), "'", `'\''`) + "'"
 }

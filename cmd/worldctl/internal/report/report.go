@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
 )
 
 // Write writes a shape as one compact line, with values as they are spelled.
@@ -28,6 +29,14 @@ type Event struct {
 	Component string    `json:"component"`
 	Data      ecs.Value `json:"data"`
 	Actor     *string   `json:"actor"`
+}
+
+// NewEvent converts a record.
+func NewEvent(r eventstore.Record) Event {
+	return Event{
+		Tick: r.Tick, Time: r.Time.UTC(), Version: r.Version,
+		Entity: text(r.Entity), Component: r.Component, Data: r.Data, Actor: text(r.Actor),
+	}
 }
 
 // Change is a line of a diff.

@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/localdb"
+)
+
+// app is what the commands of one run share.
+type app struct {
+	config   Config
+	in       io.Reader
+	out, err *display.Printer
+
+	db   string // --db
+	json bool   // --json
+
+	completing bool              // the shell is asking for completions
+	command    *cobra.Command    // the one that the arguments named
+	started    bool              // its arguments were accepted, and it has begun
+	opened     *eventstore.Store // by store
+	closers    []func()
+}
+
+// givenURL is the database that the user named, or "" for the local one.
+func (a *app) givenURL() string { return cmp.Or(a.db, os.Getenv("WORLDSTORE_URL")) }
+
+func (a *app) local() localdb.Config {
+	return localdb.Config{Notify: func(message string) { a.notice("%s", message) }}
+}
+
+// url finds the database, starting the local one if none is named.
+func (a *app) url(ctx context.Context) (string, error) { return localdb.Resolve(ctx, a.db, a.local()) }
+
+// store opens the store on first use. It is closed when the run ends.
+func (a *app) store(ctx context.Context) (*eventstore.Store, error) {
+	if a.opened != nil {
+		return a.opened, nil
+	}
+	url, err := a.url(ctx)
+	if err != nil {
+		return nil, err
+	}
+	owner, err := eventstore.Open(ctx, url) // for its pool's defaults
+	if err != nil {
+		return nil, err
+	}
+	a.closers = append(a.closers, owner.Close)
+	if a.opened, err = eventstore.New(ctx, owner.Pool(), eventstore.Config{Logger: a.logger()}); err != nil {
+		return nil, err
+	}
+	a.closers = append(a.closers, a.opened.Close)
+	return a.opened, nil
+}
+
+func (a *app) log(ctx context.Context, world string) (*eventstore.Log, error) {
+	store, err := a.store(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return store.Log(ctx, world)
+}
+
+func (a *app) close() {
+	for _, release := range slices.Backward(a.closers) {
+		release()
+	}
+}
+
+// withStore adapts a command that needs the store to cobra.
+func (a *app) withStore(run func(context.Context, *eventstore.Store, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		store, err := a.store(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), store, args)
+	}
+}
+
+// withLog adapts a command whose first argument is an existing world.
+func (a *app) withLog(run func(context.Context, *eventstore.Log, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		log, err := a.log(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), log, args)
+	}
+}
+
+// emit prints one line of --json output.
+func (a *app) emit(shape any) error { return report.Write(display.JSONWriter(a.out), shape) }
+
+// result prints what a command did: the shape with --json, else the sentence.
+func (a *app) result(shape any, format string, args ...any) error {
+	if a.json {
+		return a.emit(shape)
+	}
+	a.out.Linef(format, args...)
+	return nil
+}
+
+// notice prints a line on standard error, after the results so far.
+func (a *app) notice(format string, args ...any) {
+	_ = a.out.Flush() // finish reports the error
+	a.err.Linef(format, args...)
+	_ = a.err.Flush() // there is nowhere left to report it
+}
+
+func (a *app) warn(message string) { a.notice("%s %s", display.Yellow.Of("warning:"), message) }
+
+// suggest spells a command line for the user to copy.
+func (a *app) suggest(args ...string) string {
+	words := []string{a.config.Name}
+	for _, arg := range args {
+		words = append(words, display.Word(arg))
+	}
+	return strings.Join(words, " ")
+}
+
+// logger turns the library's warnings, such as of a damaged snapshot, into ours.
+func (a *app) logger() *slog.Logger { return slog.New(warnings{app: a}) }
+
+type warnings struct {
+	app   *app
+	attrs string
+}
+
+func (w warnings) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
+
+func (w warnings) WithGroup(string) slog.Handler { return w }
+
+func (w warnings) WithAttrs(attrs []slog.Attr) slog.Handler {
+	for _, attr := range attrs {
+		w.attrs += " " + attr.String()
+	}
+	return w
+}
+
+func (w warnings) Handle(_ context.Context, record slog.Record) error {
+	for attr := range record.Attrs {
+		w.attrs += " " + attr.String()
+	}
+	if w.attrs != "" {
+		record.Message += fmt.Sprintf(" (%s)", w.attrs[1:])
+	}
+	w.app.warn(record.Message)
+	return nil
+}

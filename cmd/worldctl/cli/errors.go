@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/eventstore"
+)
+
+// The exit statuses.
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// usageError is a fault in the command line that only the command could see.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// finish reports how a command ended and returns the exit status.
+func (a *app) finish(ctx context.Context, err error) int {
+	defer func() { _ = a.err.Flush() }() // there is nowhere left to report it
+	if failure := a.out.Flush(); failure != nil && (err == nil || errors.Is(err, failure)) {
+		if errors.Is(failure, syscall.EPIPE) { // the reader has seen enough
+			return exitDone
+		}
+		err = fmt.Errorf("write the output: %w", failure)
+	}
+	if err == nil {
+		return exitDone
+	}
+	if _, usage := errors.AsType[usageError](err); usage || !a.started {
+		a.complain(err)
+		if a.command.Runnable() && !a.command.HasSubCommands() {
+			a.notice("Usage: %s", a.command.UseLine())
+		}
+		a.notice("Run '%s --help' for more.", a.command.CommandPath())
+		return exitUsage
+	}
+	if interrupted(ctx, err) {
+		err = errors.New(strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted"))
+	}
+	a.complain(err)
+	if step := a.nextStep(err); step != "" {
+		a.notice("%s", step)
+	}
+	return exitFailed
+}
+
+func (a *app) complain(err error) { a.notice("%s %v", display.Red.Of(a.config.Name+":"), err) }
+
+// nextStep says what to do about an error, unless its message does already.
+func (a *app) nextStep(err error) string {
+	unless := func(mentioned, step string) string {
+		if strings.Contains(err.Error(), mentioned) {
+			return ""
+		}
+		return step
+	}
+	world := "WORLD"
+	if args := a.command.Flags().Args(); len(args) > 0 {
+		world = args[0]
+	}
+	switch {
+	case errors.Is(err, eventstore.ErrBusy) && a.command.Flags().Lookup("force") != nil:
+		return unless("--force", "Stop that writer first, or pass --force to fence it.")
+	case errors.Is(err, eventstore.ErrFenced):
+		return "Another writer has taken the world over. See where it stands: " + a.suggest("info", world)
+	case errors.Is(err, eventstore.ErrNotMigrated):
+		return unless("db migrate", "Set the database up with: "+a.suggest("db", "migrate"))
+	case errors.Is(err, eventstore.ErrNotFound) && a.exists(world):
+		return "List its tags with: " + a.suggest("tag", world)
+	case errors.Is(err, eventstore.ErrNotFound):
+		return "List the worlds with: " + a.suggest("worlds")
+	case errors.Is(err, eventstore.ErrExists) && a.command.Name() == "tag":
+		return unless("--force", "Pass --force to move the tag.")
+	case errors.Is(err, eventstore.ErrCorrupt):
+		return unless("verify", "Find the damage with: "+a.suggest("verify", world))
+	case errors.Is(err, eventstore.ErrUnavailable) && a.givenURL() != "":
+		return "Check that the server is up, and the URL in --db or WORLDSTORE_URL."
+	case errors.Is(err, eventstore.ErrUnavailable):
+		return "Run the command again, which restarts the local database."
+	}
+	return ""
+}
+
+// exists tells a missing tag from a missing world.
+func (a *app) exists(world string) bool {
+	if a.opened == nil {
+		return false
+	}
+	_, err := a.opened.Log(a.command.Context(), world)
+	return err == nil
+}
+
+// untilStopped is the outcome of a command that runs until it is interrupted,
+// for which that is no failure.
+func untilStopped(ctx context.Context, err error) error {
+	if interrupted(ctx, err) {
+		return nil
+	}
+	return err
+}
+
+func interrupted(ctx context.Context, err error) bool {
+	return ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
+}

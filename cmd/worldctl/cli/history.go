@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/eventstore"
+)
+
+func (a *app) historyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "history WORLD [ENTITY]",
+		Short: "List who changed what, and when",
+		Long:  "List who changed what, and when: a line for each event, oldest first, as written.",
+		Example: `worldctl history demo crown
+worldctl history demo ann --component Gold --from 300
+worldctl history demo --by mal --component Tree`,
+	}
+	var query eventstore.HistoryQuery
+	cmd.Flags().StringArrayVar(&query.Entities, "entity", nil, "only events of the entity with this `ID` (repeatable)")
+	cmd.Flags().StringArrayVar(&query.Components, "component", nil, "only events of this `COMPONENT` or resource (repeatable)")
+	cmd.Flags().StringVar(&query.Actor, "by", "", "only events of this `ACTOR`")
+	from, to := rangeFlags(cmd)
+	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
+		first, err := log.Resolve(ctx, from.Position)
+		if err != nil {
+			return err
+		}
+		last, err := log.Resolve(ctx, to.Position)
+		if err != nil {
+			return err
+		}
+		if first.Tick > last.Tick {
+			return fmt.Errorf("--from is tick %d, which is after --to, tick %d", first.Tick, last.Tick)
+		}
+		query.From, query.To, query.Entities = first.Tick, last.Tick, append(query.Entities, args[1:]...)
+
+		table := a.out.Table(right("TICK"), display.Column{Title: "TIME", Style: display.Faint}, left("ACTOR"),
+			left("ENTITY"), display.Column{Title: "COMPONENT", Style: display.Cyan}, left("VALUE"))
+		defer table.Flush()
+		for r, err := range log.History(ctx, query) {
+			switch {
+			case err != nil:
+			case a.json:
+				err = a.emit(report.NewEvent(r))
+			default:
+				err = table.Row(fmt.Sprint(r.Tick), display.Time(r.Time), r.Actor, display.Entity(r.Entity), r.Component, shown(r.Data))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if !a.json && table.Len() == 0 {
+			a.notice("No events.")
+		}
+		return nil
+	})
+	return cmd
+}

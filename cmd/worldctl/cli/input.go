@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/worldstore/worldstore/savefile"
+)
+
+// input is a FILE argument, with the flags that say how to read it.
+type input struct {
+	options savefile.ReadOptions
+
+	jqFile, delimiter, decimal, timeZone string
+	components                           []string
+
+	source io.Reader
+	file   *os.File // nil for standard input
+	size   int64    // 0 if unknown
+	read   atomic.Int64
+}
+
+func inputFlags(cmd *cobra.Command) *input {
+	in, f := &input{}, cmd.Flags()
+	o := &in.options
+	f.IntVar(&o.DataVersion, "data-version", 0, "lines that state no version are in version `N`")
+	f.StringVar(&o.JQ, "jq", "", "turn foreign JSON into lines with this jq `PROGRAM`")
+	f.StringVar(&in.jqFile, "jq-file", "", "the same, with the program in a `FILE`")
+	exclusive(cmd, "jq", "jq-file")
+	f.StringVar(&o.Encoding, "encoding", "", "the `NAME` of an encoding other than Unicode, such as windows-1252")
+	f.StringVar(&in.timeZone, "time-zone", "", "the `ZONE` of times that state none, such as Europe/Berlin")
+	f.StringVar(&o.DateOrder, "date-order", "", "the `ORDER` of dates such as 01/02/2026: dmy or mdy")
+	f.StringVar(&o.CSV.TickColumn, "tick-column", "", "CSV: the `COLUMN` of the tick (default: tick or frame)")
+	f.StringVar(&o.CSV.EntityColumn, "entity-column", "", "CSV: the `COLUMN` of the entity (default: entity or id)")
+	f.StringVar(&o.CSV.TimeColumn, "time-column", "", "CSV: the `COLUMN` of the commit's time")
+	f.Float64Var(&o.CSV.TickRate, "tick-rate", 0, "CSV: the tick column holds seconds, at `HZ` ticks a second")
+	f.BoolVar(&o.CSV.Sparse, "sparse", false, "CSV: the rows of a tick are only its changes")
+	f.StringArrayVar(&in.components, "component", nil, "CSV: group columns, as `NAME=x,y` (repeatable)")
+	f.StringArrayVar(&o.CSV.Text, "text", nil, "CSV: keep this `COLUMN` as text (repeatable)")
+	f.StringArrayVar(&o.CSV.Missing, "missing", nil, "CSV: a cell with this `TEXT` is absent, such as NA (repeatable)")
+	f.StringVar(&in.delimiter, "delimiter", "", "CSV: the `CHAR` between cells, or tab or space (default: detected)")
+	f.StringVar(&in.decimal, "decimal", "", "CSV: the decimal `CHAR`, . or , (default: detected)")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if err := in.parse(cmd); err != nil {
+			return usageError{err}
+		}
+		return nil
+	}
+	return in
+}
+
+// parse turns the flags that are text into options.
+func (in *input) parse(cmd *cobra.Command) (err error) {
+	o := &in.options
+	if cmd.Flags().Changed("data-version") && o.DataVersion < 1 {
+		return errors.New("--data-version must be 1 or more")
+	}
+	if cmd.Flags().Changed("tick-rate") && !(o.CSV.TickRate > 0) {
+		return errors.New("--tick-rate must be more than 0")
+	}
+	if in.timeZone != "" {
+		if o.TimeZone, err = time.LoadLocation(in.timeZone); err != nil {
+			return fmt.Errorf("--time-zone: %w", err)
+		}
+	}
+	if o.CSV.Delimiter, err = character("--delimiter", in.delimiter); err != nil {
+		return err
+	}
+	if o.CSV.Decimal, err = character("--decimal", in.decimal); err != nil {
+		return err
+	}
+	for _, group := range in.components {
+		name, columns, _ := strings.Cut(group, "=")
+		if name = strings.TrimSpace(name); name == "" || strings.TrimSpace(columns) == "" {
+			return fmt.Errorf("--component %q: write it as NAME=COLUMN,COLUMN", group)
+		}
+		if o.CSV.Components == nil {
+			o.CSV.Components = map[string][]string{}
+		}
+		for column := range strings.SplitSeq(columns, ",") {
+			o.CSV.Components[name] = append(o.CSV.Components[name], strings.TrimSpace(column))
+		}
+	}
+	return nil
+}
+
+func character(flag, text string) (rune, error) {
+	named := map[string]rune{"": 0, "tab": '\t', `\t`: '\t', "space": ' ', "comma": ',', "semicolon": ';'}
+	if r, ok := named[strings.ToLower(text)]; ok {
+		return r, nil
+	}
+	if r, size := utf8.DecodeRuneInString(text); size == len(text) {
+		return r, nil
+	}
+	return 0, fmt.Errorf("%s takes one character, not %q", flag, text)
+}
+
+// open opens the file at path, or standard input for "-". The caller closes it.
+func (in *input) open(a *app, path string) error {
+	in.options.Notice = func(message string) { a.notice("%s", message) }
+	if in.jqFile != "" {
+		program, err := os.ReadFile(in.jqFile)
+		if err != nil {
+			return err
+		}
+		in.options.JQ = strings.TrimPrefix(string(program), "\ufeff")
+	}
+	if path == "-" {
+		in.source, in.options.Name = a.in, "standard input"
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	in.source, in.file, in.options.Name = file, file, path
+	if stat, err := file.Stat(); err == nil && stat.IsDir() {
+		in.close()
+		return fmt.Errorf("%s is a folder, not a file", path)
+	} else if err == nil && stat.Mode().IsRegular() {
+		in.size = stat.Size()
+	}
+	return nil
+}
+
+func (in *input) Read(p []byte) (int, error) {
+	n, err := in.source.Read(p)
+	in.read.Add(int64(n))
+	return n, err
+}
+
+func (in *input) close() {
+	if in.file != nil {
+		_ = in.file.Close() // it was only read
+	}
+}

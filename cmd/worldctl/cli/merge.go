@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/recorder"
+	"github.com/worldstore/worldstore/savefile"
+)
+
+func (a *app) mergeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "merge WORLD FILE",
+		Short: "Put a save's entities into a world",
+		Long: `Put the entities of a save, which is one frame of any older version, into a world
+as one new tick. Each replaces whole any entity of the same id, unless --new-ids
+is given. A FILE of - is standard input.`,
+		Example: `worldctl state demo --entity ann --descendants --json > ann.json
+worldctl merge arena ann.json --new-ids --dry-run`,
+	}
+	var options recorder.MergeOptions
+	cmd.Flags().BoolVar(&options.NewIDs, "new-ids", false, "give ids never used in the world, and rewrite the save's references")
+	cmd.Flags().StringArrayVar(&options.Resources, "resource", nil, "also take the resource of this `NAME` (repeatable)")
+	flags := newEditFlags(cmd)
+	in := inputFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, world := cmd.Context(), args[0]
+		if err := in.open(a, args[1]); err != nil {
+			return err
+		}
+		defer in.close()
+		save, _, err := savefile.ReadSave(ctx, in, in.options)
+		if err != nil {
+			return err
+		}
+		r, err := edit(ctx, a, world, a.recorderConfig(nil, *flags.force), *flags.dryRun, func(e editor) (recorder.MergeResult, error) {
+			return e.Merge(ctx, save, options)
+		})
+		if err != nil {
+			return err
+		}
+		defer warnOf(a, r.Warnings, recorder.Warning.String)
+		if a.json {
+			return a.emit(report.NewMerge(world, r, *flags.dryRun))
+		}
+		table := a.out.Table(left("IN THE SAVE"), left("IN THE WORLD"))
+		for _, id := range slices.SortedFunc(maps.Keys(r.IDs), ecs.CompareIDs) {
+			if r.IDs[id] != id {
+				table.Add(id, r.IDs[id])
+			}
+		}
+		table.Flush()
+		a.printOutcome(r.Outcome, *flags.dryRun, "Merged "+in.options.Name+" into "+world)
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/recorder"
+)
+
+func (a *app) restoreCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "restore WORLD --to POS [flags]",
+		Short: "Put back a world, a part of it, or what one actor changed",
+		Long: `Append the way back to an earlier state, as one new tick. Nothing is erased, so
+"restore --to head-1" undoes a restore.
+
+With --by, only that actor's events after POS are undone. A value that someone
+else has changed since is skipped, and reported.`,
+		Example: `worldctl restore arena --to "10m ago" --dry-run
+worldctl restore arena --to before-raid --by mal
+worldctl restore arena --to 1200 --entity vault --descendants`,
+	}
+	to := requiredPositionFlag(cmd, "to", "the moment to go back to")
+	by := cmd.Flags().String("by", "", "undo only the events of this `ACTOR`")
+	selection := selectionFlags(cmd)
+	flags := newEditFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, world := cmd.Context(), args[0]
+		r, err := edit(ctx, a, world, a.recorderConfig(nil, *flags.force), *flags.dryRun, func(e editor) (recorder.RestoreResult, error) {
+			return e.Restore(ctx, recorder.RestoreOptions{To: to.Position, Selection: *selection, By: *by})
+		})
+		if err != nil {
+			return err
+		}
+		defer warnOf(a, r.Warnings, recorder.Warning.String)
+		if a.json {
+			return a.emit(report.NewRestore(world, r, *flags.dryRun))
+		}
+		done := fmt.Sprintf("Restored %s to tick %d", world, r.To)
+		if *by != "" {
+			done = fmt.Sprintf("Undid what %s did in %s after tick %d", *by, world, r.To)
+		} else if !selection.IsZero() {
+			done = fmt.Sprintf("Restored part of %s to tick %d", world, r.To)
+		}
+		a.printOutcome(r.Outcome, *flags.dryRun, done)
+		warnOf(a, r.Skipped, describeSkip)
+		return nil
+	}
+	return cmd
+}
+
+func describeSkip(s recorder.Skip) string {
+	by := ""
+	if s.Actor != "" {
+		by = " by " + s.Actor
+	}
+	return fmt.Sprintf("skipped %s of %s, which was changed%s at tick %d", s.Component, display.Entity(s.Entity), by, s.Tick)
+}

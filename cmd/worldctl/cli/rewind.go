@@ -1,0 +1,33 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/eventstore"
+)
+
+func (a *app) rewindCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rewind WORLD --to POS --keep-as OLD [flags]",
+		Short: "Take a world back to an earlier tick and version",
+		Long: `Rename WORLD to OLD, and make WORLD a fork of it at POS, in one step. Unlike
+restore, this also takes the version back, so an older build can run again.
+The tags stay with OLD.`,
+		Example: `worldctl rewind arena --to before-patch --keep-as arena-bad-patch`,
+	}
+	to := requiredPositionFlag(cmd, "to", "the moment that becomes the head")
+	keepAs := cmd.Flags().String("keep-as", "", "keep the whole history under the name `OLD`")
+	require(cmd, "keep-as")
+	force := forceFlag(cmd)
+	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, _ []string) error {
+		w, err := log.Rewind(ctx, to.Position, eventstore.RewindOptions{KeepAs: *keepAs, Force: *force})
+		if err != nil {
+			return err
+		}
+		return a.result(report.NewWorld(w), "Rewound %s to tick %d, version %d. Its whole history is kept as %s.", w.Name, w.Head, w.Version, *keepAs)
+	})
+	return cmd
+}

@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:     a.config.Name,
+		Version: a.config.Version,
+		Short:   "Keep the whole history of a game's world in PostgreSQL",
+		Long: `Keep the whole history of a game's world in PostgreSQL: record it, query it,
+open old saves in new builds, and go back in time.
+
+The database is --db, else WORLDSTORE_URL, else a private local PostgreSQL that
+starts on first use. Exit status: 0 done, 1 failed, 2 wrong usage.`,
+		Example: `worldctl demo
+worldctl import arena match.jsonl
+worldctl state arena --at "10m ago" --entity 42`,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: a.begin,
+	}
+	root.PersistentFlags().StringVar(&a.db, "db", a.db, "PostgreSQL `URL` (default: WORLDSTORE_URL, else the local database)")
+	root.PersistentFlags().BoolVar(&a.json, "json", a.json, "print one JSON object a line")
+	root.SetFlagErrorFunc(suggestFlag)
+
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Record", []*cobra.Command{a.demoCommand(), a.mergeCommand(), a.upgradeCommand()}},
+		{"Read", []*cobra.Command{
+			a.worldsCommand(), a.infoCommand(), a.stateCommand(), a.historyCommand(), a.diffCommand(),
+			a.playCommand(), a.sqlCommand(),
+		}},
+		{"Go back", []*cobra.Command{a.tagCommand(), a.forkCommand(), a.restoreCommand(), a.rewindCommand()}},
+		{"Operate", []*cobra.Command{
+			a.snapshotCommand(), a.verifyCommand(), a.compactCommand(), a.pruneCommand(), a.dropCommand(), a.dbCommand(),
+		}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.AddCommand(positionsTopic(), selectionsTopic())
+	root.SetHelpCommand(helpCommand())
+	root.SetOut(a.out)
+	root.SetErr(a.err)
+	root.InitDefaultCompletionCmd()
+	a.prepare(root)
+	return root
+}
+
+func (a *app) execute(ctx context.Context, args []string) (err error) {
+	a.completing = len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd)
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
+	a.command, err = root.ExecuteContextC(ctx)
+	return err
+}
+
+// prepare gives cmd and its subcommands what follows from their usage lines:
+// the check of their arguments, and completion.
+func (a *app) prepare(cmd *cobra.Command) {
+	cmd.Flags().SortFlags = false
+	cmd.DisableFlagsInUseLine = strings.Contains(cmd.Use, "[flags]")
+	if cmd.Example != "" {
+		examples := strings.ReplaceAll(strings.TrimSpace(cmd.Example), "worldctl ", a.config.Name+" ")
+		cmd.Example = "  " + strings.ReplaceAll(examples, "\n", "\n  ")
+	}
+	switch {
+	case cmd.HasSubCommands():
+		cmd.Args = knownSubcommand
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	case cmd.Runnable() && cmd.Args == nil:
+		cmd.Args = checkArguments
+	}
+	a.addCompletion(cmd)
+	for _, sub := range cmd.Commands() {
+		a.prepare(sub)
+	}
+}
+
+// begin runs between cobra's parsing and the command. Every error up to its end
+// is one of usage.
+func (a *app) begin(cmd *cobra.Command, _ []string) error {
+	var faults []error
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { faults = append(faults, checkFlag(cmd, f)) })
+	if err := cmp.Or(faults...); err != nil {
+		return err
+	}
+	a.started = true
+	return nil
+}
+
+// parameters returns the arguments in a usage line, such as WORLD and [ENTITY].
+func parameters(cmd *cobra.Command) []string {
+	words := strings.Fields(cmd.Use)[1:]
+	if i := slices.IndexFunc(words, func(w string) bool { return w == "[flags]" || strings.HasPrefix(w, "--") }); i >= 0 {
+		return words[:i]
+	}
+	return words
+}
+
+func checkArguments(cmd *cobra.Command, args []string) error {
+	names := parameters(cmd)
+	switch {
+	case len(args) > len(names) && args[len(names)] == "ago":
+		return errors.New(`unexpected argument "ago": put the position in quotes, as in "10m ago"`)
+	case len(args) > len(names):
+		return fmt.Errorf("unexpected argument %q", args[len(names)])
+	case len(args) < len(names) && names[len(args)][0] != '[':
+		return fmt.Errorf("%s needs %s", cmd.Name(), names[len(args)])
+	}
+	if i := slices.Index(args, ""); i >= 0 {
+		return fmt.Errorf("%s is empty", strings.Trim(names[i], "[]"))
+	}
+	return nil
+}
+
+func knownSubcommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	cmd.SuggestionsMinimumDistance = 2
+	if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(similar, " or "))
+	}
+	return fmt.Errorf("unknown command %q", args[0])
+}
+
+// suggestFlag adds to an unknown flag's error the flags that it resembles.
+func suggestFlag(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return err
+	}
+	if cmd.HasSubCommands() && len(cmd.Flags().Args()) > 0 { // the command is what was misspelt
+		return knownSubcommand(cmd, cmd.Flags().Args())
+	}
+	// Cobra measures likeness for commands only, so the flags pose as some.
+	flags := &cobra.Command{SuggestionsMinimumDistance: 2}
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		flags.AddCommand(&cobra.Command{Use: f.Name, Run: func(*cobra.Command, []string) {}})
+	})
+	name := unknown.GetSpecifiedName()
+	if short := unknown.GetSpecifiedShortnames(); short != "" {
+		name = short
+	}
+	if len(name) <= 4 {
+		flags.SuggestionsMinimumDistance = len(name) / 3
+	}
+	if similar := flags.SuggestionsFor(name); len(similar) > 0 {
+		return fmt.Errorf("%w; did you mean --%s?", err, strings.Join(similar, " or --"))
+	}
+	return err
+}

@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/projection"
+)
+
+func (a *app) stateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "state WORLD",
+		Short: "Show a world at any tick",
+		Long: `Show a world at any tick, upcast to the head's version. With --json the output
+is one frame, which is a save that import and merge take.`,
+		Example: `worldctl state demo --at 300 --with Player
+worldctl state demo --at "5m ago" --entity ann --descendants
+worldctl state demo --where '.Gold > 200' --only Gold
+worldctl state demo --json > save.json`,
+	}
+	at := positionFlag(cmd, "at", ecs.Head(), "the moment to show")
+	selection := selectionFlags(cmd)
+	asWritten := cmd.Flags().Bool("as-written", false, "do not upcast")
+	readSchema := schemaFlag(cmd, "upcast to the newest version of the schema in this `FILE`")
+	exclusive(cmd, "as-written", "schema")
+	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
+		schema, err := readSchema()
+		if err != nil {
+			return err
+		}
+		state, err := projection.Load(ctx, store, args[0], at.Position,
+			projection.Options{Selection: *selection, Schema: schema, AsWritten: *asWritten})
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return a.emitLine(ecs.Line{Commit: ecs.Commit{Tick: state.Tick, Version: state.Version}, Frame: state})
+		}
+		a.out.Linef("%s at tick %d, version %d: %s", args[0], state.Tick, state.Version, display.Count(state.Len(), "entity"))
+		return a.printValues(a.out.Table(left("ENTITY"), display.Column{Title: "COMPONENT", Style: display.Cyan}, left("VALUE")), state)
+	})
+	return cmd
+}

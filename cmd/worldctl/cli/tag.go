@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+)
+
+func (a *app) tagCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "tag WORLD [TAG]",
+		Short: "Name a tick, or list the names",
+		Long:  "Name a tick, or list the names. A tag is a position, and prune keeps its tick.",
+		Example: `worldctl tag arena before-patch
+worldctl tag arena slot-1 --at "10m ago" --force
+worldctl tag arena slot-1 --delete
+worldctl tag arena`,
+	}
+	at := positionFlag(cmd, "at", ecs.Head(), "the moment to name")
+	force := cmd.Flags().Bool("force", false, "move the tag if it exists")
+	remove := cmd.Flags().Bool("delete", false, "delete the tag")
+	exclusive(cmd, "delete", "at")
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		if len(args) == 1 && (*force || *remove || cmd.Flags().Changed("at")) {
+			return usagef("tag needs the name of a TAG")
+		}
+		return nil
+	}
+	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
+		switch {
+		case len(args) == 1:
+			return a.listTags(ctx, log)
+		case *remove:
+			if err := log.Untag(ctx, args[1]); err != nil {
+				return err
+			}
+			return a.result(report.Untag{Name: args[1], Deleted: true}, "Deleted the tag %s of %s.", args[1], args[0])
+		}
+		tag, err := log.Tag(ctx, args[1], at.Position, *force)
+		if err != nil {
+			return err
+		}
+		return a.result(report.NewTag(tag), "Tagged tick %d of %s as %s.", tag.Tick, args[0], tag.Name)
+	})
+	return cmd
+}
+
+func (a *app) listTags(ctx context.Context, log *eventstore.Log) error {
+	tags, err := log.Tags(ctx)
+	switch {
+	case err != nil:
+		return err
+	case a.json:
+		return emitAll(a, tags, report.NewTag)
+	case len(tags) == 0:
+		a.notice("No tags.")
+	}
+	table := a.out.Table(left("TAG"), right("TICK"))
+	defer table.Flush()
+	for _, tag := range tags {
+		table.Add(tag.Name, fmt.Sprint(tag.Tick))
+	}
+	return nil
+}

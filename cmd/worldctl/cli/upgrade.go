@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/recorder"
+)
+
+func (a *app) upgradeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "upgrade WORLD",
+		Short: "Move a world to its schema's newest version",
+		Long: `Move the head to a schema's newest version, as one new tick, and store the schema.
+History is not rewritten: old ticks are upcast as they are read.
+
+Without --schema it uses the schema built into this program, if there is one, and
+otherwise the one stored with the world.`,
+		Example: `worldctl upgrade arena --schema schema.yaml --dry-run
+worldctl upgrade arena --schema schema.yaml`,
+	}
+	readSchema := schemaFlag(cmd, "the schema `FILE`, in YAML or JSON")
+	correction := correctionFlag(cmd)
+	flags := newEditFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, world := cmd.Context(), args[0]
+		schema, err := readSchema()
+		if err != nil {
+			return err
+		}
+		config := a.recorderConfig(cmp.Or(schema, a.config.Schema), *flags.force)
+		config.CorrectSchema = *correction
+		r, err := edit(ctx, a, world, config, *flags.dryRun, func(e editor) (recorder.UpgradeResult, error) { return e.Upgrade(ctx) })
+		switch {
+		case err != nil:
+			return err
+		case a.json:
+			return cmp.Or(a.emit(report.NewUpgrade(world, r, *flags.dryRun)), upgradeFailures(r))
+		case r.From == r.Version && !*flags.dryRun:
+			a.out.Linef("%s is at version %d already.", world, r.From)
+		case *flags.dryRun:
+			a.printUpgradePlan(world, r)
+		default:
+			a.printOutcome(r.Outcome, false, fmt.Sprintf("Upgraded %s from version %d to %d", world, r.From, r.Version))
+		}
+		return upgradeFailures(r)
+	}
+	return cmd
+}
+
+func (a *app) printUpgradePlan(world string, r recorder.UpgradeResult) {
+	for _, step := range r.Report.Steps {
+		a.out.Linef("%s %s: %s", display.Bold.Of(fmt.Sprintf("Version %d, step %d:", step.Version, step.Index)), step.Step,
+			display.Count(step.Changed, "value")+" changed")
+		a.out.Changes("  ", step.Example)
+		for _, failure := range step.Failures {
+			a.out.Linef("  %s %v", display.Red.Of("fails:"), failure)
+		}
+	}
+	switch {
+	case r.Report.Err() != nil:
+	case r.Report.From == r.Report.To:
+		a.out.Linef("Dry run: %s is at version %d already.", world, r.From)
+	default:
+		a.out.Linef("Dry run: %s would go from version %d to %d, in %s.", world, r.From, r.Report.To, display.Count(r.Events, "event"))
+	}
+}
+
+func upgradeFailures(r recorder.UpgradeResult) error {
+	failures := 0
+	for _, step := range r.Report.Steps {
+		failures += len(step.Failures)
+	}
+	if failures > 0 {
+		return fmt.Errorf("the upgrade would fail on %s", display.Count(failures, "value"))
+	}
+	return nil
+}

@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/eventstore"
+)
+
+func (a *app) worldsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "worlds",
+		Short: "List the worlds",
+		Example: `worldctl worlds
+worldctl worlds --json`,
+		RunE: a.withStore(func(ctx context.Context, store *eventstore.Store, _ []string) error {
+			worlds, err := store.Worlds(ctx)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return emitAll(a, worlds, report.NewWorld)
+			}
+			if len(worlds) == 0 {
+				a.notice("No worlds yet. Try: %s", a.suggest("demo"))
+			}
+			table := a.out.Table(left("NAME"), right("FIRST"), right("HEAD"), right("VERSION"), left("FORKED FROM"))
+			defer table.Flush()
+			for _, w := range worlds {
+				first, head := fmt.Sprint(w.First), fmt.Sprint(w.Head)
+				if w.Empty {
+					first, head = "-", "-"
+				}
+				table.Add(w.Name, first, head, fmt.Sprint(w.Version), origin(w))
+			}
+			return nil
+		}),
+	}
+}
+
+// origin says where a fork came from, and is empty for any other world.
+func origin(w eventstore.World) string {
+	switch {
+	case !w.Forked:
+		return ""
+	case w.Parent == "":
+		return fmt.Sprintf("a dropped world at tick %d", w.ForkTick)
+	}
+	return fmt.Sprintf("%s at tick %d", w.Parent, w.ForkTick)
+}

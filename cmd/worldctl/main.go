@@ -1,0 +1,7 @@
+// Worldctl records, inspects and restores the worlds in a worldstore database.
+// Run "worldctl demo" for a tour, and "worldctl help" for the commands.
+package main
+
+import "github.com/worldstore/worldstore/cmd/worldctl/cli"
+
+func main() { cli.Main(cli.Config{}) }
