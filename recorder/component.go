@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"maps"
@@ -62,7 +63,7 @@ func (c *Component[K, T]) RemoveBy(id K, actor string) error { return c.table.re
 // on past a bad value and returns the first error. The sequence must not use the recorder,
 // except for ids.
 func (c *Component[K, T]) Sync(values iter.Seq2[K, T]) error {
-	return c.table.sync(values, func(K) string { return "" })
+	return c.table.sync(values, nil)
 }
 
 // SyncBy is [Component.Sync] that asks who caused each change and each removal.
@@ -121,11 +122,7 @@ func Despawn[K Key](rec *Recorder, id K) error { return DespawnBy(rec, id, "") }
 // DespawnBy is [Despawn] that names who did it.
 func DespawnBy[K Key](rec *Recorder, id K, actor string) error {
 	entity := formatKey(id)
-	err := ecs.CheckName(entity)
-	if err == nil {
-		actor, err = actorOf(id, func(K) string { return actor })
-	}
-	if err != nil {
+	if err := cmp.Or(ecs.CheckName(entity), checkActor(actor)); err != nil {
 		return fmt.Errorf("despawn entity %q: %w", entity, err)
 	}
 	rec.draft.add(edit{entity: entity, actor: actor, column: despawned, row: removed}, 0)

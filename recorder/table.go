@@ -1,10 +1,8 @@
 package recorder
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"iter"
 	"reflect"
 	"slices"
 
@@ -52,7 +50,7 @@ type table[K Key, T any] struct {
 	slots []slot[K, T] // slot 0 is never used, but leads the order
 	notes []slotNote   // beside slots, so that comparing touches less memory
 	free  []int32
-	round uint32 // counts hand-overs
+	pass  pass[K, T]
 
 	// given holds the value being looked at. A pointer to a parameter would move it to the heap.
 	given T
@@ -107,6 +105,7 @@ func newTable[K Key, T any](r *Recorder, topic topic, capture Capture) (*table[K
 		rec: r, topic: topic, number: int32(len(r.handles)), capture: capture, plan: plan,
 		index: map[K]int32{}, slots: make([]slot[K, T], 1), notes: make([]slotNote, 1),
 	}
+	t.pass.visit = t.visit
 	if err := t.loadAll(r.line.state); err != nil {
 		return nil, err
 	}
@@ -190,7 +189,7 @@ func (t *table[K, T]) occupy(key K, entity string) int32 {
 		i = int32(len(t.slots))
 		t.slots, t.notes = append(t.slots, slot[K, T]{}), append(t.notes, slotNote{})
 	}
-	t.slots[i] = slot[K, T]{key: key, round: t.round - 1}
+	t.slots[i] = slot[K, T]{key: key, round: t.pass.round - 1}
 	t.notes[i].entity = entity
 	t.index[key] = i
 	return i
@@ -202,16 +201,13 @@ func (t *table[K, T]) vacate(i int32) {
 	t.free = append(t.free, i)
 }
 
-// unchanged reports whether slot i is known to need no event for t.given.
-func (t *table[K, T]) unchanged(i int32) bool {
-	s := &t.slots[i]
-	return s.state == copied && t.plan.Equal(&s.value, &t.given) || s.state != vacant && t.capture.mode == once
-}
-
 // put records t.given for a key whose slot is i, or 0 if it has none, and returns
 // its slot. The actor is asked for only if there is a change. After an error the
 // key keeps what it had.
 func (t *table[K, T]) put(i int32, key K, actor func(K) string) (int32, error) {
+	if i != 0 && t.capture.mode == once {
+		return i, nil
+	}
 	entity := t.notes[i].entity
 	if i == 0 {
 		if entity = formatKey(key); !t.topic.resource {
@@ -265,14 +261,21 @@ func (t *table[K, T]) freeze() (c cell[T], size int, err error) {
 }
 
 func actorOf[K Key](key K, actor func(K) string) (string, error) {
-	name := actor(key)
-	if name == "" {
+	if actor == nil {
 		return "", nil
 	}
-	if err := ecs.CheckName(name); err != nil {
-		return "", fmt.Errorf("actor: %w", err)
+	name := actor(key)
+	return name, checkActor(name)
+}
+
+func checkActor(name string) error {
+	if name == "" {
+		return nil
 	}
-	return name, nil
+	if err := ecs.CheckName(name); err != nil {
+		return fmt.Errorf("actor: %w", err)
+	}
+	return nil
 }
 
 // column returns the table's column in the open draft.
@@ -295,7 +298,7 @@ func (t *table[K, T]) set(key K, value T, actor string) error {
 	}
 	t.given = value
 	i := t.index[key]
-	if t.unchanged(i) {
+	if s := &t.slots[i]; s.state == copied && t.plan.Equal(&s.value, &t.given) {
 		return nil
 	}
 	_, err := t.put(i, key, func(K) string { return actor })
@@ -320,44 +323,6 @@ func (t *table[K, T]) removeSlot(i int32, actor func(K) string) error {
 	t.rec.draft.add(edit{entity: entity, actor: name, column: t.number, row: removed}, 0)
 	t.vacate(i)
 	return nil
-}
-
-// sync records how values differ from the table. It goes on past a bad value, and returns the first error.
-func (t *table[K, T]) sync(values iter.Seq2[K, T], actor func(K) string) (first error) {
-	if t.ignored() {
-		return nil
-	}
-	t.round++
-	var previous int32
-	seen := 0
-	for key, value := range values {
-		// Engines mostly repeat their order, which saves looking each key up.
-		i := t.slots[previous].next
-		if s := &t.slots[i]; s.key != key || s.state == vacant {
-			i = t.index[key]
-		}
-		if t.given = value; !t.unchanged(i) {
-			var err error
-			if i, err = t.put(i, key, actor); err != nil && first == nil {
-				first = err
-			}
-			if i == 0 {
-				continue
-			}
-		}
-		if s := &t.slots[i]; s.round != t.round {
-			s.round = t.round
-			seen++
-		}
-		t.slots[previous].next = i
-		previous = i
-	}
-	for i := 1; i < len(t.slots) && len(t.index) > seen; i++ {
-		if s := &t.slots[i]; s.state != vacant && s.round != t.round {
-			first = cmp.Or(first, t.removeSlot(int32(i), actor))
-		}
-	}
-	return first
 }
 
 // get returns a copy of a value that the caller may change.
