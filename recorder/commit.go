@@ -141,6 +141,9 @@ func (r *Recorder) settle() error {
 
 // quiesce settles and flushes, so that the log holds every tick.
 func (r *Recorder) quiesce(ctx context.Context) error {
+	if r.writer == nil {
+		return invalid("a replay that stores nothing has no history to work on")
+	}
 	if err := cmp.Or(r.settle(), r.allConfirmed()); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package recorder
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
@@ -51,6 +52,7 @@ func (r *Recorder) inUse(id string) bool {
 // ReserveIDs keeps [Recorder.NewID] from returning last or any lower number. It
 // is stored with the next commit.
 func (r *Recorder) ReserveIDs(last int64) {
+	last = min(last, math.MaxInt64/2) // counting on must not overflow
 	r.reservedIDs = max(r.reservedIDs, last)
 	r.head.lastID = max(r.head.lastID, last)
 }

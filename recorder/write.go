@@ -28,8 +28,10 @@ type Written struct {
 // returns before the tick is durable, and keeps none of the line's memory.
 //
 // A line at or before the head is skipped if it is the line that was stored, and
-// is otherwise an error matching [eventstore.ErrConflict]. A line is stored in
-// its own version, which it must state once the world is past version 1. A frame
+// is otherwise an error matching [eventstore.ErrConflict].
+//
+// A line is stored in its own version, whatever the schema's newest. One that
+// states none is of version 1, and is refused once the world is past that. A frame
 // older than the head is upcast, and such a delta is refused. A delta that raises
 // the version is preceded by the upgrade's events, unless it is marked Upgraded.
 //
@@ -44,6 +46,9 @@ func (r *Recorder) Write(ctx context.Context, line ecs.Line) (Written, error) {
 }
 
 func (r *Recorder) write(ctx context.Context, line *ecs.Line) (Written, error) {
+	if line.Version == 0 && line.Frame != nil && line.Frame.Version > 1 {
+		line.Version = line.Frame.Version // a loaded state must not pass for version 1
+	}
 	if err := cmp.Or(r.Err(), checkLine(line)); err != nil {
 		return Written{}, err
 	}
