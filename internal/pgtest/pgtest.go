@@ -25,12 +25,12 @@ import (
 func Main(m *testing.M) { os.Exit(Wrap(m).Run()) }
 
 // Runner is a [testing.M] that stops what this package started once its tests have run.
-type Runner struct{ m *testing.M }
+type Runner struct{ m interface{ Run() int } }
 
 // Wrap is [Main] for a TestMain that hands over to another package:
 //
 //	testscript.Main(pgtest.Wrap(m), commands)
-func Wrap(m *testing.M) Runner { return Runner{m} }
+func Wrap(m interface{ Run() int }) Runner { return Runner{m} }
 
 // Run runs the tests and returns their exit code.
 func (r Runner) Run() int {
