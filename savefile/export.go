@@ -1,0 +1,174 @@
+package savefile
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/projection"
+)
+
+// ExportOptions says what to export.
+type ExportOptions struct {
+	// From and To are both included, and each defaults to the head, which makes
+	// a save. For the whole history, set From to [ecs.First].
+	From, To ecs.Position
+	// Selection, if not zero, makes the recording partial. An entity that
+	// matches at any tick of the range is in all of it.
+	Selection ecs.Selection
+	// Compression defaults to none, or for [ExportFile] to what the name asks for.
+	Compression Compression
+	// Progress, if set, is called after each line.
+	Progress func(ExportResult)
+}
+
+// ExportResult says what an export has written.
+type ExportResult struct {
+	World string
+	// First and Last are the ticks of the first and last lines so far.
+	First, Last ecs.Tick
+	Ticks       int64
+}
+
+// Export writes a self-contained recording: a header with the schema and the
+// tags in range, the frame at From, and a delta for every commit up to To, each
+// as it was written. The range is settled at the start, so a game may go on recording.
+func Export(ctx context.Context, store *eventstore.Store, world string, w io.Writer, opts ExportOptions) (ExportResult, error) {
+	result := ExportResult{World: world}
+	log, err := store.Log(ctx, world)
+	if err != nil {
+		return result, err
+	}
+	from, err := log.Resolve(ctx, opts.From)
+	if err != nil {
+		return result, err
+	}
+	to := from
+	if opts.To != opts.From {
+		if to, err = log.Resolve(ctx, opts.To); err != nil {
+			return result, err
+		}
+	}
+	if to.Tick < from.Tick {
+		return result, fmt.Errorf("%w: an export runs forward, but tick %d is before tick %d", ecs.ErrInvalid, to.Tick, from.Tick)
+	}
+
+	out := NewWriter(w, opts.Compression)
+	for line, err := range projection.Play(ctx, store, world, projection.PlayOptions{
+		From: ecs.AtTick(from.Tick), To: ecs.AtTick(to.Tick),
+		Options: projection.Options{Selection: opts.Selection, AsWritten: true},
+	}) {
+		if err == nil && result.Ticks == 0 {
+			// This reads through log, and so fails if Play has found another world under the name.
+			var header Header
+			if header, err = exportHeader(ctx, log, line, to, !opts.Selection.IsZero()); err == nil {
+				result.First, err = line.Tick, out.WriteHeader(header)
+			}
+		}
+		if err == nil {
+			err = out.Write(line)
+		}
+		if err != nil {
+			return result, err
+		}
+		result.Last, result.Ticks = line.Tick, result.Ticks+1
+		if opts.Progress != nil {
+			opts.Progress(result)
+		}
+	}
+	return result, out.Close()
+}
+
+func exportHeader(ctx context.Context, log *eventstore.Log, frame ecs.Line, to eventstore.Header, partial bool) (Header, error) {
+	world, err := log.World(ctx)
+	if err != nil {
+		return Header{}, err
+	}
+	header := Header{Schema: world.Schema, Tags: map[string]ecs.Tick{}, LastID: to.LastID, Partial: partial}
+	tags, err := log.Tags(ctx)
+	if err != nil {
+		return Header{}, err
+	}
+	for _, tag := range tags {
+		if tag.Tick >= frame.Tick && tag.Tick <= to.Tick {
+			header.Tags[tag.Name] = tag.Tick
+		}
+	}
+	for commit, err := range log.Commits(ctx, frame.Tick, frame.Tick) {
+		if err != nil {
+			return Header{}, err
+		}
+		events := commit.Events
+		if partial || commit.Tick != world.First {
+			events = slices.DeleteFunc(events, func(e ecs.Event) bool {
+				return e.Actor == "" || e.Data == "" || frame.Frame.Value(e.Entity, e.Component) != e.Data
+			})
+		}
+		if slices.ContainsFunc(events, func(e ecs.Event) bool { return e.Actor != "" }) {
+			header.FirstEvents = events
+		}
+	}
+	return header, nil
+}
+
+// ExportFile is [Export] to a file, atomically: the path keeps what it had until
+// the recording is whole and on disk. A device or a pipe is simply written to.
+func ExportFile(ctx context.Context, store *eventstore.Store, world, path string, opts ExportOptions) (result ExportResult, err error) {
+	if opts.Compression == Plain {
+		opts.Compression = CompressionOf(path)
+	}
+	err = replaceFile(path, func(w io.Writer) (err error) {
+		result, err = Export(ctx, store, world, w, opts)
+		return err
+	})
+	return result, err
+}
+
+// replaceFile is not left to renameio, which does not build for Windows.
+func replaceFile(path string, write func(io.Writer) error) error {
+	old, err := os.Stat(path)
+	exists := err == nil
+	if exists && !old.Mode().IsRegular() {
+		device, err := os.OpenFile(path, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(write(device), device.Close())
+	}
+	mode := fs.FileMode(0o666)
+	if exists {
+		mode = old.Mode().Perm()
+		if path, err = filepath.EvalSymlinks(path); err != nil {
+			return err
+		}
+	}
+	folder := filepath.Dir(path)
+	temp, err := os.OpenFile(filepath.Join(folder, ".worldstore-"+rand.Text()+".tmp"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return &fs.PathError{Op: "create", Path: path, Err: errors.Unwrap(err)}
+	}
+	if err = write(temp); err == nil {
+		err = temp.Sync()
+	}
+	if err = errors.Join(err, temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(temp.Name())
+		return err
+	}
+	// The rename is durable once the folder is synced, which not every system can do.
+	if dir, err := os.Open(folder); err == nil {
+		_ = dir.Sync()
+		_ = dir.Close()
+	}
+	return nil
+}
