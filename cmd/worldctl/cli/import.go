@@ -3,7 +3,12 @@ package cli
 import (
 	"time"
 
+	"github.com/spf13/cobra"
+
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/recorder"
+	"github.com/worldstore/worldstore/savefile"
 	"github.com/worldstore/worldstore/upcast"
 )
 
@@ -17,4 +22,68 @@ func (a *app) recorderConfig(schema *upcast.Schema, force bool) recorder.Config 
 		Schema: schema, UseStoredSchema: true, Takeover: force,
 		BufferBytes: 16 << 20, Patience: outagePatience, Logger: a.logger(),
 	}
+}
+
+func (a *app) importCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "import WORLD FILE|-",
+		Short: "Append a recording to a world, creating it if need be",
+		Long: `Append a recording to a world, creating it if need be. The file may be JSON Lines,
+JSON, CSV or TSV, plain or compressed with gzip or zstd; - is standard input.
+
+If the import stops, the whole ticks before that point stay. Run it again and it
+resumes: a line that is stored already is skipped.`,
+		Example: `worldctl import arena match.jsonl.zst
+./game | worldctl import arena - --schema schema.yaml
+worldctl import halite replay.json --jq-file frames.jq
+worldctl import crowd walkers.csv --component Position=x,y`,
+	}
+	readSchema := schemaFlag(cmd, "store the schema in this `FILE` with the world")
+	correction := correctionFlag(cmd)
+	packed := cmd.Flags().Bool("packed", false, "write pages instead of a row for each event: faster and smaller")
+	force := forceFlag(cmd)
+	in := inputFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		schema, err := readSchema()
+		if err != nil {
+			return err
+		}
+		if err := in.open(a, args[1]); err != nil {
+			return err
+		}
+		defer in.close()
+		store, err := a.store(cmd.Context())
+		if err != nil {
+			return err
+		}
+		bar := a.err.Progress("Importing", true)
+		options := savefile.ImportOptions{
+			ReadOptions: in.options,
+			Recorder:    a.recorderConfig(schema, *force),
+			Progress:    func(savefile.ImportResult) { bar.Set(in.read.Load(), in.size) },
+		}
+		options.Recorder.Packed, options.Recorder.CorrectSchema = *packed, *correction
+		r, err := savefile.Import(cmd.Context(), store, args[0], in, options)
+		bar.Done()
+		if err != nil {
+			return err
+		}
+		return a.printImport(r)
+	}
+	return cmd
+}
+
+func (a *app) printImport(r savefile.ImportResult) error {
+	switch {
+	case a.json:
+		return a.emit(report.NewImport(r))
+	case r.Empty:
+		a.out.Linef("Nothing to import: the file holds no ticks.")
+		return nil
+	case r.Skipped > 0:
+		a.out.Linef("Skipped %s already stored.", display.Count(r.Skipped, "tick"))
+	}
+	a.out.Linef("Imported %s and %s into %s. The head is tick %d.",
+		display.Count(r.Ticks, "tick"), display.Count(r.Events, "event"), r.World, r.Head)
+	return nil
 }

@@ -37,10 +37,10 @@ worldctl state arena --at "10m ago" --entity 42`,
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Record", []*cobra.Command{a.demoCommand(), a.mergeCommand(), a.upgradeCommand()}},
+		{"Record", []*cobra.Command{a.demoCommand(), a.importCommand(), a.mergeCommand(), a.upgradeCommand()}},
 		{"Read", []*cobra.Command{
 			a.worldsCommand(), a.infoCommand(), a.stateCommand(), a.historyCommand(), a.diffCommand(),
-			a.playCommand(), a.sqlCommand(),
+			a.playCommand(), a.exportCommand(), a.sqlCommand(),
 		}},
 		{"Go back", []*cobra.Command{a.tagCommand(), a.forkCommand(), a.restoreCommand(), a.rewindCommand()}},
 		{"Operate", []*cobra.Command{

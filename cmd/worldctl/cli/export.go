@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"context"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/savefile"
+)
+
+func (a *app) exportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export WORLD",
+		Short: "Write a world, or a clip of it, as a recording",
+		Long: `Write a recording that import takes: a header with the schema and tags, the frame
+at --from, and the deltas after it. It is safe while the game goes on.`,
+		Example: `worldctl export demo -o demo.jsonl.zst
+worldctl export demo --from before-raid --to after-raid --entity mal -o clip.jsonl
+worldctl export demo | worldctl import copy -`,
+	}
+	from, to := rangeFlags(cmd)
+	selection := selectionFlags(cmd)
+	output := cmd.Flags().StringP("output", "o", "-", "write this `FILE` atomically; .gz and .zst are compressed")
+	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
+		options := savefile.ExportOptions{From: from.Position, To: to.Position, Selection: *selection}
+		if *output == "-" {
+			var w io.Writer = a.out // byte for byte, unless a terminal is to read it
+			if a.out.Terminal() {
+				w = display.JSONWriter(w)
+			}
+			_, err := savefile.Export(ctx, store, args[0], w, options)
+			return err
+		}
+		bar := a.err.Progress("Exporting ticks", false)
+		options.Progress = func(r savefile.ExportResult) { bar.Set(r.Ticks, 0) }
+		r, err := savefile.ExportFile(ctx, store, args[0], *output, options)
+		bar.Done()
+		if err != nil {
+			return err
+		}
+		return a.result(report.NewExport(r, *output), "Wrote ticks %d to %d of %s to %s.", r.First, r.Last, r.World, *output)
+	})
+	return cmd
+}
