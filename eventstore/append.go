@@ -202,6 +202,7 @@ func (w *Writer) advance(commits []staged) {
 		}
 	}
 	w.mu.Unlock()
+	w.log.announce()
 	if w.snapshots != nil {
 		w.snapshots.add(commits)
 	}

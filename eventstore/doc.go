@@ -10,6 +10,7 @@
 //   - connect: [Migrate], [Open], [New]
 //   - append: [Store.OpenWriter], [Writer.Append], [Writer.AppendTx]
 //   - read: [Store.Log], [Log.State], [Log.Commits], [Log.History], [Log.Resolve]
+//   - keep up: [Log.Wait], [Log.MoveCheckpoint]
 //   - go back: [Log.Tag], [Log.Fork], [Log.Rewind]
 //   - grow old: [Log.Compact], [Log.Prune], [Log.Drop], [Log.Verify]
 //

@@ -96,6 +96,10 @@ func (l *Log) Rewind(ctx context.Context, position ecs.Position, options RewindO
 		if err := v.q.RenameWorld(ctx, &options.KeepAs, v.family, v.row.World); err != nil {
 			return err
 		}
+		// The tables of read models go with the name, and are rebuilt from the fork.
+		if err := v.q.DeleteCheckpoints(ctx, v.family, v.row.World); err != nil {
+			return err
+		}
 		if fork, err = v.fork(ctx, l.name, position); err != nil {
 			return err
 		}
@@ -120,7 +124,9 @@ func (l *Log) asWriter(ctx context.Context, force bool, work func(*view) error) 
 		}
 		return work(v)
 	})
-	if err != nil && ctx.Err() == nil {
+	if err == nil {
+		l.announce()
+	} else if ctx.Err() == nil {
 		return errors.Join(err, l.release(ctx, epoch))
 	}
 	return err

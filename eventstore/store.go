@@ -23,6 +23,12 @@ const format = 1
 type Config struct {
 	// Logger receives warnings, such as a damaged snapshot. Default: none.
 	Logger *slog.Logger
+	// Poll is how often [Log.Wait] looks for commits that no notification has
+	// announced, as on a standby or behind a pooler. Default 250 ms; at least 1 ms.
+	Poll time.Duration
+	// NoNotify turns LISTEN and NOTIFY off. The store's own writes still wake its
+	// waiters at once; other processes find them by polling.
+	NoNotify bool
 }
 
 // Store is a database of worlds. It is safe for concurrent use.
@@ -31,6 +37,9 @@ type Store struct {
 	ownsPool bool
 	queries  *dbsqlc.Queries // outside any transaction
 	logger   *slog.Logger
+	poll     time.Duration
+	listener listener
+	notifier notifier
 }
 
 // Open connects to a migrated database, with a pool that [Store.Close] closes.
@@ -70,6 +79,9 @@ func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Store, error)
 	if s.logger == nil {
 		s.logger = slog.New(slog.DiscardHandler)
 	}
+	if err := s.setUpWaiting(config); err != nil {
+		return nil, err
+	}
 	const undefinedTable, undefinedSchema = "42P01", "3F000"
 	found, err := s.queries.Format(ctx)
 	switch state := sqlState(err); {
@@ -91,6 +103,8 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool) error {
 
 // Close releases the store's connections. Close its writers first.
 func (s *Store) Close() {
+	s.notifier.close()
+	s.listener.close()
 	if s.ownsPool {
 		s.pool.Close()
 	}

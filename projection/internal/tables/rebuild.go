@@ -1,0 +1,142 @@
+package tables
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// stage holds a whole history until the columns that it needs are known.
+const stage = "worldstore_stage"
+
+// staged is what is known of a component whose changes are in the stage.
+type staged struct {
+	id    int32
+	shape shape
+}
+
+// Rebuild replaces what the tables hold by history, which yields batches of changes in tick order,
+// starting from nothing. Tables of components that no longer occur are dropped.
+//
+// Old rows are deleted and new ones inserted, because that is the one way of replacing them that
+// every snapshot sees whole: to a REPEATABLE READ reader a truncated or swapped table looks empty.
+// Readers wait only for tables whose columns change, and those come last.
+func (t *Target) Rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Change, error]) error {
+	if err := t.claimSchema(ctx, tx); err != nil {
+		return err
+	}
+	pairs, err := t.catalog(ctx, tx)
+	if err != nil {
+		return err
+	}
+	components, err := copyToStage(ctx, tx, history)
+	if err != nil {
+		return err
+	}
+	shapes := map[string]*shape{}
+	for name, c := range components {
+		shapes[name] = &c.shape
+	}
+	planned := plan(pairs, shapes)
+	t.expected = slices.Collect(maps.Keys(shapes))
+	if err := t.create(ctx, tx, planned); err != nil {
+		return err
+	}
+	refill := func(alters bool) error {
+		for _, c := range planned {
+			if c.alters() != alters {
+				continue
+			}
+			if err := t.refill(ctx, tx, c, components[c.component].id); err != nil {
+				return fmt.Errorf("table %q: %w", c.to.present, err)
+			}
+		}
+		return nil
+	}
+	if err := refill(false); err != nil {
+		return err
+	}
+
+	var obsolete, drops []string
+	for component, p := range pairs {
+		if components[component] == nil {
+			obsolete = append(obsolete, p.existing()...)
+		}
+	}
+	for _, table := range obsolete {
+		drops = append(drops, "DROP TABLE "+t.qualify(table)) // without CASCADE: a view on it is not ours to drop
+	}
+	if err := t.lock(ctx, tx, append(altered(planned), obsolete...)); err != nil {
+		return err
+	}
+	if err := run(ctx, tx, drops); err != nil {
+		return err
+	}
+	return refill(true)
+}
+
+// claimSchema makes the schema if it is absent, and keeps other rebuilds out of it, so that two
+// worlds cannot both find it free.
+func (t *Target) claimSchema(ctx context.Context, tx pgx.Tx) error {
+	_, err := tx.Exec(ctx, "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtextextended($1::text, 0))",
+		pgx.QueryExecModeExec, "worldstore tables "+t.Schema)
+	if err != nil {
+		return err
+	}
+	// IF NOT EXISTS would need the right to create schemas even when there is nothing to create.
+	var exists bool
+	err = tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = $1::name)",
+		pgx.QueryExecModeExec, t.Schema).Scan(&exists)
+	if err != nil || exists {
+		return err
+	}
+	return run(ctx, tx, []string{"CREATE SCHEMA " + identifier(t.Schema)})
+}
+
+func copyToStage(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Change, error]) (map[string]*staged, error) {
+	err := run(ctx, tx, []string{"CREATE TEMPORARY TABLE " + stage + " (component integer, entity text, tick bigint, data text) ON COMMIT DROP"})
+	if err != nil {
+		return nil, err
+	}
+	components := map[string]*staged{}
+	row := make([]any, 4)
+	for changes, err := range history {
+		if err != nil {
+			return nil, err
+		}
+		_, err = tx.CopyFrom(ctx, pgx.Identifier{"pg_temp", stage}, []string{"component", "entity", "tick", "data"},
+			pgx.CopyFromSlice(len(changes), func(i int) ([]any, error) {
+				change := changes[i]
+				c := components[change.Component]
+				if c == nil {
+					c = &staged{id: int32(len(components))}
+					components[change.Component] = c
+				}
+				row[0], row[1], row[2], row[3] = c.id, entityText(change.Entity), int64(change.Tick), c.shape.admit(change.After)
+				return row, nil
+			}))
+		if err != nil {
+			return nil, fmt.Errorf("stage the history: %w", err)
+		}
+	}
+	return components, run(ctx, tx, []string{"CREATE INDEX ON pg_temp." + stage + " (component)", "ANALYZE pg_temp." + stage + " (component)"})
+}
+
+func (t *Target) refill(ctx context.Context, tx pgx.Tx, c change, id int32) error {
+	var empty []string
+	for _, table := range c.from.existing() {
+		empty = append(empty, "DELETE FROM "+t.qualify(table))
+	}
+	comments, err := t.comments(c.component, c.to)
+	if err != nil {
+		return err
+	}
+	source := "SELECT NULLIF(entity, ''), tick, NULLIF(data, '')::jsonb FROM pg_temp." + stage + " WHERE component = " + strconv.Itoa(int(id))
+	return run(ctx, tx, slices.Concat(empty, t.alterations(c, true), []string{t.insert(c.to, source)}, t.indexes(c), comments,
+		[]string{"ANALYZE " + t.qualify(c.to.present) + ", " + t.qualify(c.to.history)}))
+}

@@ -1,0 +1,103 @@
+package projection
+
+import (
+	"context"
+	"fmt"
+	"iter"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/projection/internal/tables"
+	"github.com/worldstore/worldstore/upcast"
+)
+
+// projectPrefix and the SQL schema make the name of the read model behind [Project].
+const projectPrefix = "project:"
+
+// ProjectOptions say where and how [Project] keeps its tables.
+type ProjectOptions struct {
+	// Into is the SQL schema, which is created if it is absent. It holds the tables of one world.
+	Into string
+	// Schema upcasts to its newest version. The default is the world's, and the head's version.
+	Schema *upcast.Schema
+
+	RunOptions
+}
+
+// Table names the two tables of a component, unquoted and without their SQL schema.
+type Table struct {
+	Component        string
+	Present, History string
+}
+
+// ProjectResult says what [Project] has made.
+type ProjectResult struct {
+	Status
+	// Tables is in order of component. It is empty after an error.
+	Tables []Table
+}
+
+// Project keeps a world as typed SQL tables, all in one version. A component Position gets the table
+// "Position", with the column entity and a column for each field, or value if it is not an object;
+// and "Position_history", which adds from_tick (inclusive) and to_tick (exclusive, NULL while
+// current). A resource is the row whose entity is NULL. Numbers are numeric, strings text, booleans
+// boolean, and anything nested or mixed jsonb. Columns are added and widened as values call for it.
+//
+// A name that is taken, empty or longer than 63 bytes is cut to fit, and followed by an underscore
+// and the first eight hex digits of its SHA-256. Tables that Project did not make are never changed.
+//
+// Project is a [ReadModel] named "project:" and the SQL schema, and [ReadModel.Run] describes when it
+// is rebuilt and what readers see meanwhile. It is also rebuilt if its tables have been dropped.
+func Project(ctx context.Context, store *eventstore.Store, world string, options ProjectOptions) (ProjectResult, error) {
+	name := projectPrefix + options.Into
+	if err := tables.CheckSchema(options.Into); err != nil {
+		return ProjectResult{Status: Status{Name: name, Tick: -1, Head: -1}}, err
+	}
+	to := typedTables{&tables.Target{Schema: options.Into, World: world}}
+	status, err := runModel(ctx, store, world, name, Options{Schema: options.Schema}, to, options.RunOptions)
+	result := ProjectResult{Status: status}
+	if err != nil {
+		return result, err
+	}
+	list, err := to.target.List(ctx, store.Pool())
+	if err != nil {
+		return result, fmt.Errorf("list the tables in %q: %w", options.Into, err)
+	}
+	for _, table := range list {
+		result.Tables = append(result.Tables, Table(table))
+	}
+	return result, nil
+}
+
+// typedTables is the [sink] of [Project].
+type typedTables struct{ target *tables.Target }
+
+func (t typedTables) check(ctx context.Context, tx pgx.Tx, state *ecs.State) error {
+	return t.target.Check(ctx, tx, state)
+}
+
+func (t typedTables) rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Update, error]) error {
+	return t.target.Rebuild(ctx, tx, func(yield func([]tables.Change, error) bool) {
+		for updates, err := range history {
+			if !yield(flatten(updates), err) {
+				return
+			}
+		}
+	})
+}
+
+func (t typedTables) apply(ctx context.Context, tx pgx.Tx, updates []Update) error {
+	return t.target.Apply(ctx, tx, flatten(updates))
+}
+
+func flatten(updates []Update) []tables.Change {
+	var changes []tables.Change
+	for _, update := range updates {
+		for _, c := range update.Changes {
+			changes = append(changes, tables.Change{Tick: update.Tick, Change: c})
+		}
+	}
+	return changes
+}
