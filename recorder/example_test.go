@@ -11,6 +11,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/projection"
 	"github.com/worldstore/worldstore/recorder"
 )
 
@@ -58,12 +59,8 @@ func Example() {
 		if err := errors.Join(play(ctx, store), play(ctx, store)); err != nil {
 			return err
 		}
-		history, err := store.Log(ctx, "arena")
-		if err != nil {
-			return err
-		}
 		for _, at := range []ecs.Position{ecs.AtTick(9), ecs.Head()} {
-			state, err := history.State(ctx, at, eventstore.Filter{})
+			state, err := projection.Load(ctx, store, "arena", at, projection.Options{})
 			if err != nil {
 				return err
 			}
