@@ -10,6 +10,7 @@ import (
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/projection"
 	"github.com/worldstore/worldstore/upcast"
 )
 
@@ -69,5 +70,9 @@ func (a *app) printInfo(ctx context.Context, log *eventstore.Log, info eventstor
 	for _, tag := range info.Tags {
 		table.Add("Tag", fmt.Sprintf("%s at tick %d", tag.Name, tag.Tick))
 	}
-	return nil
+	models, err := projection.Statuses(ctx, a.opened, info.Name)
+	for _, model := range models {
+		table.Add("Read model", fmt.Sprintf("%s at tick %d", model.Name, model.Tick))
+	}
+	return err
 }

@@ -27,6 +27,9 @@ worldctl play arena --follow --with Player --json`,
 	from, to := rangeFlags(cmd)
 	selection := selectionFlags(cmd)
 	step := cmd.Flags().Int64("step", 1, "make a timelapse: one net change every `N` ticks")
+	follow := cmd.Flags().Bool("follow", false, "start at the head, or at --from, and print commits as they arrive")
+	exclusive(cmd, "follow", "to")
+	exclusive(cmd, "follow", "step")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if *step < 1 {
 			return usagef("--step must be 1 or more; to play backwards, give a --to that is before --from")
@@ -35,8 +38,16 @@ worldctl play arena --follow --with Player --json`,
 	}
 	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
 		options := projection.Options{Selection: *selection, AsWritten: true}
-		return a.printLines(projection.Play(ctx, store, args[0],
-			projection.PlayOptions{From: from.Position, To: to.Position, Step: ecs.Tick(*step), Options: options}))
+		if !*follow {
+			return a.printLines(projection.Play(ctx, store, args[0],
+				projection.PlayOptions{From: from.Position, To: to.Position, Step: ecs.Tick(*step), Options: options}))
+		}
+		start := ecs.Head()
+		if cmd.Flags().Changed("from") {
+			start = from.Position
+		}
+		return untilStopped(ctx, a.printLines(projection.Follow(ctx, store, args[0],
+			projection.FollowOptions{From: start, Options: options})))
 	})
 	return cmd
 }
