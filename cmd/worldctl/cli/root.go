@@ -134,10 +134,19 @@ func knownSubcommand(cmd *cobra.Command, args []string) error {
 		return nil
 	}
 	cmd.SuggestionsMinimumDistance = 2
-	if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
+	if similar := suggestions(cmd, args[0]); len(similar) > 0 {
 		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(similar, " or "))
 	}
 	return fmt.Errorf("unknown command %q", args[0])
+}
+
+// suggestions lists the subcommands that begin with word, or else those that resemble it.
+func suggestions(cmd *cobra.Command, word string) []string {
+	similar := cmd.SuggestionsFor(word)
+	if longer := slices.DeleteFunc(slices.Clone(similar), func(name string) bool { return !strings.HasPrefix(name, word) }); len(longer) > 0 {
+		return longer
+	}
+	return similar
 }
 
 // suggestFlag adds to an unknown flag's error the flags that it resembles.
@@ -161,7 +170,7 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 	if len(name) <= 4 {
 		flags.SuggestionsMinimumDistance = len(name) / 3
 	}
-	if similar := flags.SuggestionsFor(name); len(similar) > 0 {
+	if similar := suggestions(flags, name); len(similar) > 0 {
 		return fmt.Errorf("%w; did you mean --%s?", err, strings.Join(similar, " or --"))
 	}
 	return err
