@@ -13,6 +13,7 @@
 //   - keep up: [Log.Wait], [Log.MoveCheckpoint]
 //   - go back: [Log.Tag], [Log.Fork], [Log.Rewind]
 //   - grow old: [Log.Compact], [Log.Prune], [Log.Drop], [Log.Verify]
+//   - grow past one machine: [Distribute]
 //
 // Nothing here keeps session state or uses named prepared statements, so a
 // transaction-mode pooler works, and every read works on a standby.

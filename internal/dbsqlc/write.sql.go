@@ -79,7 +79,7 @@ func (q *Queries) DeleteSnapshots(ctx context.Context, family int32, world int32
 const moveHead = `-- name: MoveHead :execrows
 UPDATE worldstore.world
 SET head = $1::bigint, first_tick = coalesce(first_tick, $2::bigint), version = $3, last_id = $4,
-    lease_until = clock_timestamp() + $5::bigint * interval '1 microsecond'
+    lease_until = statement_timestamp() + $5::bigint * interval '1 microsecond'
 WHERE family = $6 AND world = $7 AND epoch = $8 AND coalesce(head, -1) = $9::bigint
 `
 
@@ -123,7 +123,7 @@ func (q *Queries) ReleaseLease(ctx context.Context, family int32, world int32, e
 }
 
 const renewLease = `-- name: RenewLease :execrows
-UPDATE worldstore.world SET lease_until = clock_timestamp() + $1::bigint * interval '1 microsecond'
+UPDATE worldstore.world SET lease_until = statement_timestamp() + $1::bigint * interval '1 microsecond'
 WHERE family = $2 AND world = $3 AND epoch = $4 AND lease_until IS NOT NULL
 `
 
@@ -142,14 +142,15 @@ func (q *Queries) RenewLease(ctx context.Context, leaseMicros int64, family int3
 
 const takeLease = `-- name: TakeLease :one
 UPDATE worldstore.world
-SET epoch = greatest(epoch + 1, (date_part('epoch', clock_timestamp()) * 1000000)::bigint),
-    lease_until = clock_timestamp() + $1::bigint * interval '1 microsecond'
+SET epoch = greatest(epoch + 1, (date_part('epoch', statement_timestamp()) * 1000000)::bigint),
+    lease_until = statement_timestamp() + $1::bigint * interval '1 microsecond'
 WHERE family = $2 AND world = $3
-  AND ($4::boolean OR lease_until IS NULL OR lease_until <= clock_timestamp())
+  AND ($4::boolean OR lease_until IS NULL OR lease_until <= statement_timestamp())
 RETURNING epoch
 `
 
 // The epoch follows the clock, so that one lost in a failover is never given out again.
+// Leases use statement_timestamp() because Citus refuses a volatile function in an UPDATE.
 func (q *Queries) TakeLease(ctx context.Context, leaseMicros int64, family int32, world int32, takeover bool) (int64, error) {
 	row := q.db.QueryRow(ctx, takeLease,
 		leaseMicros,

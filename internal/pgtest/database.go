@@ -67,8 +67,6 @@ func onSharedServer(migrated bool) (url string, drop func() error, err error) {
 	return createDatabase(server, migrated)
 }
 
-// createDatabase makes and drops every database on the shared server, so it is
-// the one place to adapt for a kind of server that cannot clone a template.
 func createDatabase(server string, migrated bool) (url string, drop func() error, err error) {
 	template := "template0"
 	if migrated {
@@ -77,10 +75,10 @@ func createDatabase(server string, migrated bool) (url string, drop func() error
 		}
 	}
 	name := "worldstore_test_" + strings.ToLower(rand.Text()[:16])
-	if err := execute(server, "CREATE DATABASE "+name+" TEMPLATE "+template); err != nil {
+	if err := onEveryNode("CREATE DATABASE " + name + " TEMPLATE " + template); err != nil {
 		return "", nil, err
 	}
-	drop = func() error { return execute(server, "DROP DATABASE IF EXISTS "+name+" WITH (FORCE)") }
+	drop = func() error { return onEveryNode("DROP DATABASE IF EXISTS " + name + " WITH (FORCE)") }
 	return withDatabase(server, name), drop, nil
 }
 
@@ -118,18 +116,26 @@ func ensureTemplate(server, name string) error {
 			return err
 		}
 		draft := name + "_draft"
-		err = execute(server, "DROP DATABASE IF EXISTS "+draft+" WITH (FORCE)", "CREATE DATABASE "+draft+" TEMPLATE template0")
+		err = onEveryNode("DROP DATABASE IF EXISTS "+draft+" WITH (FORCE)", "CREATE DATABASE "+draft+" TEMPLATE template0")
 		if err != nil {
 			return err
 		}
 		if err := migrate(withDatabase(server, draft)); err != nil {
 			return err
 		}
-		return execute(server, "ALTER DATABASE "+draft+" ALLOW_CONNECTIONS false", "ALTER DATABASE "+draft+" RENAME TO "+name)
+		if err := distributeIfCitus(withDatabase(server, draft)); err != nil {
+			return err
+		}
+		// Citus keeps sessions of its own in every database that uses it.
+		return onEveryNode("ALTER DATABASE "+draft+" ALLOW_CONNECTIONS false",
+			"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '"+draft+"'",
+			"ALTER DATABASE "+draft+" RENAME TO "+name)
 	})
 }
 
-func migrate(url string) error {
+func migrate(url string) error { return withPool(url, migrations.Up) }
+
+func withPool(url string, use func(context.Context, *pgxpool.Pool) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	pool, err := pgxpool.New(ctx, url)
@@ -137,7 +143,7 @@ func migrate(url string) error {
 		return err
 	}
 	defer pool.Close()
-	return migrations.Up(ctx, pool)
+	return use(ctx, pool)
 }
 
 // withConn has a context of its own because a test's ends before its cleanups run.

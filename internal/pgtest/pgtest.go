@@ -10,7 +10,8 @@
 //
 // The server behind New is WORLDSTORE_TEST_URL, else a container if a Docker
 // engine answers, else a temporary local one. It starts on first use, and a test
-// that cannot have it fails.
+// that cannot have it fails. If it is a Citus coordinator, New's databases are
+// distributed over its workers, and [EmptyCitus] gives one that is not yet.
 package pgtest
 
 import (

@@ -36,6 +36,7 @@ local PostgreSQL under WORLDSTORE_HOME, which starts and migrates by itself.`,
 	add("status", "Say which database is in use, and whether it is ready", `worldctl db status`, a.printStatus)
 	add("url", "Print a URL that psql takes", `psql "$(worldctl db url)"`, a.printURL)
 	add("stop", "Stop the local database, keeping its data", `worldctl db stop`, a.stopLocal)
+	add("distribute", "Shard the tables across a Citus cluster", `worldctl db distribute --db postgres://game@coordinator/game`, a.distribute)
 	return db
 }
 
@@ -71,6 +72,17 @@ func (a *app) migrate(ctx context.Context) error {
 		return err
 	}
 	return a.dbResult(ctx, "The database is up to date.")
+}
+
+func (a *app) distribute(ctx context.Context) error {
+	pool, err := a.pool(ctx)
+	if err != nil {
+		return err
+	}
+	if err := eventstore.Distribute(ctx, pool); err != nil {
+		return err
+	}
+	return a.dbResult(ctx, "The tables are sharded, each world beside its forks.")
 }
 
 func (a *app) stopLocal(ctx context.Context) error {
