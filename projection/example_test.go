@@ -128,8 +128,9 @@ func ExamplePlay() {
 		}
 		if line.Frame != nil {
 			state = line.Frame
+		} else {
+			state.Apply(line.Commit)
 		}
-		state.Apply(line.Commit)
 		fmt.Println(state.Tick, state.IDs())
 	}
 	// Output:

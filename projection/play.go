@@ -29,6 +29,8 @@ type PlayOptions struct {
 // Play yields a clip: a frame at From, then a delta for each commit up to To,
 // even one that changes nothing selected. Every line has the time, kind, inputs
 // and meta of the commit that it arrives at. Forward deltas keep their actors.
+// A backward delta that arrives at a base commit has the kind tick, since it does
+// not hold a whole state.
 //
 // An entity that matches the selection at any tick of the range is in the whole
 // clip. With AsWritten, lines keep their own versions and the one that raises
@@ -46,7 +48,12 @@ func Play(ctx context.Context, store *eventstore.Store, world string, options Pl
 			if options.Step > 1 {
 				play = c.timelapse
 			}
-			err = play(ctx, func(line ecs.Line) bool { return yield(line, nil) })
+			err = play(ctx, func(line ecs.Line) bool {
+				if line.Frame == nil && line.Kind == ecs.KindBase {
+					line.Kind = ecs.KindTick
+				}
+				return yield(line, nil)
+			})
 		}
 		if err != nil {
 			yield(ecs.Line{}, err)

@@ -135,3 +135,15 @@ func TestPlayOvertakenByPruneFails(t *testing.T) {
 		}
 	}
 }
+
+func TestPlayingBackToAPrunedStartKeepsUnchangedValues(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, newStore(t), "w").add(1, 1, events(`rock.Pos=1`)).add(2, 1, events(`ant.Pos=2`)).add(3, 1, events(`ant.Pos=3`)).write()
+	must(s.log().Prune(t.Context(), ecs.AtTick(2), eventstore.PruneOptions{}))
+	for _, step := range []ecs.Tick{1, 5} {
+		lines := collect(t, projection.Play(t.Context(), s.store, "w", projection.PlayOptions{To: ecs.First(), Step: step}))
+		state := lines[0].Frame
+		state.Apply(lines[1].Commit)
+		sameState(t, state, s.states[1])
+	}
+}
