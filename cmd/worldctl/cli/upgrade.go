@@ -40,6 +40,8 @@ worldctl upgrade arena --schema schema.yaml`,
 			return err
 		case a.json:
 			return cmp.Or(a.emit(report.NewUpgrade(world, r, *flags.dryRun)), upgradeFailures(r))
+		case r.From == r.Version && !*flags.dryRun && *correction:
+			a.out.Linef("%s stays at version %d, and its earlier ticks are now read through this schema.", world, r.From)
 		case r.From == r.Version && !*flags.dryRun:
 			a.out.Linef("%s is at version %d already.", world, r.From)
 		case *flags.dryRun:
