@@ -1,0 +1,273 @@
+package model
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/worldstore/worldstore/ecs"
+)
+
+// The model keeps a whole state for every commit, and copies a whole history to
+// fork it. Nothing in it is changed in place, so a shallow copy is a snapshot.
+
+type key struct{ entity, component string }
+
+// values is a state. Each value has one spelling, so equal means identical.
+type values map[key]ecs.Value
+
+type commit struct {
+	ecs.Commit
+	state values
+}
+
+type world struct {
+	commits  []commit
+	tags     map[string]ecs.Tick
+	used     map[string]bool // every entity id that its history has held
+	forkTick *ecs.Tick
+}
+
+type model map[string]world
+
+// refusal is the class of an expected error; see classify.
+type refusal string
+
+const (
+	accepted   refusal = ""
+	notFound   refusal = "not found"
+	exists     refusal = "exists"
+	outOfRange refusal = "out of range"
+	conflict   refusal = "conflict"
+	invalid    refusal = "invalid"
+	replaced   refusal = "replaced"
+)
+
+func (w world) first() commit { return w.commits[0] }
+
+func (w world) head() commit {
+	if len(w.commits) == 0 {
+		return commit{Commit: ecs.Commit{Tick: -1, Version: 1, Time: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)}, state: values{}}
+	}
+	return w.commits[len(w.commits)-1]
+}
+
+// find returns the index of the commit that a position means.
+func (w world) find(pos ecs.Position) (int, refusal) {
+	if len(w.commits) == 0 {
+		return 0, notFound
+	}
+	tick := w.first().Tick
+	if n, ok := pos.Tick(); ok {
+		tick = n
+	} else if n, ok := pos.BeforeHead(); ok {
+		tick = w.head().Tick - n
+	} else if name, ok := pos.Tag(); ok {
+		if tick, ok = w.tags[name]; !ok {
+			return 0, notFound
+		}
+	} else if at, ok := pos.Time(); ok {
+		tick = -1
+		for _, c := range w.commits {
+			if c.Time.After(at) {
+				break
+			}
+			tick = c.Tick
+		}
+	}
+	if tick < w.first().Tick || tick > w.head().Tick {
+		return 0, outOfRange
+	}
+	i := len(w.commits) - 1
+	for w.commits[i].Tick > tick {
+		i--
+	}
+	return i, accepted
+}
+
+// between returns the commits from one tick to another.
+func (w world) between(from, to ecs.Tick) []commit {
+	return slices.DeleteFunc(slices.Clone(w.commits), func(c commit) bool { return c.Tick < from || c.Tick > to })
+}
+
+// with returns the world after one more commit, less the events that change nothing.
+func (w world) with(c ecs.Commit) world {
+	state, events := maps.Clone(w.head().state), c.Events
+	c.Events, w.used = nil, cloneMap(w.used)
+	for _, e := range events {
+		for _, e := range expand(state, e) {
+			k := key{e.Entity, e.Component}
+			if state[k] == e.Data {
+				continue
+			}
+			c.Events, w.used[e.Entity] = append(c.Events, e), true
+			state.set(k, e.Data)
+		}
+	}
+	w.commits = append(slices.Clone(w.commits), commit{c, state})
+	return w
+}
+
+// expand turns a despawn into removals.
+func expand(state values, e ecs.Event) (events []ecs.Event) {
+	if e.Component != "" {
+		return []ecs.Event{e}
+	}
+	for _, k := range state.keys() {
+		if k.entity == e.Entity {
+			events = append(events, ecs.Event{Entity: k.entity, Component: k.component, Actor: e.Actor})
+		}
+	}
+	return events
+}
+
+// fork returns a world with the history up to an index, and no tags.
+func (w world) fork(i int) world {
+	fork := world{commits: slices.Clone(w.commits[:i+1]), used: map[string]bool{}, forkTick: &w.commits[i].Tick}
+	for _, c := range fork.commits {
+		for _, e := range c.Events {
+			fork.used[e.Entity] = true
+		}
+	}
+	return fork
+}
+
+// from returns the world without the history before an index. The first commit
+// left holds every live value.
+func (w world) from(i int) world {
+	w.commits = slices.Clone(w.commits[i:])
+	if i > 0 {
+		w.commits[0].Events = eventsBetween(nil, w.first().state, "")
+	}
+	return w
+}
+
+func cloneMap[K comparable, V any](m map[K]V) map[K]V {
+	clone := map[K]V{}
+	maps.Copy(clone, m)
+	return clone
+}
+
+func (v values) set(k key, value ecs.Value) {
+	if v[k] = value; value == "" {
+		delete(v, k)
+	}
+}
+
+func compareKeys(a, b key) int {
+	return cmp.Or(cmp.Compare(a.entity, b.entity), cmp.Compare(a.component, b.component))
+}
+
+func (v values) keys() []key { return slices.SortedFunc(maps.Keys(v), compareKeys) }
+
+func (v values) where(keep func(key) bool) values {
+	kept := cloneMap(v)
+	maps.DeleteFunc(kept, func(k key, _ ecs.Value) bool { return !keep(k) })
+	return kept
+}
+
+// eventsBetween returns the events that turn one state into another.
+func eventsBetween(from, to values, actor string) (events []ecs.Event) {
+	either := values(cloneMap(from))
+	maps.Copy(either, to)
+	for _, k := range either.keys() {
+		if from[k] != to[k] {
+			events = append(events, ecs.Event{Entity: k.entity, Component: k.component, Data: to[k], Actor: actor})
+		}
+	}
+	return events
+}
+
+// undoing returns the head without an actor's last unbroken run of changes, after
+// an index, to each value, and the values that someone else has changed since.
+func (w world) undoing(actor string, after int) (state values, skipped []key) {
+	state = maps.Clone(w.head().state)
+	type edit struct {
+		actor  string
+		before ecs.Value
+	}
+	edits, current := map[key][]edit{}, maps.Clone(w.commits[after].state)
+	for _, c := range w.commits[after+1:] {
+		for _, e := range c.Events {
+			k := key{e.Entity, e.Component}
+			edits[k] = append(edits[k], edit{e.Actor, current[k]})
+			current.set(k, e.Data)
+		}
+	}
+	for k, list := range edits {
+		i := len(list)
+		for i > 0 && list[i-1].actor == actor {
+			i--
+		}
+		if i < len(list) {
+			state.set(k, list[i].before)
+		} else if slices.ContainsFunc(list, func(e edit) bool { return e.actor == actor }) {
+			skipped = append(skipped, k)
+		}
+	}
+	slices.SortFunc(skipped, compareKeys)
+	return state, skipped
+}
+
+// matching returns the entities that a selection chooses in a state.
+func matching(state values, sel ecs.Selection) map[string]bool {
+	ids := map[string]bool{}
+	for _, id := range sel.Entities {
+		ids[id] = true
+	}
+	if len(ids) == 0 {
+		for k := range state {
+			ids[k.entity] = true
+		}
+	}
+	grow := func(add func(k key, targets []string)) {
+		for size := -1; size != len(ids); {
+			size = len(ids)
+			for k, value := range state {
+				add(k, refsIn(k.component, value))
+			}
+		}
+	}
+	if sel.Descendants {
+		grow(func(k key, targets []string) {
+			if k.component == "ChildOf" && ids[targets[0]] {
+				ids[k.entity] = true
+			}
+		})
+	}
+	if sel.WithRefs {
+		grow(func(k key, targets []string) {
+			for _, target := range targets {
+				if ids[k.entity] {
+					ids[target] = true
+				}
+			}
+		})
+	}
+	maps.DeleteFunc(ids, func(id string, _ bool) bool {
+		lacks := func(component string) bool { return state[key{id, component}] == "" }
+		return slices.ContainsFunc(sel.With, lacks) || sel.Where == whereNamed && state[key{id, "Name"}] != `"ann"`
+	})
+	return ids
+}
+
+// selects reports whether a selection keeps a value, given the matching entities.
+func selects(sel ecs.Selection, ids map[string]bool) func(key) bool {
+	return func(k key) bool {
+		if k.entity == "" && (len(sel.Entities) > 0 || len(sel.With) > 0 || sel.Where != "") {
+			return slices.Contains(sel.Resources, k.component)
+		}
+		return (k.entity == "" || ids[k.entity]) &&
+			(len(sel.Only) == 0 || slices.Contains(sel.Only, k.component)) && !slices.Contains(sel.Without, k.component)
+	}
+}
+
+// selectsInAny is selects for the entities that match in any of the states.
+func selectsInAny(sel ecs.Selection, states ...values) func(key) bool {
+	ids := map[string]bool{}
+	for _, state := range states {
+		maps.Copy(ids, matching(state, sel))
+	}
+	return selects(sel, ids)
+}
