@@ -121,6 +121,9 @@ func (f *follower) run(ctx context.Context) error {
 	if f.catchup < CatchupTicks || f.catchup > CatchupFrame {
 		return fmt.Errorf("%w: FollowOptions.Catchup is %d", ecs.ErrInvalid, f.catchup)
 	}
+	if f.resume != nil && f.resume.Tick < 0 {
+		return fmt.Errorf("%w: the tick to resume from is %d; ticks are 0 or more", ecs.ErrInvalid, f.resume.Tick)
+	}
 	for {
 		err := f.attempt(ctx)
 		switch {
