@@ -121,6 +121,7 @@ CREATE INDEX segment_unsealed ON worldstore.segment (family, world, to_tick) WHE
 -- The pages of a segment divide up the ids: from_entity <= id < until_entity,
 -- from '' (the resources) to NULL. For each of its entities, the body has
 --   U+001D entity { U+001E actor U+001F component U+001F data U+001F tick-from_tick U+001F seq }
+-- where a number below 50,000 is the one character 32 past it, and any other is decimal.
 CREATE TABLE worldstore.event_page (
     family       integer NOT NULL,
     world        integer NOT NULL,

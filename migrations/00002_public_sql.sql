@@ -21,6 +21,11 @@ FROM worldstore.directory d
 JOIN worldstore.span s ON s.family = d.family AND s.world = d.world
 JOIN worldstore.commit c ON c.family = s.family AND c.world = s.source AND c.tick BETWEEN s.from_tick AND s.to_tick;
 
+-- Private: a number as an event page spells it.
+CREATE FUNCTION worldstore.page_number(field text) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN octet_length(field) < 4 THEN ascii(field) - 32 ELSE field::bigint END;
+
 -- Private: every event of every world, from rows and from pages, with the range
 -- of ticks that it is stored under. The indexes serve it only because each arm
 -- joins the directory and the spans itself.
@@ -32,7 +37,8 @@ JOIN worldstore.span s ON s.family = d.family AND s.world = d.world
 JOIN worldstore.event e ON e.family = s.family AND e.world = s.source AND e.tick BETWEEN s.from_tick AND s.to_tick AND e.seq >= 0
 UNION ALL
 SELECT d.name, s.family, s.world, g.from_tick, g.to_tick,
-       g.from_tick + split_part(e.fields, E'\x1f', 4)::bigint, split_part(e.fields, E'\x1f', 5)::integer,
+       g.from_tick + worldstore.page_number(split_part(e.fields, E'\x1f', 4)),
+       worldstore.page_number(split_part(e.fields, E'\x1f', 5))::integer,
        nullif(split_part(b.block, E'\x1e', 1), ''), split_part(e.fields, E'\x1f', 2),
        nullif(split_part(e.fields, E'\x1f', 3), ''), nullif(split_part(e.fields, E'\x1f', 1), ''), g.version
 FROM worldstore.directory d
@@ -42,7 +48,7 @@ JOIN worldstore.event_page p ON p.family = g.family AND p.world = g.world AND p.
 CROSS JOIN LATERAL unnest(string_to_array(coalesce(p.body_sql, p.body), E'\x1d')) AS b (block)
 CROSS JOIN LATERAL unnest((string_to_array(b.block, E'\x1e'))[2:]) AS e (fields)
 WHERE g.from_tick >= s.from_tick AND g.to_tick <= s.to_tick
-   OR g.from_tick + split_part(e.fields, E'\x1f', 4)::bigint BETWEEN s.from_tick AND s.to_tick;
+   OR g.from_tick + worldstore.page_number(split_part(e.fields, E'\x1f', 4)) BETWEEN s.from_tick AND s.to_tick;
 
 CREATE VIEW worldstore.events AS
 SELECT name AS world, tick, seq, entity, component, data::jsonb AS data, actor, version
@@ -207,7 +213,8 @@ BEGIN
             FROM worldstore.event e
             WHERE e.family = family_id AND e.world = part.source AND e.entity IS NULL AND id IS NULL
             UNION ALL
-            SELECT g.from_tick + split_part(e.fields, E'\x1f', 4)::bigint, split_part(e.fields, E'\x1f', 5)::integer,
+            SELECT g.from_tick + worldstore.page_number(split_part(e.fields, E'\x1f', 4)),
+                   worldstore.page_number(split_part(e.fields, E'\x1f', 5))::integer,
                    split_part(e.fields, E'\x1f', 2), nullif(split_part(e.fields, E'\x1f', 3), ''),
                    nullif(split_part(e.fields, E'\x1f', 1), ''), g.version
             FROM worldstore.segment g

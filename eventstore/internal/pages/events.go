@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/jsontext"
@@ -47,8 +48,8 @@ func PackEvents(commits []ecs.Commit) (Segment, []EventPage) {
 			body = append(append(body, eventMark), Escape(e.Actor)...)
 			body = append(append(body, fieldMark), Escape(e.Component)...)
 			body = append(append(body, fieldMark), e.Data...)
-			body = strconv.AppendInt(append(body, fieldMark), int64(commit.Tick)-segment.From, 10)
-			body = strconv.AppendInt(append(body, fieldMark), int64(at.seq), 10)
+			body = appendNumber(append(body, fieldMark), int64(commit.Tick)-segment.From)
+			body = appendNumber(append(body, fieldMark), int64(at.seq))
 		}
 	}
 	closePage("")
@@ -157,8 +158,22 @@ func (b Block) Events(segment Segment) iter.Seq[*Placed] {
 	}
 }
 
-// cutNumber reads digits and the mark after them.
+// appendNumber spells a small number as one character. Ticks and places do not
+// compress, and in digits they would be a third of a page.
+func appendNumber(body []byte, n int64) []byte {
+	if n < 50_000 { // short of the surrogates
+		return utf8.AppendRune(body, rune(n)+' ')
+	}
+	return strconv.AppendInt(body, n, 10)
+}
+
+// cutNumber reads a number and the mark after it.
 func cutNumber(s string) (n int64, rest string) {
+	if r, size := utf8.DecodeRuneInString(s); size == len(s) {
+		return int64(r - ' '), ""
+	} else if s[size] < ' ' {
+		return int64(r - ' '), s[size+1:]
+	}
 	for i := range len(s) {
 		if s[i] < '0' {
 			return n, s[i+1:]
