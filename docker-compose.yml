@@ -3,6 +3,11 @@
 #   docker compose up --detach --wait postgres
 #   export WORLDSTORE_URL=postgres://worldstore:worldstore@127.0.0.1:5432/worldstore
 #   worldctl db migrate
+#
+# And with the HTTP server and viewer, at http://127.0.0.1:7411:
+#
+#   export WORLDSTORE_TOKEN=$(openssl rand -hex 32)
+#   docker compose up --detach --wait server
 services:
   postgres:
     image: postgres:18
@@ -24,6 +29,36 @@ services:
       interval: 2s
       timeout: 5s
       retries: 30
+
+  migrate:
+    profiles: [server]
+    build: .
+    command: [db, migrate]
+    healthcheck:
+      disable: true
+    environment: &database
+      WORLDSTORE_URL: postgres://worldstore@postgres:5432/worldstore
+      PGPASSWORD: ${POSTGRES_PASSWORD:-worldstore}
+    depends_on:
+      postgres:
+        condition: service_healthy
+
+  server:
+    profiles: [server]
+    build: .
+    restart: unless-stopped
+    # Longer than the minute that it gives requests in progress.
+    stop_grace_period: 75s
+    environment:
+      <<: *database
+      # There is no default: without one of these the server refuses to start.
+      WORLDSTORE_TOKEN: ${WORLDSTORE_TOKEN:-}
+      WORLDSTORE_READ_TOKEN: ${WORLDSTORE_READ_TOKEN:-}
+    ports:
+      - 127.0.0.1:${WORLDSTORE_PORT:-7411}:7411
+    depends_on:
+      migrate:
+        condition: service_completed_successfully
 
 volumes:
   postgres:

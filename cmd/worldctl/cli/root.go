@@ -44,7 +44,7 @@ worldctl state arena --at "10m ago" --entity 42`,
 		}},
 		{"Go back", []*cobra.Command{a.tagCommand(), a.forkCommand(), a.restoreCommand(), a.rewindCommand()}},
 		{"Operate", []*cobra.Command{
-			a.snapshotCommand(), a.verifyCommand(), a.compactCommand(), a.pruneCommand(), a.dropCommand(), a.dbCommand(),
+			a.serveCommand(), a.snapshotCommand(), a.verifyCommand(), a.compactCommand(), a.pruneCommand(), a.dropCommand(), a.dbCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})

@@ -132,6 +132,7 @@ export class Player {
   pause() {
     // This also ends the stream.
     if (this.live) this.#discardTapes();
+    if (this.glide.length > STEP_GLIDE_MS) this.glide.length = 0;
     this.live = false;
     this.direction = 0;
     this.#owed = 0;

@@ -1,0 +1,630 @@
+openapi: 3.0.3
+info:
+  title: worldstore
+  version: "1"
+  description: |
+    The HTTP API of `worldctl serve`. Parameters have the names of the commands' flags, and `_` may
+    stand for `-`. One that is unknown or empty is refused. Answers are what `--json` prints, and a
+    list is JSON Lines: the schema given for `application/x-ndjson` is that of each line.
+
+    Ticks are 64-bit integers, and numbers inside values keep all their digits.
+servers:
+  - url: /
+security:
+  - token: []
+  - {}
+
+paths:
+  /v1/worlds:
+    get:
+      operationId: listWorlds
+      summary: List the worlds
+      responses:
+        "200":
+          description: A line for each world.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/World"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: describeWorld
+      summary: Describe a world
+      responses:
+        "200":
+          description: The world, its size and its tags.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Info"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/ticks:
+    parameters: [$ref: "#/components/parameters/world"]
+    post:
+      operationId: appendTicks
+      summary: Append ticks, creating the world if need be
+      description: |
+        Answers once they are durable. Lines that are stored already are skipped, so a request can be
+        repeated. If a line is refused, those before it stay.
+      parameters:
+        - name: after
+          in: query
+          description: Answer 409 unless this is the head or the body is a resend. -1 means that the world must be new.
+          schema: {type: integer, format: int64, minimum: -1}
+        - $ref: "#/components/parameters/data-version"
+        - {name: packed, in: query, description: Write pages instead of rows., schema: {type: boolean}}
+        - $ref: "#/components/parameters/force"
+      requestBody:
+        description: Recording lines, whatever the content type; plain, gzip or zstd.
+        required: true
+        content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Line"}}}
+      responses:
+        "200":
+          description: The head, and what this request wrote.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Appended"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/state:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: readState
+      summary: Read the state at a position
+      parameters:
+        - $ref: "#/components/parameters/at"
+        - {name: as-written, in: query, description: Do not upcast to the head's version., schema: {type: boolean}}
+        - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/descendants"
+        - $ref: "#/components/parameters/with-refs"
+        - $ref: "#/components/parameters/with"
+        - $ref: "#/components/parameters/where"
+        - $ref: "#/components/parameters/only"
+        - $ref: "#/components/parameters/without"
+        - $ref: "#/components/parameters/resource"
+      responses:
+        "200":
+          description: One frame.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Line"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/diff:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: readDiff
+      summary: Read the net change between two positions
+      parameters:
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - {name: other, in: query, description: The world in which `to` is read., schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/descendants"
+        - $ref: "#/components/parameters/with-refs"
+        - $ref: "#/components/parameters/with"
+        - $ref: "#/components/parameters/where"
+        - $ref: "#/components/parameters/only"
+        - $ref: "#/components/parameters/without"
+        - $ref: "#/components/parameters/resource"
+      responses:
+        "200":
+          description: A line for each change, in the head's version.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Change"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/history:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: readHistory
+      summary: List who changed what, and when
+      parameters:
+        - $ref: "#/components/parameters/entity"
+        - {name: resources, in: query, description: "The resources' events, and no entity's but those named.", schema: {type: boolean}}
+        - {name: component, in: query, description: Only these components., schema: {$ref: "#/components/schemas/Names"}}
+        - {name: by, in: query, description: Only this actor., schema: {type: string}}
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A line for each event, oldest first, as written.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Record"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/export:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: export
+      summary: Download a recording
+      parameters:
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/descendants"
+        - $ref: "#/components/parameters/with-refs"
+        - $ref: "#/components/parameters/with"
+        - $ref: "#/components/parameters/where"
+        - $ref: "#/components/parameters/only"
+        - $ref: "#/components/parameters/without"
+        - $ref: "#/components/parameters/resource"
+      responses:
+        "200":
+          description: The header, the frame at `from`, and a delta for each commit after it.
+          content:
+            application/x-ndjson:
+              schema: {oneOf: [$ref: "#/components/schemas/Header", $ref: "#/components/schemas/Line"]}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/play:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: play
+      summary: Play a range, backwards if `to` is the earlier
+      parameters:
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - {name: step, in: query, description: One net delta for every so many ticks., schema: {type: integer, format: int64, minimum: 1}}
+        - name: limit
+          in: query
+          description: At most this many deltas, and fewer if they pass 4 MiB. Go on from the last tick received.
+          schema: {type: integer, format: int64, minimum: 1}
+        - {name: frame, in: query, description: False leaves the opening frame out., schema: {type: boolean, default: true}}
+        - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/descendants"
+        - $ref: "#/components/parameters/with-refs"
+        - $ref: "#/components/parameters/with"
+        - $ref: "#/components/parameters/where"
+        - $ref: "#/components/parameters/only"
+        - $ref: "#/components/parameters/without"
+        - $ref: "#/components/parameters/resource"
+      responses:
+        "200":
+          description: A frame, then deltas, as written.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Line"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/stream:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: stream
+      summary: Follow a world live
+      parameters:
+        - {name: from, in: query, description: Where the opening frame is. The default is the head., schema: {$ref: "#/components/schemas/Position"}}
+        - name: catchup
+          in: query
+          description: What a client that resumes gets for the time it was away.
+          schema: {type: string, enum: [ticks, delta, frame], default: ticks}
+        - {name: Last-Event-ID, in: header, description: The id of the last event received., schema: {type: string}}
+        - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/descendants"
+        - $ref: "#/components/parameters/with-refs"
+        - $ref: "#/components/parameters/with"
+        - $ref: "#/components/parameters/where"
+        - $ref: "#/components/parameters/only"
+        - $ref: "#/components/parameters/without"
+        - $ref: "#/components/parameters/resource"
+      responses:
+        "200":
+          description: |
+            Server-sent events, each with an id and one recording line: a frame, then deltas. A later
+            frame replaces everything. An event of the type `error` holds an Error and ends the stream.
+          content: {text/event-stream: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/activity:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: readActivity
+      summary: Summarise a range for a timeline
+      parameters:
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - {name: buckets, in: query, description: At most this many., schema: {type: integer, minimum: 1, maximum: 2000, default: 200}}
+      responses:
+        "200":
+          description: The events in equal stretches of ticks, and the commits that stand out.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Activity"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/restore:
+    parameters: [$ref: "#/components/parameters/world"]
+    post:
+      operationId: restore
+      summary: Append the way back to a position
+      parameters:
+        - {name: to, in: query, description: "Required, here or in the body.", schema: {$ref: "#/components/schemas/Position"}}
+        - {name: by, in: query, description: Undo only this actor's events., schema: {type: string}}
+        - $ref: "#/components/parameters/dry-run"
+        - $ref: "#/components/parameters/force"
+        - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/descendants"
+        - $ref: "#/components/parameters/with-refs"
+        - $ref: "#/components/parameters/with"
+        - $ref: "#/components/parameters/where"
+        - $ref: "#/components/parameters/only"
+        - $ref: "#/components/parameters/without"
+        - $ref: "#/components/parameters/resource"
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses:
+        "200":
+          description: What was written, durably.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Restored"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/merge:
+    parameters: [$ref: "#/components/parameters/world"]
+    post:
+      operationId: merge
+      summary: Put a save's entities into the head
+      parameters:
+        - {name: new-ids, in: query, description: Give them ids never used in the world., schema: {type: boolean}}
+        - $ref: "#/components/parameters/resource"
+        - $ref: "#/components/parameters/data-version"
+        - $ref: "#/components/parameters/dry-run"
+        - $ref: "#/components/parameters/force"
+      requestBody:
+        description: The save, which is one frame; or an object of parameters, with the save as `file`.
+        required: true
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: true, properties: {file: {$ref: "#/components/schemas/Line"}}}
+      responses:
+        "200":
+          description: What was written, durably.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Merged"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/upgrade:
+    parameters: [$ref: "#/components/parameters/world"]
+    post:
+      operationId: upgrade
+      summary: Move the head to a schema's newest version
+      parameters:
+        - $ref: "#/components/parameters/correction"
+        - $ref: "#/components/parameters/dry-run"
+        - $ref: "#/components/parameters/force"
+      requestBody:
+        description: The schema; or an object of parameters, with it as `schema`. With none, the stored schema is used.
+        content:
+          application/yaml: {schema: {$ref: "#/components/schemas/Schema"}}
+          application/json:
+            schema: {type: object, additionalProperties: true, properties: {schema: {$ref: "#/components/schemas/Schema"}}}
+      responses:
+        "200":
+          description: What was written, durably.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Upgraded"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/fork:
+    parameters: [$ref: "#/components/parameters/world"]
+    post:
+      operationId: fork
+      summary: Branch a new world off this one
+      parameters:
+        - {name: name, in: query, description: "The new world's name. Required, here or in the body.", schema: {type: string}}
+        - {name: new, in: query, description: Another spelling of `name`., schema: {type: string}}
+        - $ref: "#/components/parameters/at"
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses:
+        "200":
+          description: The new world.
+          content: {application/json: {schema: {$ref: "#/components/schemas/World"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/schema:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: readSchema
+      summary: Read the stored schema
+      responses:
+        "200": {$ref: "#/components/responses/Schema"}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: storeSchema
+      summary: Store a schema without upgrading, creating the world if need be
+      parameters:
+        - $ref: "#/components/parameters/correction"
+        - $ref: "#/components/parameters/force"
+      requestBody:
+        required: true
+        content:
+          application/yaml: {schema: {$ref: "#/components/schemas/Schema"}}
+          application/json: {schema: {$ref: "#/components/schemas/Schema"}}
+      responses:
+        "200": {$ref: "#/components/responses/Schema"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/tags:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: listTags
+      summary: List the tags
+      responses:
+        "200":
+          description: A line for each tag.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Tag"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/tags/{name}:
+    parameters:
+      - $ref: "#/components/parameters/world"
+      - {name: name, in: path, required: true, schema: {type: string}}
+    put:
+      operationId: tag
+      summary: Name a tick
+      parameters:
+        - $ref: "#/components/parameters/at"
+        - {name: force, in: query, description: Move the tag if it exists., schema: {type: boolean}}
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses:
+        "200":
+          description: The tag.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Tag"}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: untag
+      summary: Delete a tag
+      responses:
+        "200":
+          description: It is gone.
+          content:
+            application/json:
+              schema: {type: object, required: [name, deleted], properties: {name: {type: string}, deleted: {type: boolean}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /healthz:
+    get:
+      operationId: checkHealth
+      summary: Tell whether the database answers
+      security: []
+      responses:
+        "200":
+          description: It does.
+          content: {application/json: {schema: {type: object, required: [status], properties: {status: {type: string}}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /metrics:
+    get:
+      operationId: readMetrics
+      summary: Read the metrics
+      responses:
+        "200": {description: In Prometheus's format., content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /openapi.yaml:
+    get:
+      operationId: describeAPI
+      summary: Read this description
+      security: []
+      responses:
+        "200": {description: OpenAPI 3.0., content: {application/yaml: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: Needed if the server has any. The read-only token allows only GET.}
+
+  parameters:
+    world: {name: world, in: path, required: true, schema: {type: string}}
+    at: {name: at, in: query, description: The default is the head., schema: {$ref: "#/components/schemas/Position"}}
+    from: {name: from, in: query, description: The default is the first commit., schema: {$ref: "#/components/schemas/Position"}}
+    to: {name: to, in: query, description: The default is the head., schema: {$ref: "#/components/schemas/Position"}}
+    limit: {name: limit, in: query, description: At most this many lines., schema: {type: integer, format: int64, minimum: 1}}
+    force: {name: force, in: query, description: Fence a live writer instead of answering 409., schema: {type: boolean}}
+    dry-run: {name: dry-run, in: query, description: Write nothing., schema: {type: boolean}}
+    correction: {name: correction, in: query, description: Accept a schema that rewrites a version already applied., schema: {type: boolean}}
+    data-version: {name: data-version, in: query, description: The version of lines that state none., schema: {type: integer, minimum: 1}}
+    entity: {name: entity, in: query, description: Only these entities., schema: {$ref: "#/components/schemas/Names"}}
+    descendants: {name: descendants, in: query, description: "Add their descendants, through ChildOf.", schema: {type: boolean}}
+    with-refs: {name: with-refs, in: query, description: Add what they refer to., schema: {type: boolean}}
+    with: {name: with, in: query, description: Keep entities that have these components., schema: {$ref: "#/components/schemas/Names"}}
+    where: {name: where, in: query, description: Keep entities for whose components this jq program is true., schema: {type: string}}
+    only: {name: only, in: query, description: Keep only these components., schema: {$ref: "#/components/schemas/Names"}}
+    without: {name: without, in: query, description: Leave these components out., schema: {$ref: "#/components/schemas/Names"}}
+    resource: {name: resource, in: query, description: Take these resources beside the entities., schema: {$ref: "#/components/schemas/Names"}}
+
+  requestBodies:
+    Parameters:
+      description: Any of the query's parameters, with a list for one that repeats.
+      content: {application/json: {schema: {type: object, additionalProperties: true}}}
+
+  responses:
+    Schema:
+      description: The stored schema.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Schema"}}}
+    Error:
+      description: |
+        400 invalid; 401 unauthorized; 403 forbidden; 404 not_found, no_route; 405 method_not_allowed;
+        408 timeout; 409 conflict, busy, exists; 413 too_large; 422 out_of_range, pruned;
+        500 internal, corrupt; 503 unavailable; 504 timeout.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+
+  schemas:
+    Position: {type: string, description: "A tick, first, head, head-N, a tag, an RFC 3339 time, or an age such as 10m ago."}
+    Names: {type: array, items: {type: string}}
+    Tick: {type: integer, format: int64, minimum: 0}
+    MaybeTick: {type: integer, format: int64, minimum: 0, nullable: true}
+    Count: {type: integer, format: int64, minimum: 0}
+    Value: {description: Any JSON. Null means absent., nullable: true}
+    Components: {type: object, additionalProperties: {$ref: "#/components/schemas/Value"}}
+    Entity: {type: string, nullable: true, description: Null for a resource.}
+    Kind: {type: string, enum: [tick, restore, merge, upgrade, base]}
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: {type: object, required: [code, message], properties: {code: {type: string}, message: {type: string}}}
+    Line:
+      type: object
+      description: A frame if it has entities, else a delta.
+      required: [tick]
+      properties:
+        tick: {$ref: "#/components/schemas/Tick"}
+        time: {type: string, format: date-time}
+        version: {type: integer}
+        kind: {$ref: "#/components/schemas/Kind"}
+        upgraded: {type: boolean, description: The events include those of the upgrade to this version.}
+        inputs: {$ref: "#/components/schemas/Value"}
+        meta: {$ref: "#/components/schemas/Value"}
+        entities: {type: object, additionalProperties: {$ref: "#/components/schemas/Components"}}
+        resources: {$ref: "#/components/schemas/Components"}
+        events:
+          type: array
+          items:
+            type: object
+            properties:
+              entity: {$ref: "#/components/schemas/Entity"}
+              component: {type: string}
+              data: {$ref: "#/components/schemas/Value"}
+              despawn: {type: boolean}
+              actor: {type: string}
+    Header:
+      type: object
+      required: [format]
+      additionalProperties: true
+      properties:
+        format: {type: string, enum: [worldstore/1]}
+        schema: {$ref: "#/components/schemas/Schema"}
+        partial: {type: boolean}
+    Schema:
+      type: object
+      properties:
+        versions: {type: array, items: {type: object, additionalProperties: true}}
+        refs: {type: object, additionalProperties: {$ref: "#/components/schemas/Names"}}
+    World:
+      type: object
+      required: [name, first, head, version, parent, fork_tick]
+      properties:
+        name: {type: string}
+        first: {$ref: "#/components/schemas/MaybeTick"}
+        head: {$ref: "#/components/schemas/MaybeTick"}
+        version: {type: integer}
+        parent: {type: string, nullable: true}
+        fork_tick: {$ref: "#/components/schemas/MaybeTick"}
+    Info:
+      type: object
+      required: [name, first, head, version, parent, fork_tick, events, snapshots, bytes, tags, live]
+      properties:
+        name: {type: string}
+        first: {$ref: "#/components/schemas/MaybeTick"}
+        head: {$ref: "#/components/schemas/MaybeTick"}
+        version: {type: integer}
+        parent: {type: string, nullable: true}
+        fork_tick: {$ref: "#/components/schemas/MaybeTick"}
+        events: {$ref: "#/components/schemas/Count"}
+        snapshots: {$ref: "#/components/schemas/Count"}
+        bytes: {$ref: "#/components/schemas/Count"}
+        tags: {type: object, additionalProperties: {$ref: "#/components/schemas/Tick"}}
+        live: {type: boolean, description: A writer holds the world.}
+    Appended:
+      type: object
+      required: [world, head, ticks, events]
+      properties:
+        world: {type: string}
+        head: {$ref: "#/components/schemas/MaybeTick"}
+        ticks: {$ref: "#/components/schemas/Count"}
+        events: {$ref: "#/components/schemas/Count"}
+    Restored:
+      type: object
+      required: [world, head, events, skipped, warnings]
+      properties:
+        world: {type: string}
+        head: {$ref: "#/components/schemas/Tick"}
+        events: {$ref: "#/components/schemas/Count"}
+        skipped:
+          type: array
+          description: Values left alone because another actor has changed them since.
+          items: {type: object, required: [entity, component], properties: {entity: {$ref: "#/components/schemas/Entity"}, component: {type: string}}}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
+        dry_run: {type: boolean}
+        changes: {type: array, description: What a dry run would write., items: {$ref: "#/components/schemas/Change"}}
+    Merged:
+      type: object
+      required: [world, head, events, ids, warnings]
+      properties:
+        world: {type: string}
+        head: {$ref: "#/components/schemas/Tick"}
+        events: {$ref: "#/components/schemas/Count"}
+        ids: {type: object, description: The new id for each old one., additionalProperties: {type: string}}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
+        dry_run: {type: boolean}
+        changes: {type: array, description: What a dry run would write., items: {$ref: "#/components/schemas/Change"}}
+    Warning:
+      type: object
+      description: A reference that an edit leaves in doubt.
+      required: [kind, entity, component, target, message]
+      properties:
+        kind: {type: string}
+        entity: {$ref: "#/components/schemas/Entity"}
+        component: {type: string}
+        target: {type: string}
+        message: {type: string}
+    Upgraded:
+      type: object
+      required: [world, head, events, version]
+      properties:
+        world: {type: string}
+        head: {$ref: "#/components/schemas/Tick"}
+        events: {$ref: "#/components/schemas/Count"}
+        version: {type: integer}
+        dry_run: {type: boolean}
+        steps: {type: array, description: What each step of a dry run would do., items: {$ref: "#/components/schemas/Step"}}
+    Step:
+      type: object
+      required: [version, step, changed, example, failures]
+      properties:
+        version: {type: integer}
+        step: {type: string}
+        changed: {$ref: "#/components/schemas/Count"}
+        example: {type: array, items: {$ref: "#/components/schemas/Change"}}
+        failures:
+          type: array
+          items:
+            type: object
+            required: [entity, component, value, message]
+            properties:
+              entity: {$ref: "#/components/schemas/Entity"}
+              component: {type: string, nullable: true}
+              value: {$ref: "#/components/schemas/Value"}
+              message: {type: string}
+    Tag:
+      type: object
+      required: [name, tick]
+      properties: {name: {type: string}, tick: {$ref: "#/components/schemas/Tick"}}
+    Record:
+      type: object
+      required: [tick, time, version, entity, component, data, actor]
+      properties:
+        tick: {$ref: "#/components/schemas/Tick"}
+        time: {type: string, format: date-time}
+        version: {type: integer}
+        entity: {$ref: "#/components/schemas/Entity"}
+        component: {type: string}
+        data: {$ref: "#/components/schemas/Value"}
+        actor: {type: string, nullable: true}
+    Change:
+      type: object
+      required: [entity, component, before, after]
+      properties:
+        entity: {$ref: "#/components/schemas/Entity"}
+        component: {type: string}
+        before: {$ref: "#/components/schemas/Value"}
+        after: {$ref: "#/components/schemas/Value"}
+    Activity:
+      type: object
+      required: [from, to, spacing, buckets, marks]
+      properties:
+        from: {$ref: "#/components/schemas/Tick"}
+        to: {$ref: "#/components/schemas/Tick"}
+        spacing: {type: integer, format: int64, description: The usual number of ticks between commits.}
+        buckets:
+          type: array
+          items:
+            type: object
+            required: [from, to, events]
+            properties:
+              from: {$ref: "#/components/schemas/Tick"}
+              to: {$ref: "#/components/schemas/Tick"}
+              events: {$ref: "#/components/schemas/Count"}
+        marks:
+          type: array
+          items:
+            type: object
+            required: [tick, kind, version]
+            properties: {tick: {$ref: "#/components/schemas/Tick"}, kind: {$ref: "#/components/schemas/Kind"}, version: {type: integer}}

@@ -1,0 +1,91 @@
+package server
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+)
+
+func TestStreamGivesAFrameAndThenEveryCommit(t *testing.T) {
+	t.Parallel()
+	s := startArena(t, holding)
+	all, purse := s.listen("arena/stream"), s.listen("arena/stream?from=1&entity=ann&only=Gold")
+	all.expect(4, `"resources":{"Weather":"rain"}`)
+	purse.expect(1, `"entities":{"ann":{"Gold":10}}`)
+	purse.expect(4, `"events":[{"entity":"ann","component":"Gold","data":0,"actor":"mal"}]`)
+
+	s.ok("POST arena/ticks", gold(5, 1)+`{"tick":8}`)
+	for _, l := range []*listener{all, purse} {
+		l.expect(5, `"data":1`)
+		if id := l.expect(8, ""); id != "8" {
+			t.Errorf("the id is %q, want the tick", id)
+		}
+		must(t, l.close())
+	}
+	eventually(t, "the streams are let go", func() bool { return s.metric("streams_open") == 0 })
+}
+
+func TestStreamWaitsForTheFirstTickOfAWorldMadeByItsSchema(t *testing.T) {
+	t.Parallel()
+	s := start(t, Config{})
+	s.ok("PUT arena/schema", goldToPurse)
+	s.expect("GET /v1/worlds", "", `{"name":"arena","first":null,"head":null,"version":1,"parent":null,"fork_tick":null}`)
+	s.refuses("GET arena/state", "", "422 out_of_range")
+	l := s.listen("arena/stream")
+	s.ok("POST arena/ticks?after=-1&data-version=2", `{"tick":3,"entities":{"ann":{"Purse":1}}}`)
+	l.expect(3, `"entities":{"ann":{"Purse":1}}`)
+}
+
+func TestStreamResumes(t *testing.T) {
+	t.Parallel()
+	s := startArena(t, holding)
+	// A browser reconnects to the same address, so the header must win over from.
+	ticks := s.listen("arena/stream?from=first", "Last-Event-ID", "1")
+	ticks.expect(4, `"events"`)
+	delta := s.listen("arena/stream?catchup=delta", "Last-Event-ID", "0")
+	delta.expect(4, `"component":"Position"`)
+	frame := s.listen("arena/stream?catchup=frame", "Last-Event-ID", "0")
+	frame.expect(4, `"entities"`)
+	current := s.listen("arena/stream", "Last-Event-ID", "4")
+
+	s.ok("POST arena/ticks", gold(5, 1))
+	for _, l := range []*listener{ticks, delta, frame, current} {
+		l.expect(5, `"events"`)
+	}
+	s.refuses("GET arena/stream", "", "400 invalid: Last-Event-ID", "Last-Event-ID", "yesterday")
+}
+
+func TestStreamStartsAgainFromAFrameAfterARewind(t *testing.T) {
+	t.Parallel()
+	s := startArena(t, holding)
+	connected := s.listen("arena/stream")
+	id := connected.expect(4, `"entities"`)
+	// Twice, since an id has another form once the world has been rewound.
+	for i, keepAs := range []string{"old", "older"} {
+		_, err := s.log("arena").Rewind(t.Context(), ecs.AtTick(1), eventstore.RewindOptions{KeepAs: keepAs, Force: true})
+		must(t, err)
+		connected.expect(1, `"entities"`)
+		s.ok("POST arena/ticks", gold(4, 70+i)+gold(5, 80+i))
+		s.listen("arena/stream", "Last-Event-ID", id).expect(5, `"entities"`)
+
+		id = connected.expect(4, `"events"`)
+		connected.expect(5, `"events"`)
+		s.listen("arena/stream", "Last-Event-ID", id).expect(5, `"events"`)
+	}
+}
+
+func TestStreamEndsWithAnErrorEvent(t *testing.T) {
+	t.Parallel()
+	s := startArena(t, holding)
+	l := s.listen("arena/stream")
+	l.expect(4, `"entities"`)
+	must(t, s.log("arena").Drop(t.Context(), true))
+	if event := l.next(); event["event"] != "error" || !strings.Contains(event["data"], `"code":"not_found"`) {
+		t.Errorf("after a drop came %v", event)
+	}
+	if event := l.next(); event != nil {
+		t.Errorf("after the error came %v", event)
+	}
+}
