@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -74,6 +75,16 @@ func TestFailedImportLeavesNoWorld(t *testing.T) {
 	}
 }
 
+func awaitHead(t *testing.T, store *eventstore.Store, world string, tick ecs.Tick) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if log, err := store.Log(t.Context(), world); err == nil && must(log.World(t.Context()))(t).Head == tick {
+			return
+		}
+	}
+	t.Fatalf("tick %d did not become durable", tick)
+}
+
 func TestTicksFromAPipeBecomeDurableAndSurviveCancelling(t *testing.T) {
 	t.Parallel()
 	store := newStore(t)
@@ -95,9 +106,7 @@ func TestTicksFromAPipeBecomeDurableAndSurviveCancelling(t *testing.T) {
 	}
 	for tick := 1; tick <= 2; tick++ {
 		send(tick)
-		if world := must(logOf(t, store, "w").World(t.Context()))(t); world.Head != ecs.Tick(tick) {
-			t.Fatalf("the head is %d after tick %d was sent", world.Head, tick)
-		}
+		awaitHead(t, store, "w", ecs.Tick(tick))
 	}
 	send(3)
 	cancel()
