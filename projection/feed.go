@@ -92,7 +92,8 @@ func (f *feed) leave() {
 }
 
 // read publishes the commits after last until the world is gone or nobody listens.
-func (f *feed) read(last eventstore.Header) error {
+func (f *feed) read(head eventstore.Header) error {
+	last := sighting{commitOf(head), head.Checksum}
 	retry := backoff{log: f.key.store.Logger(), world: f.name}
 	heard, cutOff := time.Now(), false
 	advance := func() error {
@@ -113,7 +114,7 @@ func (f *feed) read(last eventstore.Header) error {
 				return err
 			}
 			f.publish(c)
-			last, heard = eventstore.Header{Tick: c.Tick, Time: c.Time, Events: len(c.Events)}, time.Now()
+			last, heard = sighting{Commit: c}, time.Now()
 		}
 		return nil
 	}
@@ -130,16 +131,32 @@ func (f *feed) read(last eventstore.Header) error {
 	}
 }
 
+// sighting is a commit as it was read: with its events, or else with its checksum.
+type sighting struct {
+	ecs.Commit
+	checksum uint64
+}
+
 // confirm fails with [eventstore.ErrLostTicks] if a commit that was read is gone, or has become another.
-func (f *feed) confirm(read eventstore.Header) error {
+// The time alone cannot tell, since a game may work it out from the tick.
+func (f *feed) confirm(read sighting) error {
 	now, err := f.log.Resolve(f.ctx, ecs.AtTick(read.Tick))
 	switch {
 	case errors.Is(err, eventstore.ErrPruned):
 		return nil // reading on will say so
 	case err != nil && !errors.Is(err, eventstore.ErrOutOfRange):
 		return err
-	case err == nil && now.Tick == read.Tick && now.Time.Equal(read.Time) && (now.Events == read.Events || now.Kind == ecs.KindBase):
+	case err != nil || now.Tick != read.Tick || !now.Time.Equal(read.Time):
+	case now.Kind == ecs.KindBase || now.Checksum == read.checksum:
 		return nil
+	case read.checksum == 0:
+		for c, err := range f.log.Commits(f.ctx, read.Tick, read.Tick) {
+			if errors.Is(err, eventstore.ErrPruned) || err == nil && (c.Kind == ecs.KindBase || slices.Equal(c.Events, read.Events)) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+		}
 	}
 	return fmt.Errorf("%w: tick %d of world %q is not the one that was read", eventstore.ErrLostTicks, read.Tick, f.name)
 }

@@ -1,12 +1,14 @@
 package tables
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"iter"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -98,29 +100,30 @@ func (t *Target) claimSchema(ctx context.Context, tx pgx.Tx) error {
 	return run(ctx, tx, []string{"CREATE SCHEMA " + identifier(t.Schema)})
 }
 
+// copyText escapes a field for COPY's text format.
+var copyText = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`, "\r", `\r`).Replace
+
 func copyToStage(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Change, error]) (map[string]*staged, error) {
 	err := run(ctx, tx, []string{"CREATE TEMPORARY TABLE " + stage + " (component integer, entity text, tick bigint, data text) ON COMMIT DROP"})
 	if err != nil {
 		return nil, err
 	}
 	components := map[string]*staged{}
-	row := make([]any, 4)
+	var rows bytes.Buffer
 	for changes, err := range history {
 		if err != nil {
 			return nil, err
 		}
-		_, err = tx.CopyFrom(ctx, pgx.Identifier{"pg_temp", stage}, []string{"component", "entity", "tick", "data"},
-			pgx.CopyFromSlice(len(changes), func(i int) ([]any, error) {
-				change := changes[i]
-				c := components[change.Component]
-				if c == nil {
-					c = &staged{id: int32(len(components))}
-					components[change.Component] = c
-				}
-				row[0], row[1], row[2], row[3] = c.id, entityText(change.Entity), int64(change.Tick), c.shape.admit(change.After)
-				return row, nil
-			}))
-		if err != nil {
+		for _, change := range changes {
+			c := components[change.Component]
+			if c == nil {
+				c = &staged{id: int32(len(components))}
+				components[change.Component] = c
+			}
+			fmt.Fprintf(&rows, "%d\t%s\t%d\t%s\n", c.id, copyText(entityText(change.Entity)), change.Tick, copyText(c.shape.admit(change.After)))
+		}
+		// Not tx.CopyFrom, which on some pools prepares a named statement that a pooler would lose.
+		if _, err := tx.Conn().PgConn().CopyFrom(ctx, &rows, "COPY pg_temp."+stage+" FROM STDIN"); err != nil {
 			return nil, fmt.Errorf("stage the history: %w", err)
 		}
 	}
