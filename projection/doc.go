@@ -8,6 +8,9 @@
 //   - What changed between two ticks or two worlds: [Diff].
 //   - A replay viewer or a killcam that steps, seeks and interpolates: [Cursor].
 //   - A range as the lines of a recording, or a timelapse: [Play].
+//   - The present state and then each commit as it lands: [Follow].
+//   - Tables of your own, given each tick exactly once: [ReadModel].
+//   - A typed SQL table for each component: [Project].
 //   - References to entities that are gone: [CheckRefs].
 //
 // # Versions and selections
@@ -30,5 +33,6 @@
 //
 // A long read holds no transaction. If a prune overtakes it, it fails with
 // [eventstore.ErrPruned]; if the world is rewound under it, with
-// [eventstore.ErrReplaced]. It never goes on with a wrong state.
+// [eventstore.ErrReplaced]. It never goes on with a wrong state. Followers and
+// read models outlive a rewind by starting again.
 package projection
