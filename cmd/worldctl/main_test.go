@@ -51,6 +51,7 @@ func commandEnv(t *testing.T, url string) []string {
 	return []string{
 		"WORLDSTORE_URL=" + url,
 		"WORLDSTORE_HOME=" + pgtest.Home(t),
+		"WORLDSTORE_TOKEN=", "WORLDSTORE_READ_TOKEN=",
 		"GORACE=atexit_sleep_ms=0", // or the race detector adds a second to each command
 	}
 }
@@ -62,6 +63,7 @@ func commandEnv(t *testing.T, url string) []string {
 //	admin SQL           change the database behind the store's back
 //	writer WORLD        hold a world as a live writer until the script ends
 //	printable           check that the last output holds no control character
+//	[citus]             the condition that the server is a Citus coordinator
 func TestScripts(t *testing.T) {
 	t.Parallel()
 	testscript.RunT(scriptT{t}, testscript.Params{
@@ -80,6 +82,12 @@ func TestScripts(t *testing.T) {
 			writeFile(t, filepath.Join(env.WorkDir, "match.jsonl"), readFile(t, "testdata/match.jsonl"))
 			writeFile(t, filepath.Join(env.WorkDir, "v2.yaml"), readFile(t, "testdata/v2.yaml"))
 			return nil
+		},
+		Condition: func(name string) (bool, error) {
+			if name != "citus" {
+				return false, errors.New("unknown condition")
+			}
+			return pgtest.OnCitus(t), nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "admin": admin, "writer": writer, "printable": printable,

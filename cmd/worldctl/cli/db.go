@@ -79,7 +79,10 @@ func (a *app) distribute(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := eventstore.Distribute(ctx, pool); err != nil {
+	done := a.err.Busy("Distributing")
+	err = eventstore.Distribute(ctx, pool)
+	done()
+	if err != nil {
 		return err
 	}
 	return a.dbResult(ctx, "The tables are sharded, each world beside its forks.")

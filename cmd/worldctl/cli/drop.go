@@ -25,7 +25,10 @@ func (a *app) dropCommand() *cobra.Command {
 		return nil
 	}
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
-		if err := log.Drop(ctx, *force); err != nil {
+		done := a.err.Busy("Dropping")
+		err := log.Drop(ctx, *force)
+		done()
+		if err != nil {
 			return err
 		}
 		return a.result(report.Drop{World: args[0], Dropped: true}, "Dropped %s.", args[0])

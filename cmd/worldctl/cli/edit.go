@@ -31,6 +31,7 @@ func edit[Result any](ctx context.Context, a *app, world string, config recorder
 	if err != nil {
 		return r, err
 	}
+	defer a.err.Busy("Working")()
 	config.MustExist = true
 	if dryRun {
 		dry, err := recorder.OpenDryRun(ctx, store, world, config)

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 )
 
@@ -67,6 +68,7 @@ func (a *app) nextStep(err error) string {
 	if args := a.command.Flags().Args(); len(args) > 0 {
 		world = args[0]
 	}
+	outside, isRange := errors.AsType[*eventstore.RangeError](err)
 	switch {
 	case errors.Is(err, eventstore.ErrBusy) && a.command.Flags().Lookup("force") != nil:
 		return unless("--force", "Stop that writer first, or pass --force to fence it.")
@@ -74,10 +76,10 @@ func (a *app) nextStep(err error) string {
 		return "Another writer has taken the world over. See where it stands: " + a.suggest("info", world)
 	case errors.Is(err, eventstore.ErrNotMigrated):
 		return unless("db migrate", "Set the database up with: "+a.suggest("db", "migrate"))
-	case errors.Is(err, eventstore.ErrNotFound) && a.exists(world):
-		return "List its tags with: " + a.suggest("tag", world)
 	case errors.Is(err, eventstore.ErrNotFound):
-		return "List the worlds with: " + a.suggest("worlds")
+		return a.whereToLook(world)
+	case isRange && !outside.Empty && isTime(outside.Position):
+		return "See the times of those ticks with: " + a.suggest("info", outside.World)
 	case errors.Is(err, eventstore.ErrExists) && a.command.Name() == "tag":
 		return unless("--force", "Pass --force to move the tag.")
 	case errors.Is(err, eventstore.ErrCorrupt):
@@ -90,7 +92,25 @@ func (a *app) nextStep(err error) string {
 	return ""
 }
 
-// exists tells a missing tag from a missing world.
+func isTime(p ecs.Position) bool {
+	_, ok := p.Time()
+	return ok
+}
+
+// whereToLook tells a missing world from a missing tag or read model.
+func (a *app) whereToLook(world string) string {
+	other := a.command.Flags().Lookup("other")
+	switch {
+	case !a.exists(world), other != nil && other.Changed && !a.exists(other.Value.String()):
+		return "List the worlds with: " + a.suggest("worlds")
+	case a.command.Name() == "project":
+		return "List its read models with: " + a.suggest("info", world)
+	case other != nil && other.Changed:
+		return "List a world's tags with: " + a.suggest("tag", "WORLD")
+	}
+	return "List its tags with: " + a.suggest("tag", world)
+}
+
 func (a *app) exists(world string) bool {
 	if a.opened == nil {
 		return false

@@ -3,6 +3,9 @@ package cli
 import (
 	"context"
 	"io"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +28,12 @@ worldctl export demo | worldctl import copy -`,
 	from, to := rangeFlags(cmd)
 	selection := selectionFlags(cmd)
 	output := cmd.Flags().StringP("output", "o", "-", "write this `FILE` atomically; .gz and .zst are compressed")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if kind := strings.ToLower(filepath.Ext(*output)); kind == ".csv" || kind == ".tsv" {
+			return usagef("export writes JSON Lines, so name the file .jsonl; for a table, use %s", a.suggest("sql", "--csv"))
+		}
+		return nil
+	}
 	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
 		options := savefile.ExportOptions{From: from.Position, To: to.Position, Selection: *selection}
 		if *output == "-" {
@@ -35,10 +44,13 @@ worldctl export demo | worldctl import copy -`,
 			_, err := savefile.Export(ctx, store, args[0], w, options)
 			return err
 		}
-		bar := a.err.Progress("Exporting ticks", false)
-		options.Progress = func(r savefile.ExportResult) { bar.Set(r.Ticks, 0) }
+		var ticks atomic.Int64
+		options.Progress = func(r savefile.ExportResult) { ticks.Store(r.Ticks) }
+		done := a.err.Progress(func() display.Status {
+			return display.Status{Text: "Exporting " + display.Count(ticks.Load(), "tick")}
+		})
 		r, err := savefile.ExportFile(ctx, store, args[0], *output, options)
-		bar.Done()
+		done()
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -56,21 +57,33 @@ worldctl import crowd walkers.csv --component Position=x,y`,
 		if err != nil {
 			return err
 		}
-		bar := a.err.Progress("Importing", true)
+		var ticks atomic.Int64
+		done := a.err.Progress(func() display.Status { return in.status(ticks.Load()) })
 		options := savefile.ImportOptions{
 			ReadOptions: in.options,
 			Recorder:    a.recorderConfig(schema, *force),
-			Progress:    func(savefile.ImportResult) { bar.Set(in.read.Load(), in.size) },
+			Progress:    func(savefile.ImportResult) { ticks.Add(1) },
 		}
 		options.Recorder.Packed, options.Recorder.CorrectSchema = *packed, *correction
 		r, err := savefile.Import(cmd.Context(), store, args[0], in, options)
-		bar.Done()
+		done()
 		if err != nil {
 			return err
 		}
 		return a.printImport(r)
 	}
 	return cmd
+}
+
+// status is the progress of an import that has read so many ticks.
+func (in *input) status(ticks int64) display.Status {
+	s := display.Status{Done: in.read.Load(), Total: in.size}
+	if ticks > 0 {
+		s.Text = "Importing " + display.Count(ticks, "tick")
+	} else if s.Done > 0 { // a table, or the input of jq, is read whole before its first tick
+		s.Text = "Reading " + display.Bytes(s.Done)
+	}
+	return s
 }
 
 func (a *app) printImport(r savefile.ImportResult) error {

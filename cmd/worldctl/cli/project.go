@@ -37,17 +37,19 @@ worldctl project arena --into live --follow`,
 			}
 			return a.result(report.Forget{World: world, Into: options.Into, Forgotten: true}, "Forgot the checkpoint of %s in %s.", world, options.Into)
 		}
-		bar, following := a.err.Progress("Projecting ticks", false), false
-		options.Progress = func(s projection.Status) {
-			if !options.Follow || s.Tick < s.Head && !following {
-				bar.Set(int64(s.Tick), int64(s.Head))
-			} else if !following {
-				following = true
-				a.notice("%s is up to date with %s at tick %d. Following; Ctrl-C stops.", options.Into, world, s.Tick)
+		done := a.err.Busy("Projecting")
+		if options.Follow {
+			following := false
+			options.Progress = func(s projection.Status) {
+				if !following && s.Tick >= s.Head {
+					following = true
+					done()
+					a.notice("The tables in %s are up to date with %s. Following; Ctrl-C stops.", options.Into, world)
+				}
 			}
 		}
 		r, err := projection.Project(ctx, store, world, options)
-		bar.Done()
+		done()
 		switch {
 		case options.Follow:
 			return untilStopped(ctx, err)

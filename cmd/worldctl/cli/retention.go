@@ -24,7 +24,9 @@ worldctl compact --all --before "1d ago"`,
 	}
 	before := requiredPositionFlag(cmd, "before", "pack what is older than this")
 	a.onWorlds(cmd, func(ctx context.Context, log *eventstore.Log, w eventstore.World, all bool) error {
+		done := a.err.Busy("Compacting")
 		r, err := log.Compact(ctx, before.Position)
+		done()
 		if err != nil && !nothingThatOld(err, all) {
 			return err
 		}
@@ -50,7 +52,9 @@ worldctl prune --all --before "30d ago" --yes`,
 	before := requiredPositionFlag(cmd, "before", "the oldest moment to keep")
 	yes := cmd.Flags().Bool("yes", false, "really discard it")
 	a.onWorlds(cmd, func(ctx context.Context, log *eventstore.Log, w eventstore.World, all bool) error {
+		done := a.err.Busy("Going through old history")
 		r, err := log.Prune(ctx, before.Position, eventstore.PruneOptions{DryRun: !*yes})
+		done()
 		if nothingThatOld(err, all) {
 			r = eventstore.PruneReport{First: w.First}
 		} else if err != nil {

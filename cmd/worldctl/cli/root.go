@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -31,7 +32,7 @@ worldctl state arena --at "10m ago" --entity 42`,
 	}
 	root.PersistentFlags().StringVar(&a.db, "db", a.db, "PostgreSQL `URL` (default: WORLDSTORE_URL, else the local database)")
 	root.PersistentFlags().BoolVar(&a.json, "json", a.json, "print one JSON object a line")
-	root.SetFlagErrorFunc(suggestFlag)
+	root.SetFlagErrorFunc(explainFlag)
 
 	for _, group := range []struct {
 		title    string
@@ -65,7 +66,11 @@ worldctl state arena --at "10m ago" --entity 42`,
 func (a *app) execute(ctx context.Context, args []string) (err error) {
 	a.completing = len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd)
 	root := a.rootCommand()
-	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
+	args = append([]string{}, args...) // nil would mean os.Args
+	if cmd, _, err := root.Find(args); err == nil && cmd.Name() == "sql" {
+		shieldComments(args)
+	}
+	root.SetArgs(args)
 	a.command, err = root.ExecuteContextC(ctx)
 	return err
 }
@@ -149,8 +154,16 @@ func suggestions(cmd *cobra.Command, word string) []string {
 	return similar
 }
 
-// suggestFlag adds to an unknown flag's error the flags that it resembles.
-func suggestFlag(cmd *cobra.Command, err error) error {
+// explainFlag words the error of a flag, and adds to an unknown one the flags that it resembles.
+func explainFlag(cmd *cobra.Command, err error) error {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		name, cause := invalid.GetFlag().Name, invalid.Unwrap()
+		if number, ok := errors.AsType[*strconv.NumError](cause); ok && errors.Is(number, strconv.ErrSyntax) {
+			wanted := map[string]string{"ParseBool": "true or false", "ParseFloat": "a number"}[number.Func]
+			return fmt.Errorf("--%s takes %s, not %q", name, cmp.Or(wanted, "a whole number"), invalid.GetValue())
+		}
+		return fmt.Errorf("--%s: %w", name, cause)
+	}
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok {
 		return err

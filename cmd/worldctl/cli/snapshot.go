@@ -17,7 +17,9 @@ func (a *app) snapshotCommand() *cobra.Command {
 faster, and writers take them as they are due. To mark a moment, use tag.`,
 		Example: `worldctl snapshot arena`,
 		RunE: a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
+			done := a.err.Busy("Taking a snapshot")
 			tick, taken, err := log.Snapshot(ctx)
+			done()
 			if err != nil {
 				return err
 			}

@@ -62,6 +62,15 @@ worldctl sql --csv - < report.sql > report.csv`,
 	return cmd
 }
 
+// shieldComments keeps a query that opens with a comment from being read as a flag.
+func shieldComments(args []string) {
+	for i, arg := range args {
+		if strings.HasPrefix(arg, "--") && strings.Contains(arg, "\n") && !strings.HasPrefix(arg, "--db=") {
+			args[i] = " " + arg
+		}
+	}
+}
+
 func (a *app) readQuery(ctx context.Context, arg string) (string, error) {
 	if arg != "-" {
 		return arg, nil

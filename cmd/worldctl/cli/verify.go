@@ -25,7 +25,9 @@ worldctl verify arena --repair`,
 	repair := cmd.Flags().Bool("repair", false, "rebuild damaged snapshots")
 	refs := cmd.Flags().Bool("refs", false, "also check that every reference at the head leads to an entity")
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
+		done := a.err.Busy("Verifying")
 		found, err := log.Verify(ctx, eventstore.VerifyOptions{Repair: *repair})
+		done()
 		if err != nil {
 			return err
 		}

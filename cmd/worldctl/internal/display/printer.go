@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/term"
@@ -46,11 +45,11 @@ const flushDelay = 20 * time.Millisecond
 // leave the check to [Printer.Flush].
 type Printer struct {
 	terminal, redraws, colour bool
-	barShown                  atomic.Bool
 
-	mu      sync.Mutex
-	buf     *bufio.Writer
-	pending *time.Timer
+	mu            sync.Mutex
+	buf           *bufio.Writer
+	pending       *time.Timer
+	progressShown bool
 }
 
 // NewPrinter returns a printer on w. It uses colour if w is a terminal, unless
@@ -75,6 +74,7 @@ func (p *Printer) Write(b []byte) (int, error) {
 	if p.pending == nil {
 		p.pending = time.AfterFunc(flushDelay, func() { _ = p.Flush() }) // the buffer keeps the error
 	}
+	p.eraseProgress()
 	return p.buf.Write(b)
 }
 
@@ -120,7 +120,6 @@ func (p *Printer) Linef(format string, args ...any) {
 }
 
 func (p *Printer) line(escaped string) {
-	p.eraseBar()
 	_, _ = p.Write([]byte(strings.TrimRight(escaped, " ") + "\n")) // the buffer keeps the error
 }
 

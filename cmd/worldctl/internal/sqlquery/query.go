@@ -81,11 +81,16 @@ func Run(ctx context.Context, pool *pgxpool.Pool, query string, sink Sink) error
 	return nil
 }
 
+const syntaxError = "42601"
+
 // explain adds what psql would show: the place in the query, the detail and the hint.
 func explain(err error, query string) error {
 	failure, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
 		return err
+	}
+	if failure.Code == syntaxError && failure.Routine == "exec_parse_message" {
+		return errors.New("sql runs one statement, but the query has several")
 	}
 	var more strings.Builder
 	if runes, at := []rune(query), int(failure.Position)-1; at >= 0 && at <= len(runes) {
