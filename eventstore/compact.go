@@ -59,6 +59,12 @@ func (v *view) compactStep(ctx context.Context, whole span, report *CompactRepor
 		return whole.to + 1, err
 	}
 	s := span{whole.source, max(whole.from, loose), whole.to}
+	if loose < whole.from {
+		// A segment that began earlier may only be passing over a gap in the ticks.
+		if sizes, err := v.listSizes(ctx, s, 1); err != nil || len(sizes) == 0 {
+			return whole.to + 1, err
+		}
+	}
 	plan, err := v.planSegment(ctx, s)
 	if err != nil {
 		return 0, err

@@ -103,6 +103,16 @@ func TestPruneStopsAtTheOldestTagAndADryRunDeletesNothing(t *testing.T) {
 	checkWorld(t, store, "w", prunedAt(history, 2))
 }
 
+func TestCompactingUpToAGapInsideASegment(t *testing.T) {
+	t.Parallel()
+	ctx, store := t.Context(), newStore(t)
+	history := []ecs.Commit{gold(0, 0), gold(1, 1), gold(10, 2), gold(11, 3)}
+	log := record(t, store, "w", eventstore.WriterConfig{}, history)
+	must(log.Compact(ctx, ecs.Head()))
+	must(log.Compact(ctx, ecs.AtTick(10)))
+	checkWorld(t, store, "w", history)
+}
+
 func TestAReaderOvertakenByAPruneFails(t *testing.T) {
 	t.Parallel()
 	ctx, store := t.Context(), newStore(t)
