@@ -108,15 +108,27 @@ func exportHeader(ctx context.Context, log *eventstore.Log, frame ecs.Line, to e
 		}
 		events := commit.Events
 		if partial || commit.Tick != world.First {
-			events = slices.DeleteFunc(events, func(e ecs.Event) bool {
-				return e.Actor == "" || e.Data == "" || frame.Frame.Value(e.Entity, e.Component) != e.Data
-			})
+			events = creditedIn(frame.Frame, events)
 		}
 		if slices.ContainsFunc(events, func(e ecs.Event) bool { return e.Actor != "" }) {
 			header.FirstEvents = events
 		}
 	}
 	return header, nil
+}
+
+// creditedIn returns the events that name an actor and had the last word on a value of the frame.
+func creditedIn(frame *ecs.State, events []ecs.Event) (credited []ecs.Event) {
+	settled := map[[2]string]bool{}
+	for _, e := range slices.Backward(events) {
+		key := [2]string{e.Entity, e.Component}
+		if !settled[key] && e.Actor != "" && frame.Value(e.Entity, e.Component) != "" {
+			credited = append(credited, e)
+		}
+		settled[key] = true
+	}
+	slices.Reverse(credited)
+	return credited
 }
 
 // ExportFile is [Export] to a file, atomically: the path keeps what it had until

@@ -173,3 +173,17 @@ func TestFailedExportLeavesTheOldFile(t *testing.T) {
 		t.Errorf("the mode went from %v to %v", before, after)
 	}
 }
+
+func TestAClipCreditsWhoeverWroteItsFirstValuesLast(t *testing.T) {
+	t.Parallel()
+	store := newStore(t)
+	mustImport(t, store, "w", `{"tick":0}
+{"tick":1,"events":[
+	{"component":"A","data":1,"actor":"bob"},{"component":"A","data":2},{"component":"A","data":1,"actor":"ann"},
+	{"component":"B","data":1,"actor":"bob"},{"component":"B","data":2},{"component":"B","data":1}]}`)
+	mustImport(t, store, "clip", exportText(t, store, "w", savefile.ExportOptions{}))
+	want := []ecs.Event{{Component: "A", Data: "1", Actor: "ann"}, {Component: "B", Data: "1"}}
+	if diff := cmp.Diff(want, commitsOf(t, store, "clip")[0].Events); diff != "" {
+		t.Error(diff)
+	}
+}
