@@ -79,6 +79,9 @@ func (s *site) restore(ctx context.Context, opts RestoreOptions) (RestoreResult,
 }
 
 func (s *site) planRestore(ctx context.Context, opts RestoreOptions) (result RestoreResult, err error) {
+	if chosen := opts.Selection; (chosen.Descendants || chosen.WithRefs) && len(chosen.Entities) == 0 {
+		return result, invalid("--descendants and --with-refs widen the entities named with --entity, and none is named")
+	}
 	sel, err := selector.New(opts.Selection, s.schema)
 	if err != nil {
 		return result, err
