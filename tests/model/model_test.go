@@ -20,6 +20,7 @@ type values map[key]ecs.Value
 type commit struct {
 	ecs.Commit
 	state values
+	clock time.Time // the latest time so far, pruned commits included
 }
 
 type world struct {
@@ -70,7 +71,7 @@ func (w world) find(pos ecs.Position) (int, refusal) {
 	} else if at, ok := pos.Time(); ok {
 		tick = -1
 		for _, c := range w.commits {
-			if c.Time.After(at) {
+			if c.clock.After(at) {
 				break
 			}
 			tick = c.Tick
@@ -105,8 +106,18 @@ func (w world) with(c ecs.Commit) world {
 			state.set(k, e.Data)
 		}
 	}
-	w.commits = append(slices.Clone(w.commits), commit{c, state})
+	w.commits = append(slices.Clone(w.commits), commit{Commit: c, state: state})
+	w.windClocks(len(w.commits) - 1)
 	return w
+}
+
+// windClocks works out the clocks from an index on, in commits that the caller has just copied.
+func (w world) windClocks(from int) {
+	for i := from; i < len(w.commits); i++ {
+		if w.commits[i].clock = w.commits[i].Time; i > 0 && w.commits[i-1].clock.After(w.commits[i].Time) {
+			w.commits[i].clock = w.commits[i-1].clock
+		}
+	}
 }
 
 // expand turns a despawn into removals.
@@ -141,6 +152,26 @@ func (w world) from(i int) world {
 		w.commits[0].Events = eventsBetween(nil, w.first().state, "")
 	}
 	return w
+}
+
+// clip returns the world that importing the history from an index on makes. A
+// value written at that very tick keeps its actor.
+func (w world) clip(i int) world {
+	clip := w.from(i)
+	clip.forkTick, clip.tags = nil, cloneMap(w.tags)
+	maps.DeleteFunc(clip.tags, func(_ string, tick ecs.Tick) bool { return tick < clip.first().Tick })
+	clip.windClocks(0)
+	if i == 0 {
+		return clip
+	}
+	actors := map[key]string{}
+	for _, e := range w.commits[i].Events {
+		actors[key{e.Entity, e.Component}] = e.Actor
+	}
+	for n, e := range clip.first().Events {
+		clip.first().Events[n].Actor = actors[key{e.Entity, e.Component}]
+	}
+	return clip
 }
 
 func cloneMap[K comparable, V any](m map[K]V) map[K]V {

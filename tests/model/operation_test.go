@@ -104,6 +104,9 @@ func (t *turn) adopt(ctx context.Context, name string, i int, own bool) error {
 		}
 		w.commits = slices.Clone(w.commits)
 		w.commits[i].Commit, t.model[name] = got, w
+		if own {
+			w.windClocks(i)
+		}
 	}
 	return nil
 }
@@ -342,10 +345,7 @@ func (t *turn) copy(ctx context.Context) error {
 	if _, err := savefile.Import(ctx, t.store, t.other, &file, options); err != nil {
 		return err
 	}
-	w = w.from(i)
-	w.forkTick, w.tags = nil, cloneMap(w.tags)
-	maps.DeleteFunc(w.tags, func(_ string, tick ecs.Tick) bool { return tick < w.first().Tick })
-	t.model[t.other] = w
+	t.model[t.other] = w.clip(i)
 	return t.adopt(ctx, t.other, 0, false)
 }
 
