@@ -25,7 +25,7 @@ func TestFollowPassesOpenTransactions(t *testing.T) {
 	ofQuick.next()
 
 	idle := must(store.Pool().Begin(t.Context()))
-	defer idle.Rollback(context.Background()) //nolint:errcheck // it has written nothing
+	defer idle.Rollback(context.Background())
 	must(idle.Exec(t.Context(), "SELECT pg_current_xact_id()"))
 	commit, landed := proxy.HoldCommit(), make(chan error, 1)
 	go func() { landed <- held.try(1, events("a.N=1")) }()

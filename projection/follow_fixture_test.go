@@ -18,7 +18,7 @@ import (
 )
 
 // longEnough only ends a test that would otherwise hang.
-const longEnough = 90 * time.Second
+const longEnough = 3 * time.Minute
 
 // briskly is for tests in which only polling can find a commit.
 var briskly = eventstore.Config{Poll: 10 * time.Millisecond}

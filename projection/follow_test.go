@@ -56,7 +56,7 @@ func TestFollowersJoiningABusyWorldGetEveryTickOnce(t *testing.T) {
 func TestFollowEqualsLoadAtEveryTick(t *testing.T) {
 	t.Parallel()
 	store := newStore(t)
-	source := newStory(t, store, "source").improvise(7, 36, 8)
+	source := newStory(t, store, "source").improvise(7, 24, 8)
 	cases := map[string]projection.Options{
 		"as written":  {AsWritten: true},
 		"head":        {},

@@ -222,7 +222,7 @@ func TestAnInterruptedRebuildShowsOldTablesOrNew(t *testing.T) {
 
 	// A lock stops the rebuild after it has refilled A, and before Z.
 	obstacle := must(store.Pool().Begin(t.Context()))
-	defer obstacle.Rollback(context.Background()) //nolint:errcheck // it has written nothing
+	defer obstacle.Rollback(context.Background())
 	must(obstacle.Exec(t.Context(), `LOCK game."Z" IN SHARE MODE`))
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
@@ -243,7 +243,7 @@ func TestAnInterruptedRebuildShowsOldTablesOrNew(t *testing.T) {
 	expectSQL(t, store, both, "0,0,1")
 
 	report := must(store.Pool().BeginTx(t.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead}))
-	defer report.Rollback(context.Background()) //nolint:errcheck // it has written nothing
+	defer report.Rollback(context.Background())
 	must(report.Exec(t.Context(), `TABLE game."A"`))
 	project(t, store, rebuildGame)
 	expectSQL(t, store, both, "2,2,3")
