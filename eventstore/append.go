@@ -1,6 +1,7 @@
 package eventstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,10 +95,7 @@ func (c *appendCall) try(ctx context.Context) error {
 			return err
 		}
 	}
-	stored := 0
-	for stored < len(c.entries) && c.entries[stored].Tick >= 0 && int64(c.entries[stored].Tick) <= w.tip.Tick {
-		stored++
-	}
+	stored := countThrough(c.entries, ecs.Tick(w.tip.Tick))
 	if c.checked && stored == len(c.entries) {
 		return nil // they landed, even if the writer has been fenced since
 	}
@@ -105,8 +103,11 @@ func (c *appendCall) try(ctx context.Context) error {
 		return w.failed
 	}
 	if !c.checked && stored > 0 {
-		if err := w.checkResent(ctx, c.entries[:stored]); err != nil {
+		if err := w.checkResent(ctx, c.entries[:stored]); errors.Is(err, ErrUnavailable) {
 			return err
+		} else if err != nil {
+			// If the world has moved on, or back, that is the thing to know.
+			return cmp.Or(w.settle(ctx), err)
 		}
 	}
 	if c.entries, c.checked = c.entries[stored:], true; len(c.entries) == 0 {
@@ -126,6 +127,20 @@ func (c *appendCall) try(ctx context.Context) error {
 		return cause
 	}
 	return fmt.Errorf("append to world %q: %w", w.log.name, err)
+}
+
+// countThrough counts the leading entries up to a tick. It stops at one that is
+// out of order, which was never sent and must not pass for one that landed.
+func countThrough(entries []Entry, last ecs.Tick) int {
+	previous := ecs.Tick(-1)
+	for i := range entries {
+		tick := entries[i].Tick
+		if tick <= previous || tick > last {
+			return i
+		}
+		previous = tick
+	}
+	return len(entries)
 }
 
 // settle finds out which of the pending commits landed. It locks the world's

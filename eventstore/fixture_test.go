@@ -2,25 +2,36 @@ package eventstore_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/pgtest"
 )
 
-func TestMain(m *testing.M) { pgtest.Main(m) }
+func TestMain(m *testing.M) {
+	if url := os.Getenv(traderURL); url != "" {
+		trade(url)
+	}
+	pgtest.Main(m)
+}
 
 var epoch = time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
 
@@ -243,4 +254,113 @@ func count(t *testing.T, store *eventstore.Store, from string, args ...any) (n i
 	t.Helper()
 	check(store.Pool().QueryRow(t.Context(), "SELECT count(*) FROM "+from, args...).Scan(&n))
 	return n
+}
+
+// inBothLayouts runs a test on a world of rows and on a packed one.
+func inBothLayouts(t *testing.T, test func(t *testing.T, config eventstore.WriterConfig)) {
+	t.Parallel()
+	for name, packed := range map[string]bool{"rows": false, "packed": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, eventstore.WriterConfig{Packed: packed})
+		})
+	}
+}
+
+// goldAt is a history in which the gold is the tick.
+func goldAt(ticks ...ecs.Tick) []ecs.Commit {
+	history := make([]ecs.Commit, len(ticks))
+	for i, tick := range ticks {
+		history[i] = gold(tick, int(tick))
+	}
+	return history
+}
+
+// failure drops the result of a call that should fail.
+func failure[T any](_ T, err error) error { return err }
+
+// fails checks an error's kind, and that its message has some words.
+func fails(t *testing.T, err, kind error, words ...string) {
+	t.Helper()
+	if !errors.Is(err, kind) {
+		t.Fatalf("got error %v; want %q", err, kind)
+	}
+	for _, word := range words {
+		if !strings.Contains(err.Error(), word) {
+			t.Fatalf("the error %q does not say %q", err, word)
+		}
+	}
+}
+
+// alter runs SQL that must change something.
+func alter(t *testing.T, store *eventstore.Store, sql string, args ...any) {
+	t.Helper()
+	if must(store.Pool().Exec(t.Context(), sql, args...)).RowsAffected() == 0 {
+		t.Fatalf("no row was changed by %s", sql)
+	}
+}
+
+func waitUntil(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// inBackground starts a call, and returns a function that waits for its error.
+func inBackground(call func() error) (wait func() error) {
+	result := make(chan error, 1)
+	go func() { result <- call() }()
+	return func() error { return <-result }
+}
+
+// tripwire runs an action between two statements of a store, which puts a race
+// or an interruption at an exact place.
+type tripwire struct {
+	left   atomic.Int64
+	action func()
+}
+
+// arm runs action before the n-th statement from now, counting from 1.
+func (w *tripwire) arm(n int, action func()) {
+	w.action = action
+	w.left.Store(int64(n))
+}
+
+// disarm reports whether the action ran.
+func (w *tripwire) disarm() bool { return w.left.Swap(0) <= 0 }
+
+func (w *tripwire) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	if w.left.Add(-1) == 0 {
+		w.action()
+	}
+	return ctx
+}
+
+func (*tripwire) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+// connectWith opens a store on a pool with settings of the test's own.
+func connectWith(t *testing.T, url string, config eventstore.Config, adjust func(*pgxpool.Config)) *eventstore.Store {
+	t.Helper()
+	settings := must(pgxpool.ParseConfig(url))
+	adjust(settings)
+	pool := must(pgxpool.NewWithConfig(t.Context(), settings))
+	t.Cleanup(pool.Close)
+	return must(eventstore.New(t.Context(), pool, config))
+}
+
+func connectTripwire(t *testing.T, url string) (*eventstore.Store, *tripwire) {
+	t.Helper()
+	wire := new(tripwire)
+	return connectWith(t, url, eventstore.Config{}, func(c *pgxpool.Config) { c.ConnConfig.Tracer = wire }), wire
+}
+
+// stateOf returns an error's SQLSTATE.
+func stateOf(err error) string {
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return pgErr.Code
+	}
+	return fmt.Sprintf("no SQLSTATE in %v", err)
 }

@@ -177,6 +177,11 @@ func (c *appendCall) runWork(ctx context.Context, t transaction, idle time.Durat
 		}
 		return workError{err}
 	}
+	// Outside a transaction, the events would be stored apart from their commits.
+	const inTransaction = 'T'
+	if t.tx.Conn().PgConn().TxStatus() != inTransaction {
+		return workError{errorf(ecs.ErrInvalid, "the function given to AppendTx ended the transaction, or left it failed")}
+	}
 	_, err := t.tx.Exec(ctx, writeSettings(idle))
 	return err
 }

@@ -104,6 +104,9 @@ func checkEvent(e *ecs.Event) error {
 			return fmt.Errorf("entity: %w", err)
 		}
 	}
+	if e.Component == "" {
+		return errorf(ecs.ErrInvalid, "there is no component; give a despawn as one removal each, or write it through package recorder")
+	}
 	if err := ecs.CheckName(e.Component); err != nil {
 		return fmt.Errorf("component: %w", err)
 	}
@@ -154,6 +157,9 @@ func (w *Writer) checkResent(ctx context.Context, entries []Entry) error {
 		for i := range entries {
 			c := entries[i].Commit
 			conflict := errorf(ErrConflict, "tick %d is not after the head of world %q, which is %d, and is not what was stored", c.Tick, w.log.name, w.tip.Tick)
+			if v.row.Pruned && c.Tick <= v.world.First {
+				return errorf(ErrConflict, "tick %d is not after the head of world %q, which is %d, and cannot be compared with what was stored, which was pruned", c.Tick, w.log.name, w.tip.Tick)
+			}
 			if c.Tick < v.world.First || c.Tick > v.world.Head {
 				return conflict
 			}

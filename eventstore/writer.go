@@ -22,7 +22,7 @@ type WriterConfig struct {
 	// Packed writes events as compressed pages instead of one row each. It is
 	// several times faster and smaller, and no reader can tell the difference.
 	Packed bool
-	// Lease is how long the next writer waits for this one if it crashes. Default 5 s; at least 10 ms.
+	// Lease is how long the next writer waits for this one if it crashes. Default 5 s; from 10 ms to 24 h.
 	Lease time.Duration
 	// Patience is how long an append keeps trying to reach the database before
 	// it fails with [ErrUnavailable]. Default: until its context ends.
@@ -37,12 +37,12 @@ type WriterConfig struct {
 func (c WriterConfig) withDefaults() (WriterConfig, error) {
 	c.Lease = cmp.Or(c.Lease, defaultLease)
 	switch {
-	case c.Lease < 10*time.Millisecond:
-		return c, errorf(ecs.ErrInvalid, "Lease is %v; it must be at least 10ms", c.Lease)
+	case c.Lease < 10*time.Millisecond || c.Lease > 24*time.Hour:
+		return c, errorf(ecs.ErrInvalid, "Lease is %v; it must be from 10ms to 24h", c.Lease)
 	case c.Patience < 0:
 		return c, errorf(ecs.ErrInvalid, "Patience is negative")
-	case math.IsNaN(c.SnapshotShare):
-		return c, errorf(ecs.ErrInvalid, "SnapshotShare is not a number")
+	case math.IsNaN(c.SnapshotShare) || math.IsInf(c.SnapshotShare, 1):
+		return c, errorf(ecs.ErrInvalid, "SnapshotShare is %v; for no snapshots, make it negative", c.SnapshotShare)
 	case c.SnapshotShare == 0 && c.Packed:
 		c.SnapshotShare = segmentStates
 	case c.SnapshotShare == 0:

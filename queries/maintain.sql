@@ -12,8 +12,12 @@ DELETE FROM worldstore.family f
 WHERE f.family = @family AND NOT EXISTS (SELECT FROM worldstore.world w WHERE w.family = @family);
 
 -- name: UnsweptFamilies :many
+-- Those with a dropped world that nothing reads, or that has commits after the last that a fork reads.
 SELECT DISTINCT w.family FROM worldstore.world w
-WHERE w.name IS NULL AND NOT EXISTS (SELECT FROM worldstore.span s WHERE s.family = w.family AND s.source = w.world);
+WHERE w.name IS NULL AND NOT EXISTS (
+    SELECT FROM worldstore.span s
+    WHERE s.family = w.family AND s.source = w.world
+      AND NOT EXISTS (SELECT FROM worldstore.commit c WHERE c.family = s.family AND c.world = s.source AND c.tick > s.to_tick));
 
 -- name: SweepableSources :many
 -- A world that has its name and was never pruned reads everything that it wrote.

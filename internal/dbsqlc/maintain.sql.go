@@ -373,9 +373,13 @@ func (q *Queries) SweepableSources(ctx context.Context, family int32) ([]int32, 
 
 const unsweptFamilies = `-- name: UnsweptFamilies :many
 SELECT DISTINCT w.family FROM worldstore.world w
-WHERE w.name IS NULL AND NOT EXISTS (SELECT FROM worldstore.span s WHERE s.family = w.family AND s.source = w.world)
+WHERE w.name IS NULL AND NOT EXISTS (
+    SELECT FROM worldstore.span s
+    WHERE s.family = w.family AND s.source = w.world
+      AND NOT EXISTS (SELECT FROM worldstore.commit c WHERE c.family = s.family AND c.world = s.source AND c.tick > s.to_tick))
 `
 
+// Those with a dropped world that nothing reads, or that has commits after the last that a fork reads.
 func (q *Queries) UnsweptFamilies(ctx context.Context) ([]int32, error) {
 	rows, err := q.db.Query(ctx, unsweptFamilies)
 	if err != nil {
