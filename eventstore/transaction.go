@@ -33,8 +33,9 @@ func (u unnamed) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row 
 func isNoRows(err error) bool { return errors.Is(err, pgx.ErrNoRows) }
 
 // Every query of the store is a lookup by key, which a plan made on stale
-// statistics, or compiled, can only slow down.
-const planByKey = "SET LOCAL jit = off; SET LOCAL enable_seqscan = off"
+// statistics, or compiled, can only slow down. The first setting, which plain
+// PostgreSQL ignores, has Citus pass the others on to its workers.
+const planByKey = "SET LOCAL citus.propagate_set_commands = 'local'; SET LOCAL jit = off; SET LOCAL enable_seqscan = off"
 
 const beginRead = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; " + planByKey
 

@@ -63,10 +63,12 @@ DECLARE
     result worldstore.world;
 BEGIN
     SELECT * INTO entry FROM worldstore.directory d WHERE d.name = world_name COLLATE "C";
+    IF FOUND THEN
+        SELECT * INTO result FROM worldstore.world w WHERE w.family = entry.family AND w.world = entry.world AND w.name IS NOT NULL;
+    END IF;
     IF NOT FOUND THEN
         RAISE EXCEPTION 'there is no world named %', quote_nullable(world_name) USING ERRCODE = 'WS404';
     END IF;
-    SELECT * INTO result FROM worldstore.world w WHERE w.family = entry.family AND w.world = entry.world;
     RETURN result;
 END
 $$;
@@ -150,6 +152,34 @@ END
 $$;
 -- +goose StatementEnd
 
+-- Private: fails if what a function found at its start no longer holds. That can
+-- happen only on Citus, where under READ COMMITTED each of its queries sees a later moment.
+-- +goose StatementBegin
+CREATE FUNCTION worldstore.check_unmoved(w worldstore.world, high bigint, reach bigint, snapshot_source integer, snapshot_tick bigint) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    family_id integer := w.family;
+    world_id  integer := w.world;
+    later     worldstore.world;
+    moved     boolean;
+BEGIN
+    IF current_setting('citus.version', true) IS NULL OR current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RETURN;
+    END IF;
+    moved := reach IS NOT NULL AND reach <> worldstore.find_reach(family_id, world_id, high);
+    IF snapshot_source IS NOT NULL THEN
+        PERFORM FROM worldstore.snapshot n WHERE n.family = family_id AND n.world = snapshot_source AND n.tick = snapshot_tick;
+        moved := moved OR NOT FOUND;
+    END IF;
+    SELECT * INTO later FROM worldstore.world n WHERE n.family = family_id AND n.world = world_id;
+    IF moved OR later.name IS DISTINCT FROM w.name OR later.first_tick <> w.first_tick THEN
+        RAISE EXCEPTION 'world % was compacted, pruned, rewound or dropped during this query', quote_literal(w.name)
+            USING ERRCODE = 'serialization_failure', HINT = 'Run it again, or in a REPEATABLE READ transaction.';
+    END IF;
+END
+$$;
+-- +goose StatementEnd
+
 -- +goose StatementBegin
 CREATE FUNCTION worldstore.tick_at(world text, "time" timestamptz) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
@@ -157,6 +187,7 @@ DECLARE
     w      worldstore.world := worldstore.find_world(tick_at.world);
     result bigint := worldstore.find_time(w.family, w.world, w.first_tick, worldstore.check_tick(w, w.head), tick_at."time");
 BEGIN
+    PERFORM worldstore.check_unmoved(w, NULL, NULL, NULL, NULL);
     IF result < 0 THEN
         RAISE EXCEPTION 'time % is out of range: world % has ticks % to %, from % on', tick_at."time", quote_literal(w.name),
             w.first_tick, w.head, (worldstore.find_commit(w.family, w.world, w.first_tick)).max_time USING ERRCODE = 'WS422';
@@ -183,6 +214,7 @@ BEGIN
     WHERE e.name = w.name AND e.family = family_id
       AND e.stored_to BETWEEN low AND reach AND e.stored_from <= high AND e.tick BETWEEN low AND high
     ORDER BY e.tick, e.seq;
+    PERFORM worldstore.check_unmoved(w, high, reach, NULL, NULL);
 END
 $$;
 -- +goose StatementEnd
@@ -230,6 +262,7 @@ BEGIN
         WHERE h.tick BETWEEN part.from_tick AND part.to_tick
         ORDER BY h.tick, h.seq;
     END LOOP;
+    PERFORM worldstore.check_unmoved(w, NULL, NULL, NULL, NULL);
 END
 $$;
 -- +goose StatementEnd
@@ -279,6 +312,7 @@ BEGIN
         ORDER BY 1, 2, e.tick DESC, e.seq DESC
     ) later ON later.entity = coalesce(saved.entity, '') AND later.component = saved.component
     WHERE coalesce(later.data, saved.data) <> '';
+    PERFORM worldstore.check_unmoved(w, high, reach, source_id, low);
 END
 $$;
 -- +goose StatementEnd
