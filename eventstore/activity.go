@@ -31,7 +31,7 @@ type Activity struct {
 	From, To ecs.Tick
 	// Spacing is the usual number of ticks from one commit to the next, judged from a sample.
 	Spacing ecs.Tick
-	// Buckets cover the range in order. All but the last are equally long.
+	// Buckets cover the range in order. All but the last are equally long, a multiple of Spacing.
 	Buckets []Bucket
 	// Marks are oldest first. Of more than 500, only the newest are given.
 	Marks []Mark
@@ -80,10 +80,19 @@ func (l *Log) Activity(ctx context.Context, query ActivityQuery) (Activity, erro
 }
 
 func (v *view) activity(ctx context.Context, first commitRow, last, most int64) (Activity, error) {
-	buckets := divide(first.Tick, last, most)
+	beyond := (last - first.Tick) / most
+	buckets := divide(first.Tick, last, beyond)
 	samples, err := v.sampleEnds(ctx, buckets)
 	if err != nil {
 		return Activity{}, err
+	}
+	// Buckets that held one commit and two by turns would show a rhythm that the game does not have.
+	gap := int64(spacing(samples))
+	if short := gap - 1 - beyond%gap; short > 0 {
+		buckets = divide(first.Tick, last, beyond+min(short, last-first.Tick-beyond))
+		if samples, err = v.sampleEnds(ctx, buckets); err != nil {
+			return Activity{}, err
+		}
 	}
 	// Commits carry a running count, so a bucket's events are the difference between two.
 	counted, rest := first.TotalEvents-int64(first.Events), samples
@@ -97,13 +106,13 @@ func (v *view) activity(ctx context.Context, first commitRow, last, most int64) 
 	if err != nil {
 		return Activity{}, err
 	}
-	return Activity{From: ecs.Tick(first.Tick), To: ecs.Tick(last), Spacing: spacing(samples), Buckets: buckets, Marks: marks}, nil
+	return Activity{From: ecs.Tick(first.Tick), To: ecs.Tick(last), Spacing: ecs.Tick(gap), Buckets: buckets, Marks: marks}, nil
 }
 
-// divide cuts a range into at most so many buckets, without overflowing on the widest.
-func divide(first, last, most int64) []Bucket {
+// divide cuts a range into buckets that reach so far beyond their first tick, without overflowing on the widest.
+func divide(first, last, beyond int64) []Bucket {
 	var buckets []Bucket
-	for from, beyond := first, (last-first)/most; ; {
+	for from := first; ; {
 		to := from + min(beyond, last-from)
 		buckets = append(buckets, Bucket{From: ecs.Tick(from), To: ecs.Tick(to)})
 		if to == last {

@@ -93,6 +93,17 @@ func TestActivity(t *testing.T) {
 		compareActivity(t, random, fork)
 	})
 
+	t.Run("shows a steady game as steady", func(t *testing.T) {
+		commits := make([]ecs.Commit, 40)
+		for i := range commits {
+			commits[i] = ecs.Commit{Tick: ecs.Tick(10 * i), Version: 1, Events: []ecs.Event{{Entity: "1", Component: "N", Data: "1"}}}
+		}
+		got := must(write("steady", commits...).Activity(ctx, eventstore.ActivityQuery{From: ecs.First(), Buckets: 24}))
+		if len(got.Buckets) != 20 || slices.ContainsFunc(got.Buckets, func(b eventstore.Bucket) bool { return b.Events != 2 }) {
+			t.Errorf("got %+v, want 20 buckets of two commits", got.Buckets)
+		}
+	})
+
 	t.Run("spans every tick there is", func(t *testing.T) {
 		log := write("wide", ecs.Commit{Tick: 0, Version: 1}, ecs.Commit{Tick: 10, Version: 1},
 			ecs.Commit{Tick: 20, Version: 2}, ecs.Commit{Tick: math.MaxInt64 - 1, Version: 2})
