@@ -135,11 +135,14 @@ func (a *app) suggest(args ...string) string {
 func (a *app) logger() *slog.Logger { return slog.New(warnings{app: a}) }
 
 type warnings struct {
-	app   *app
-	attrs string
+	app      *app
+	attrs    string
+	noErrors bool // for work that also returns them
 }
 
-func (w warnings) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
+func (w warnings) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && (level < slog.LevelError || !w.noErrors)
+}
 
 func (w warnings) WithGroup(string) slog.Handler { return w }
 

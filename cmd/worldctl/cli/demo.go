@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -175,12 +176,18 @@ func (a *app) tour(ctx context.Context, world string, stats recorder.Stats) erro
 	a.out.Linef("")
 	a.out.Linef("%s The world is yours to explore.", display.Bold.Of("Next."))
 	next := a.out.Table(display.Column{Style: display.Green}, display.Column{Style: display.Faint})
-	defer next.Flush()
 	next.Indent = "  "
 	next.Add(a.suggest("serve"), "# watch the match in a browser")
 	next.Add(a.suggest("history", world, "--by", demo.Griefer, "--component", "Tree"), "# the orchard, tree by tree")
 	next.Add(a.suggest("state", world, "--at", "5m ago", "--with", "Player"), "# the players, five minutes ago")
 	next.Add(a.suggest("help"), "# everything else")
+	next.Flush()
+	if a.db != "" {
+		a.out.Linef("Give each the same --db, or set WORLDSTORE_URL.")
+	}
+	if _, err := exec.LookPath(a.config.Name); err != nil { // as after "go run"
+		a.out.Linef("%s is not on your PATH, so start each the way that you started this one.", a.config.Name)
+	}
 	return nil
 }
 

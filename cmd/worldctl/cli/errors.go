@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -18,6 +19,9 @@ const (
 	exitFailed = 1
 	exitUsage  = 2
 )
+
+// cancellation is how Ctrl-C shows in a message, with what the driver wraps around it.
+var cancellation = regexp.MustCompile(`(timeout: )?(context already done: )?context canceled`)
 
 // usageError is a fault in the command line that only the command could see.
 type usageError struct{ error }
@@ -45,7 +49,7 @@ func (a *app) finish(ctx context.Context, err error) int {
 		return exitUsage
 	}
 	if interrupted(ctx, err) {
-		err = errors.New(strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted"))
+		err = errors.New(cancellation.ReplaceAllString(err.Error(), "interrupted"))
 	}
 	a.complain(err)
 	if step := a.nextStep(err); step != "" {

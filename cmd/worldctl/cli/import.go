@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -21,7 +22,7 @@ const outagePatience = 15 * time.Second
 func (a *app) recorderConfig(schema *upcast.Schema, force bool) recorder.Config {
 	return recorder.Config{
 		Schema: schema, UseStoredSchema: true, Takeover: force,
-		BufferBytes: 16 << 20, Patience: outagePatience, Logger: a.logger(),
+		BufferBytes: 16 << 20, Patience: outagePatience, Logger: slog.New(warnings{app: a, noErrors: true}),
 	}
 }
 
