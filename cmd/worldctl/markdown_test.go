@@ -165,4 +165,3 @@ func TestOutputPatterns(t *testing.T) {
 		}
 	}
 }
-

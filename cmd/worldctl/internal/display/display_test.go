@@ -104,10 +104,19 @@ func TestChangesGoFieldByField(t *testing.T) {
 func TestFormats(t *testing.T) {
 	t.Parallel()
 	for _, c := range [][2]string{
-		{Number(999), "999"}, {Number(-123456), "-123,456"}, {Number(1234567), "1,234,567"},
-		{Count(1, "tick"), "1 tick"}, {Count(0, "tick"), "0 ticks"}, {Count(2000, "entity"), "2,000 entities"},
-		{Bytes(999), "999 B"}, {Bytes(999_999), "1.0 MB"}, {Bytes(1 << 62), "4.6 EB"},
-		{Word("a-b/世"), "a-b/世"}, {Word("it's $x"), `'it'\''s $x'`}, {Word("a b"), `"a b"`}, {Word(""), `""`},
+		{Number(999), "999"},
+		{Number(-123456), "-123,456"},
+		{Number(1234567), "1,234,567"},
+		{Count(1, "tick"), "1 tick"},
+		{Count(0, "tick"), "0 ticks"},
+		{Count(2000, "entity"), "2,000 entities"},
+		{Bytes(999), "999 B"},
+		{Bytes(999_999), "1.0 MB"},
+		{Bytes(1 << 62), "4.6 EB"},
+		{Word("a-b/世"), "a-b/世"},
+		{Word("it's $x"), `'it'\''s $x'`},
+		{Word("a b"), `"a b"`},
+		{Word(""), `""`},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %s, want %s", c[0], c[1])
