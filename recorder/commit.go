@@ -76,7 +76,10 @@ func (r *Recorder) commit(ctx context.Context, tick ecs.Tick) error {
 
 // checkNext checks that the game may commit tick.
 func (r *Recorder) checkNext(ctx context.Context, tick ecs.Tick) error {
-	switch {
+	switch err := r.Err(); {
+	case err != nil:
+		r.draft = &draft{} // a game that plays on regardless must not pile its changes up
+		return err
 	case tick < 0:
 		return invalid("a tick cannot be negative")
 	case tick <= r.head.tick:

@@ -89,3 +89,33 @@ func TestARefReadsIntegers(t *testing.T) {
 	}
 	wantError(t, second(ecs.Decode[recorder.Ref](`1.5`)), ecs.ErrInvalid)
 }
+
+func TestADespawnDuringAHandOverHidesNoRemoval(t *testing.T) {
+	store := newStore(t)
+	rec := open(t, store, recorder.Config{})
+	ids := recorder.NewIDs[string](rec)
+	numbers := must(recorder.Track[recorder.Ref, int](rec, "N"))
+	check(t, numbers.Set(ids.Assign("dying"), 0), numbers.Set(ids.Assign("vanished"), 0))
+	commit(t, rec)
+	check(t, numbers.Sync(func(yield func(recorder.Ref, int) bool) {
+		yield(ids.Assign("dying"), 0)
+		check(t, ids.Despawn("dying"))
+	}), rec.CommitSync(t.Context(), 1))
+	wantHistory(t, store, `0: 1.N=0 2.N=0`, `1: 1.N= 2.N=`)
+}
+
+func TestAnIDThatWasRestoredAwayStaysUsed(t *testing.T) {
+	store := newStore(t)
+	rec := open(t, store, recorder.Config{})
+	tags := must(recorder.Track[recorder.Ref, struct{}](rec, "Tag"))
+	for range 3 {
+		check(t, tags.Set(rec.NewID(), struct{}{}))
+		commit(t, rec)
+	}
+	rec = restart(t, store, rec, recorder.Config{})
+	must(rec.Restore(t.Context(), recorder.RestoreOptions{To: ecs.AtTick(0)}))
+	rec = restart(t, store, rec, recorder.Config{})
+	if id, state := rec.NewID(), must(rec.State()); id != "4" || len(state.IDs()) != 1 {
+		t.Errorf("the new id is %s, beside %v", id, state.IDs())
+	}
+}

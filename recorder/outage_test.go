@@ -195,6 +195,68 @@ func TestBeingFencedComesBackFromTheNextCommit(t *testing.T) {
 	wantBankHistory(t, store, 1)
 }
 
+func TestAStoppedRecorderSaysWhyAndHoldsNothingMore(t *testing.T) {
+	store := newStore(t)
+	ctx := t.Context()
+	b := newBank(open(t, store, recorder.Config{}))
+	check(t, b.play(ctx), b.rec.Close(ctx))
+	wantError(t, b.rec.Commit(ctx, 0), recorder.ErrClosed)
+	for tick := range ecs.Tick(100) {
+		check(t, b.step(tick))
+		wantError(t, b.rec.Commit(ctx, 1+tick), recorder.ErrClosed)
+	}
+	if s := b.rec.Stats(); s.BufferedBytes != 0 || s.Head != 0 {
+		t.Errorf("stats are %+v", s)
+	}
+}
+
+func TestCloseReportsSamplesThatItCouldNotStore(t *testing.T) {
+	store := newStore(t)
+	ctx := t.Context()
+	rec := open(t, store, recorder.Config{})
+	x := must(recorder.TrackWith[int, int](rec, "X", recorder.Every(100)))
+	check(t, x.Set(1, 0), rec.Commit(ctx, 0), x.Set(1, 1), rec.CommitSync(ctx, 1))
+	open(t, store, recorder.Config{Takeover: true})
+	wantError(t, rec.CommitTx(ctx, 2, func(context.Context, pgx.Tx) error { return nil }), eventstore.ErrFenced)
+	wantError(t, rec.Close(ctx), eventstore.ErrFenced, "sampled")
+	wantHistory(t, store, `0: 1.X=0`, `1:`)
+}
+
+func TestTheGameAndItsKillcamGoOnWhileTheNetworkIsSilent(t *testing.T) {
+	direct, proxied, proxy := behindProxy(t)
+	const ticks = 300
+	b := newBank(open(t, proxied, recorder.Config{Window: 10, MaxUnconfirmed: 2, FlushInterval: time.Millisecond}))
+	proxy.Delay(time.Hour)
+	check(t, b.play(t.Context()))
+
+	var camera sync.WaitGroup
+	camera.Go(func() {
+		for b.rec.Stats().Head < ticks-1 && t.Context().Err() == nil {
+			state := &ecs.State{}
+			for _, line := range must(b.rec.Clip(0)) {
+				if line.Frame != nil {
+					state = line.Frame
+				}
+				if state.Apply(line.Commit); string(state.Value("2", "Gold")) != fmt.Sprint(line.Tick) {
+					t.Errorf("tick %d of a clip has %s gold", line.Tick, state.Value("2", "Gold"))
+					return
+				}
+			}
+		}
+	})
+	for tick := range ecs.Tick(ticks - 1) {
+		check(t, b.play(t.Context()), second(b.rec.Rollback(tick)), b.play(t.Context()), b.rec.Confirm(tick+1))
+	}
+	camera.Wait()
+	if s := b.rec.Stats(); s.Durable != -1 || s.BufferedTicks != ticks {
+		t.Errorf("stats are %+v", s)
+	}
+	proxy.Delay(0)
+	proxy.Cut()
+	check(t, b.rec.Close(t.Context()))
+	wantBankHistory(t, direct, ticks)
+}
+
 // playUntil keeps the game going until done is closed.
 func (b bank) playUntil(t *testing.T, done <-chan struct{}) {
 	t.Helper()

@@ -263,10 +263,13 @@ func (r *Recorder) Close(ctx context.Context) error {
 			r.commitSamples()
 		}
 	}
-	err := r.out.flush(ctx)
+	err, failure := r.out.flush(ctx), r.Err()
 	r.out.stop(ErrClosed)
 	r.stopSending()
 	r.release(ctx)
+	if err == nil && !healthy && r.line.sampler.holding() {
+		return fmt.Errorf("close world %q: the latest sampled values are not stored: %w", r.name, failure)
+	}
 	if err == nil {
 		if t := r.line; healthy && r.writer != nil && t.state.Version == t.stored.version {
 			t.mu.Lock()

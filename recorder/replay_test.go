@@ -55,6 +55,32 @@ func TestTheCheckNamesHiddenStateInTheDemoGame(t *testing.T) {
 	}
 }
 
+func TestTheCheckNamesLogicThatIsNotDeterministic(t *testing.T) {
+	type sky struct{ Clouds, Wind int }
+	store := newStore(t)
+	generator := 0 // stands for one that is never seeded
+	load := func(rec *recorder.Recorder) (recorder.StepFunc, error) {
+		weather, err := recorder.TrackResource[sky](rec, "Sky")
+		return func(tick ecs.Tick, _ ecs.Value) error {
+			now, _ := weather.Get()
+			if now.Clouds++; tick == 3 {
+				generator++
+				now.Wind = generator
+			}
+			return weather.Set(now)
+		}, err
+	}
+	rec := open(t, store, recorder.Config{})
+	step := must(load(rec))
+	for tick := range ecs.Tick(6) {
+		check(t, step(tick, ""), rec.CommitSync(t.Context(), tick))
+	}
+	got := must(recorder.Replay(t.Context(), store, arena, load, recorder.ReplayOptions{})).Divergence
+	if want := (recorder.Divergence{Tick: 3, Component: "Sky", Field: "Wind", Recorded: "1", Replayed: "2"}); got == nil || *got != want {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 // miners is a typed game. Each input hires a miner, and each miner digs rate gold a tick.
 type miners struct {
 	rate    int

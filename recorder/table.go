@@ -196,6 +196,9 @@ func (t *table[K, T]) occupy(key K, entity string) int32 {
 }
 
 func (t *table[K, T]) vacate(i int32) {
+	if t.slots[i].round == t.pass.round {
+		t.pass.seen-- // a hand-over may despawn what it has just visited
+	}
 	delete(t.index, t.slots[i].key)
 	t.slots[i], t.notes[i] = slot[K, T]{}, slotNote{}
 	t.free = append(t.free, i)
