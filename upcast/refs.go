@@ -229,6 +229,8 @@ func rewriteID(value string, rename func(string) string) string {
 	id, quoted := value, value[0] == '"'
 	if quoted {
 		id = jsontext.Unquote(value)
+	} else if whole, fraction, _ := strings.Cut(value, "."); strings.Trim(fraction, "0") == "" {
+		id = whole // pandas and Lua write 7 as 7.0
 	}
 	if id == "" || !quoted && !wholeNumber.MatchString(id) {
 		return value
