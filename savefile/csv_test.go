@@ -164,6 +164,20 @@ func TestTableOptions(t *testing.T) {
 	}
 }
 
+func TestTableFromPsql(t *testing.T) {
+	t.Parallel()
+	got := mustReread(t, " tick | id | x \n------+----+---\n    1 | a  | 2\n(1 row)\n\n", savefile.ReadOptions{})
+	wantText(t, got, `{"tick":1,"entities":{"a":{"x":2}},"resources":{}}`)
+}
+
+func TestTableWhereJSONIsNeeded(t *testing.T) {
+	t.Parallel()
+	for _, opts := range []savefile.ReadOptions{{JQ: "."}, {OnlyJSON: true}} {
+		_, err := reread(t, strings.NewReader(cleanTable), opts)
+		wantFault(t, err, 1, "looks like a table")
+	}
+}
+
 func TestBadTables(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
@@ -195,6 +209,9 @@ func TestBadTables(t *testing.T) {
 		{text: "tick,id,x\n1,1,1\n", line: 1, words: `--component P names the column "y"`, csv: savefile.CSVOptions{Components: map[string][]string{"P": {"x", "y"}}}},
 		{text: "tick,id,a\n1,1,5\n2,1,\"1,234\"\n", line: 3, words: "--decimal"},
 		{text: "tick;id;a\n1;1;1.234\n", line: 2, words: "--decimal"},
+		{text: "tick,id,a\n1,1.23457E+17,1\n", line: 2, words: "a spreadsheet has rounded"},
+		{text: "tick,id,a\n1,1,1\nThe end\n", line: 3, words: "not a row"},
+		{text: "\r\n", words: "the input is empty", csv: savefile.CSVOptions{Sparse: true}},
 		{text: `{"tick":1}`, words: "read as JSON", csv: savefile.CSVOptions{Sparse: true}},
 		{text: cleanTable, words: "--tick-rate -1", csv: savefile.CSVOptions{TickRate: -1}},
 	} {

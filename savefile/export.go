@@ -167,6 +167,9 @@ func replaceFile(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return &fs.PathError{Op: "create", Path: path, Err: errors.Unwrap(err)}
 	}
+	if exists {
+		_ = temp.Chmod(mode) // The umask may have narrowed it. Some file systems have no modes.
+	}
 	if err = write(temp); err == nil {
 		err = temp.Sync()
 	}

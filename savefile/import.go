@@ -117,10 +117,20 @@ func (r ImportResult) explain(err error) error {
 		return nil
 	case r.Empty:
 		return fmt.Errorf("%w; nothing was imported", err)
+	case errors.Is(err, eventstore.ErrConflict):
+		// It names the head already, and the same input would only meet it again.
+		return fmt.Errorf("%w; this import had stored %s", err, r.ticks())
 	case r.Ticks == 0:
 		return fmt.Errorf("%w; nothing was imported, and the head of world %q is still tick %d", err, r.World, r.Head)
 	}
 	return fmt.Errorf("%w; the head of world %q is now tick %d, and running the import again resumes from there", err, r.World, r.Head)
+}
+
+func (r ImportResult) ticks() string {
+	if r.Ticks == 1 {
+		return "1 tick"
+	}
+	return fmt.Sprint(r.Ticks, " ticks")
 }
 
 // importer is one run of an import.
@@ -156,11 +166,11 @@ func (im *importer) finish(ctx context.Context, err error, flush func(context.Co
 	}
 	result := im.result()
 	if errors.Is(err, eventstore.ErrFenced) {
-		return result, fmt.Errorf("%w; this import had stored %d ticks", err, result.Ticks)
+		return result, fmt.Errorf("%w; this import had stored %s", err, result.ticks())
 	}
 	if errors.Is(err, eventstore.ErrUnavailable) {
 		// A commit in doubt may have landed.
-		return result, fmt.Errorf("%w; this import had stored %d ticks for certain, and running it again resumes", err, result.Ticks)
+		return result, fmt.Errorf("%w; this import had stored %s for certain, and running it again resumes", err, result.ticks())
 	}
 	return result, result.explain(err)
 }
@@ -208,13 +218,14 @@ func (im *importer) run(ctx context.Context, reader *Reader) error {
 
 // checkAfter lets resent lines move on the head that the sender has seen. It returns nil once that is the real one.
 func (im *importer) checkAfter(seen, tick ecs.Tick) (*ecs.Tick, error) {
-	switch head := im.rec.Stats().Head; {
+	head := im.rec.Stats().Head
+	switch {
 	case seen == head:
 		return nil, nil
 	case tick <= head:
 		return &tick, nil
 	}
-	return nil, fmt.Errorf("%w: tick %d was to follow tick %d, which is not the head", eventstore.ErrConflict, tick, seen)
+	return nil, fmt.Errorf("%w: tick %d was to follow tick %d, but the head is %d", eventstore.ErrConflict, tick, seen, head)
 }
 
 // begin applies the header, and may rewrite the first line by it.

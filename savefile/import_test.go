@@ -52,7 +52,7 @@ func TestImportStopsAtABadLineAndResumes(t *testing.T) {
 	if !errors.Is(err, eventstore.ErrConflict) {
 		t.Fatalf("a changed line gave %v", err)
 	}
-	wantWords(t, err.Error(), "m.jsonl: line 2: tick 2", "still tick 4")
+	wantWords(t, err.Error(), "m.jsonl: line 2: tick 2", `the head of world "w" is 4`)
 	wantResult(t, got, 4, 0, 1)
 
 	got, err = importText(t, store, "w", "{oops", named)

@@ -110,9 +110,9 @@ func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) error
 	r.cleanup = append(r.cleanup, text.Close)
 
 	decoder := jsonline.NewDecoder(text.Reader, times)
-	switch isJSON := opts.OnlyJSON || filter != nil || looksLikeJSON(text, opts.Name); {
-	case isJSON && !opts.CSV.isZero():
-		return source.Errorf(0, "the input is read as JSON, so the options for CSV, such as --tick-column, do not apply")
+	isJSON := opts.OnlyJSON || filter != nil || looksLikeJSON(text, opts.Name)
+	misplacedTable := isJSON && isTableLine(text)
+	switch {
 	case filter != nil:
 		r.pull(filter.records(ctx, decoder))
 	case isJSON:
@@ -141,6 +141,10 @@ func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) error
 		return source.Errorf(0, "the jq program gave no lines")
 	case errors.Is(err, io.EOF):
 		return source.Errorf(0, "the input is empty: it holds no ticks")
+	case misplacedTable && errors.Is(err, ecs.ErrInvalid):
+		return fmt.Errorf("%w; the input looks like a table, where JSON is needed", err)
+	case isJSON && !opts.CSV.isZero():
+		return source.Errorf(0, "the input is read as JSON, so the options for CSV, such as --tick-column, do not apply")
 	}
 	r.ahead = &first
 	return err
@@ -189,11 +193,11 @@ func looksLikeJSON(text *source.Text, name string) bool {
 	}
 }
 
-// isTableLine lets a table through under a JSON name, if its first line shows it plainly.
+// isTableLine reports whether the first line is plainly a table's, whatever the file is called.
 func isTableLine(text *source.Text) bool {
 	peeked, _ := text.Peek(text.Buffered())
 	line, _, _ := bytes.Cut(peeked, []byte("\n"))
-	return bytes.ContainsAny(line, ",;\t") && !bytes.ContainsAny(line, "{}[]")
+	return bytes.ContainsAny(line, ",;\t") && !bytes.ContainsAny(line, "{}[]/#")
 }
 
 // Header returns the recording's header, which is zero if it has none.

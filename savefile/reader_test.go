@@ -181,6 +181,9 @@ func TestBadFiles(t *testing.T) {
 		{"PK\x03\x04....", 0, "save the sheet as CSV"},
 		{"\xff\xfe{\x00\"\x00\x00\xd8\"\x00", 1, "lone surrogate"},
 		{"\xff\xfe{\x00\"\x00a", 1, "ends inside a character"},
+		{"Match log\n" + recording, 1, "line 2 looks like a recording"},
+		{`{"format":"worldstore/1","tags":{"head":1}}` + recording, 1, `"head" cannot be a tag`},
+		{`{"tick":1,"events":[` + strings.Repeat(`{"entity":1,"despawn":true},`, 70_000) + `{}]}`, 1, "event 70001:"},
 		{"hello world\n", 1, "neither JSON nor a table"},
 		{"{\n \"tick\": 1,\n \"meta\": {\n  \"a\": tru\n }\n}", 4, "meta"},
 		{"[{\"tick\":1},\n{\"tick\":2}", 2, "the text ends"},
@@ -269,6 +272,7 @@ func TestLimitsAreRefusedEarly(t *testing.T) {
 		{start: event, filler: "[", words: "512 levels"},
 		{start: `{"a":"`, filler: "x", words: "32 MiB", opts: savefile.ReadOptions{JQ: "."}},
 		{start: event, filler: " ", words: "too large", opts: savefile.ReadOptions{MaxBytes: 1 << 20}},
+		{start: `{"tick":1,"entities":{"1":{`, filler: `"a":1,`, words: "repeated"},
 		{start: "tick,id,", filler: "x", words: "1024"},
 	} {
 		filler := repeating(c.filler)
@@ -312,6 +316,16 @@ func TestLargeLinesAreFine(t *testing.T) {
 	if save.Len() != entities || save.Value("", "Big") != ecs.Value(big) || save.Value("", "Deep") != ecs.Value(deep) {
 		t.Errorf("the frame came back different, with %d entities", save.Len())
 	}
+}
+
+func TestLongDeltaKeepsItsOrder(t *testing.T) {
+	t.Parallel()
+	var line ecs.Line
+	for i := range 140_000 {
+		line.Events = append(line.Events, ecs.Event{Component: "N", Data: ecs.Value(fmt.Sprint(i))})
+	}
+	text := string(savefile.AppendLine(nil, line))
+	wantText(t, mustReread(t, text, savefile.ReadOptions{}), text)
 }
 
 func TestHeaderSurvivesEveryCompression(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/worldstore/worldstore/savefile"
 )
@@ -111,7 +113,12 @@ func (in *input) open(a *app, path string) error {
 		if err != nil {
 			return err
 		}
-		in.options.JQ = strings.TrimPrefix(string(program), "\ufeff")
+		if in.options.JQ, _, err = transform.String(unicode.BOMOverride(transform.Nop), string(program)); err != nil {
+			return fmt.Errorf("%s: %w", in.jqFile, err)
+		}
+		if in.options.JQ == "" {
+			return fmt.Errorf("%s: the jq program is empty", in.jqFile)
+		}
 	}
 	if path == "-" {
 		in.source, in.options.Name = a.in, "standard input"

@@ -94,32 +94,55 @@ func (d *Decoder) components(dst []ecs.Component) ([]ecs.Component, error) {
 			return fmt.Errorf("component %q: %w", name, err)
 		}
 		dst = append(dst, ecs.Component{Name: name, Value: value})
+		// Checking at each doubling stops an endless run of one key.
+		if n := len(dst); n >= 1<<10 && n&(n-1) == 0 {
+			return sortComponents(dst)
+		}
 		return nil
 	})
+	if err == nil {
+		err = sortComponents(dst)
+	}
 	if err != nil {
 		return nil, err
-	}
-	slices.SortFunc(dst, func(a, b ecs.Component) int { return strings.Compare(a.Name, b.Name) })
-	for i := 1; i < len(dst); i++ {
-		if dst[i].Name == dst[i-1].Name {
-			return nil, fmt.Errorf("the key %q is repeated", dst[i].Name)
-		}
 	}
 	return slices.DeleteFunc(dst, func(c ecs.Component) bool { return c.Value == "" }), nil
 }
 
+// sortComponents sorts by name, and refuses a name that occurs twice.
+func sortComponents(components []ecs.Component) error {
+	slices.SortFunc(components, func(a, b ecs.Component) int { return strings.Compare(a.Name, b.Name) })
+	for i := 1; i < len(components); i++ {
+		if components[i].Name == components[i-1].Name {
+			return fmt.Errorf("the key %q is repeated", components[i].Name)
+		}
+	}
+	return nil
+}
+
+// eventBlock is how many events of a long delta are held together. One growing
+// slice would cost several times their size in discarded copies.
+const eventBlock = 1 << 16
+
 // eventList reads an array of events. It returns nil only for null.
 func (d *Decoder) eventList(sizeHint int) ([]ecs.Event, error) {
-	events := make([]ecs.Event, 0, sizeHint+sizeHint/8)
+	var blocks [][]ecs.Event
+	events := make([]ecs.Event, 0, min(sizeHint+sizeHint/8, eventBlock))
 	null, err := d.collection('[', `"events" to be an array`, func() error {
+		if len(events) == eventBlock {
+			blocks, events = append(blocks, events), make([]ecs.Event, 0, eventBlock)
+		}
 		events = append(events, ecs.Event{})
 		if err := d.event(&events[len(events)-1]); err != nil {
-			return fmt.Errorf("event %d: %w", len(events), err)
+			return fmt.Errorf("event %d: %w", len(blocks)*eventBlock+len(events), err)
 		}
 		return nil
 	})
 	if null || err != nil {
 		return nil, err
+	}
+	if blocks != nil {
+		events = slices.Concat(append(blocks, events)...)
 	}
 	return events, nil
 }

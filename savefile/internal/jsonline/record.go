@@ -182,6 +182,9 @@ func tags(value string) (map[string]ecs.Tick, error) {
 	}
 	tags := map[string]ecs.Tick{}
 	for name, text := range jsontext.Members(value) {
+		if position, err := ecs.ParsePosition(name); err != nil || position != ecs.AtTag(name) {
+			return nil, fmt.Errorf("%.100q cannot be a tag, because it would be read as another position", name)
+		}
 		tick, err := count(text)
 		if err != nil {
 			return nil, fmt.Errorf("%.100q: %w", name, err)

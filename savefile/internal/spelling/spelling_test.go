@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	_ "time/tzdata"
 
 	"github.com/worldstore/worldstore/savefile/internal/spelling"
 )
@@ -21,8 +22,9 @@ func TestTimes(t *testing.T) {
 			"Thu, 15 Jan 2026 10:00:00 GMT", "Thu, 15 Jan 2026 11:00:00 +0100", "Thu Jan 15 10:00:00 2026", "Thu Jan 15 10:00:00 UTC 2026",
 			"Thu Jan 15 2026 11:00:00 GMT+0100 (Central European Standard Time)", "January 15, 2026 1:00 PM +03:00",
 			"1768471200", "1768471200000", "1768471200000000", "1768471200000000000", "1.7684712e9",
+			"2026.01.15-10.00.00", "/Date(1768471200000+0100)/",
 		},
-		fraction: {fraction, "2026-01-15 10:00:00,250", "1768471200.25", "1768471200250"},
+		fraction: {fraction, "2026-01-15 10:00:00,250", "1768471200.25", "1768471200250", "2026.01.15-10.00.00:250"},
 		midnight: {"2026-01-15", "20260115", "15-Jan-2026", "1/15/2026 12:00 AM"},
 	} {
 		for _, text := range spellings {
@@ -39,7 +41,8 @@ func TestTimes(t *testing.T) {
 		"10:00:00":                "not a time",
 		"2026-02-30 10:00":        "not a time",
 		"2026-01-15 25:00":        "not a time",
-		"2026-01-15 10:00:00 EST": "not a time",
+		"2026-01-15 10:00:00 EST": "--time-zone",
+		"46027.41":                "spreadsheet",
 		"":                        "not a time",
 	} {
 		if got, err := new(spelling.Times).Parse(text); err == nil || !strings.Contains(err.Error(), words) {
@@ -55,6 +58,19 @@ func TestTimeSettings(t *testing.T) {
 		got, err := (&spelling.Times{Zone: zone, DateOrder: order}).Parse("01/02/2026 10:00")
 		if err != nil || got.Format(time.RFC3339) != want {
 			t.Errorf("%s: got %v, %v; want %s", order, got, err, want)
+		}
+	}
+	berlin, err := time.LoadLocation("Europe/Berlin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]string{
+		"Sun Oct 25 02:30:00 CEST 2026": "2026-10-25T00:30:00Z",
+		"Sun Oct 25 02:30:00 CET 2026":  "2026-10-25T01:30:00Z",
+		"2026-01-15 10:00 EST":          "0001-01-01T00:00:00Z",
+	} {
+		if got, err := (&spelling.Times{Zone: berlin}).Parse(text); got.Format(time.RFC3339) != want || got.IsZero() != (err != nil) {
+			t.Errorf("%q in Berlin: got %v, %v; want %s", text, got, err, want)
 		}
 	}
 	notices := 0

@@ -24,10 +24,13 @@ type Times struct {
 var (
 	// clockPattern finds the time of day and its zone; what surrounds it is the date.
 	clockPattern = regexp.MustCompile(`(?i)(?:^|[T_ ])(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?` +
-		`(?: ?([AP]M))?(?: ?(Z|UTC|GMT))?(?: ?([+-])(\d\d?)(?::?(\d\d))?(?: [A-Z]{3,5}\b| [+-]\d+)?)?`)
+		`(?: ?([AP]M))?(?: ?(Z|UTC|GMT))?(?: ?([+-])(\d\d?)(?::?(\d\d))?(?: [A-Z]{3,5}\b| [+-]\d+)?| ((?-i:[A-Z]{2,4}[TK]))\b)?`)
 	// remarkPattern is what Go, JavaScript and Java append to a complete time.
 	remarkPattern  = regexp.MustCompile(` m=[+-][\d.]+$| \([^)]*\)$|\[[\w/+-]+\]$`)
 	compactPattern = regexp.MustCompile(`(?i)^(\d{8}[T_ ]\d\d)(\d\d)(\d\d)`)
+	// unrealPattern is Unreal Engine's FDateTime, and dotNetPattern a date in .NET's older JSON.
+	unrealPattern  = regexp.MustCompile(`^(\d{4}\.\d\d\.\d\d)-(\d\d)\.(\d\d)\.(\d\d)(?:[:.](\d+))?$`)
+	dotNetPattern  = regexp.MustCompile(`^/Date\((\d{12,13})(?:[+-]\d{4})?\)/$`)
 	weekdayPattern = regexp.MustCompile(`(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]* `)
 	yearLast       = regexp.MustCompile(`^(\d\d?)([/.-])(\d\d?)[/.-](\d{4})$`)
 
@@ -64,6 +67,7 @@ func (p *Times) parseLoosely(text string) (time.Time, error) {
 	if len(text) > 100 {
 		return time.Time{}, errNotTime
 	}
+	text = dotNetPattern.ReplaceAllString(unrealPattern.ReplaceAllString(text, "$1 $2:$3:$4.${5}0"), "$1")
 	if number, _, ok := Number(text, '.'); ok {
 		if _, err := time.Parse("20060102", text); err != nil {
 			if t, err := time.Parse("20060102150405", text); err == nil && t.Year() >= 2000 && t.Year() < 2100 {
@@ -97,12 +101,28 @@ func (p *Times) parseLoosely(text string) (time.Time, error) {
 	case clock[6] != "":
 	case p.Zone != nil:
 		zone = p.Zone
-	case !p.noticed && p.Notice != nil:
+	case clock[10] == "" && !p.noticed && p.Notice != nil:
 		p.noticed = true
 		p.Notice(fmt.Sprintf("%q names no time zone, so such times are read as UTC (--time-zone sets another)", text))
 	}
 	nanos := atoi((clock[4] + "000000000")[:9])
-	return time.Date(day.Year(), day.Month(), day.Day(), hour, minute, second, nanos, zone), nil
+	t := time.Date(day.Year(), day.Month(), day.Day(), hour, minute, second, nanos, zone)
+	if clock[10] != "" {
+		return inAbbreviatedZone(t, clock[10])
+	}
+	return t, nil
+}
+
+// inAbbreviatedZone checks that t's zone goes by that abbreviation at t's time of day.
+// An abbreviation alone is not enough: CST is Chicago, Havana and Shanghai.
+func inAbbreviatedZone(t time.Time, abbreviation string) (time.Time, error) {
+	// When summer time ends an hour comes twice, and the abbreviation says which is meant.
+	for _, candidate := range []time.Time{t, t.Add(-time.Hour), t.Add(time.Hour)} {
+		if name, _ := candidate.Zone(); name == abbreviation && candidate.Hour() == t.Hour() {
+			return candidate, nil
+		}
+	}
+	return time.Time{}, sentence("abbreviates its time zone; say which zone " + abbreviation + " is with --time-zone, as in Europe/Berlin")
 }
 
 func (p *Times) parseDate(text string) (time.Time, error) {
@@ -130,6 +150,9 @@ func (p *Times) parseDate(text string) (time.Time, error) {
 // unixTime tells the unit by the size: only one of them gives a year from 1973 to 5138.
 func unixTime(number string) (time.Time, error) {
 	size, _ := strconv.ParseFloat(number, 64)
+	if size > 3e4 && size < 7e4 {
+		return time.Time{}, sentence("is too small for a Unix time; if it is a spreadsheet's day number, format the column as a date and save it again")
+	}
 	if size < 1e8 {
 		return time.Time{}, sentence("is too small for a Unix time; a game's own clock belongs in a resource or in meta")
 	}

@@ -239,6 +239,9 @@ func missingHeader(sample string, delimiters []byte, opts *Options) error {
 		if !utf8.ValidString(line) && rest != "" {
 			return source.NotUTF8(number)
 		}
+		if strings.Contains(line, `{"tick":`) {
+			return source.Errorf(1, "the text does not start with JSON, though line %d looks like a recording; remove what comes before its brace", number)
+		}
 		line, _ = cutComment(line)
 		for _, delimiter := range delimiters {
 			cells, _, _ := split(nil, line, delimiter)

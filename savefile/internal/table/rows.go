@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"math/big"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -110,6 +111,9 @@ func (c *column) keyNumber(cell string) (number string, ok bool) {
 	return "", false
 }
 
+// roundedID matches what a spreadsheet makes of a number of 12 digits or more.
+var roundedID = regexp.MustCompile(`^\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)$`)
+
 // parseID returns "" for a row that holds only a tick, which stands for a tick with no entities.
 func (t *Table) parseID(cells []string) (string, error) {
 	id := trim(cells[t.id])
@@ -122,6 +126,9 @@ func (t *Table) parseID(cells []string) (string, error) {
 		return "", nil
 	}
 	if t.wholeIDs {
+		if strings.Contains(id, "E") && roundedID.MatchString(id) {
+			return "", fmt.Errorf("%.40q is a long id that a spreadsheet has rounded; save the column as text, or keep it as it is with --text %s", id, t.names[t.id])
+		}
 		id, _ = wholeID(id)
 	}
 	return id, ecs.CheckName(id)

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -141,6 +142,9 @@ func (t *Table) plan() (err error) {
 	return err
 }
 
+// rowCount matches the line with which psql and sqlcmd end a result.
+var rowCount = regexp.MustCompile(`^\(\d+ rows?( affected)?\)$`)
+
 // gather shows every cell to its column and sets the row aside.
 func (t *Table) gather(input *records, spool *extsort.Sorter) error {
 	isRemark := func(line string) bool {
@@ -157,6 +161,9 @@ func (t *Table) gather(input *records, spool *extsort.Sorter) error {
 			return err
 		}
 		if blank(cells) {
+			continue
+		}
+		if len(cells) == 1 && rowCount.MatchString(cells[0]) {
 			continue
 		}
 		if len(cells) < len(t.names) || !blank(cells[len(t.names):]) {
@@ -186,6 +193,9 @@ func (t *Table) ragged(line int64, cells int) error {
 	advice := "a cell with no value still needs its delimiter"
 	if cells > len(t.names) {
 		advice = "quote any cell that holds the delimiter"
+	}
+	if cells == 1 {
+		return source.Errorf(line, "the line is not a row: it has no %q between cells, as the header on line %d has", t.delimiter, t.headerLine)
 	}
 	return source.Errorf(line, "the row has %d cells, but the header on line %d has %d columns; %s", cells, t.headerLine, len(t.names), advice)
 }
