@@ -285,11 +285,12 @@ func matching(state values, sel ecs.Selection) map[string]bool {
 
 // selects reports whether a selection keeps a value, given the matching entities.
 func selects(sel ecs.Selection, ids map[string]bool) func(key) bool {
+	chooses := len(sel.Entities) > 0 || len(sel.With) > 0 || sel.Where != ""
 	return func(k key) bool {
-		if k.entity == "" && (len(sel.Entities) > 0 || len(sel.With) > 0 || sel.Where != "") {
+		if k.entity == "" && chooses {
 			return slices.Contains(sel.Resources, k.component)
 		}
-		return (k.entity == "" || ids[k.entity]) &&
+		return (!chooses || ids[k.entity]) &&
 			(len(sel.Only) == 0 || slices.Contains(sel.Only, k.component)) && !slices.Contains(sel.Without, k.component)
 	}
 }

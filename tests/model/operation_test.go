@@ -141,14 +141,13 @@ func (t *turn) append(ctx context.Context, packed bool, crowd int) error {
 			Inputs:  pick(t.dice, []ecs.Value{"", `{"ann":"fire"}`}),
 			Meta:    pick(t.dice, []ecs.Value{"", "", `[1,"\u0000"]`}),
 		}}
-		stored, state := line.Commit, head.in(version)
-		stored.Events = eventsBetween(head.state, state, "worldstore:upgrade")
+		stored := line.Commit
 		if t.oneIn(8) && crowd == 0 {
 			frame := t.state(20, version)
-			line.Frame, stored.Events = frame.frame(version), append(stored.Events, eventsBetween(state, frame, "")...)
+			line.Frame, stored.Events = frame.frame(version), eventsBetween(head.state, frame, "")
 		} else {
 			line.Events = t.events(t.IntN(14+2*crowd), version, ids)
-			stored.Events = append(stored.Events, line.Events...)
+			stored.Events = append(eventsBetween(head.state, head.in(version), "worldstore:upgrade"), line.Events...)
 		}
 		lines, w = append(lines, line), w.with(stored)
 	}
