@@ -125,7 +125,8 @@ func DespawnBy[K Key](rec *Recorder, id K, actor string) error {
 	if err := cmp.Or(ecs.CheckName(entity), checkActor(actor)); err != nil {
 		return fmt.Errorf("despawn entity %q: %w", entity, err)
 	}
-	rec.draft.add(edit{entity: entity, actor: actor, column: despawned, row: removed}, 0)
+	d := rec.draft
+	d.add(edit{column: despawned, row: int32(d.keep(entity)), actor: d.keep(actor)}, 0)
 	for _, h := range rec.handles {
 		h.drop(entity)
 	}

@@ -10,53 +10,54 @@ import (
 
 // draft collects what the game hands over during one tick, as copies of its own
 // values. Drafts are reused, so that a steady game allocates nothing for them.
+// They are kept small, since the game's goroutine finds them cold at every tick.
 type draft struct {
 	edits   []edit
 	columns []column // by the handle's number
+	texts   []string // what edits refer to
 	size    int      // an estimate of the memory held
 }
 
 // edit is one call of Set, Remove or Despawn.
 type edit struct {
-	entity, actor string
-	column        int32 // or despawned
-	row           int32 // or removed
+	column int32 // or despawned
+	row    int32 // in the column; for a despawn, the entity's id as a text
+	actor  text
+	data   text // or deferred; none for a removal
 }
 
+// text is a place in a draft's texts, counted from 1. Zero stands for "".
+type text int32
+
 const (
-	despawned = -1
-	removed   = -1
+	despawned      = -1
+	deferred  text = -1 // the row's value is still to be encoded
 )
 
-// column holds one component's values for a draft.
+// column holds one component's rows for a draft.
 type column interface {
-	component() string
+	address(row int32) address
 	encode(row int32) (ecs.Value, error)
 	reset()
 }
 
-// cells is a column of values still to be encoded, or else of ones that are.
-type cells[T any] struct {
+type cells[K Key, T any] struct {
 	name string
-	rows []cell[T]
+	rows []cell[K, T]
 }
 
-type cell[T any] struct {
-	value   T
-	encoded ecs.Value
+type cell[K Key, T any] struct {
+	value T
+	key   K
 }
 
-func (c *cells[T]) component() string { return c.name }
-
-func (c *cells[T]) encode(row int32) (ecs.Value, error) {
-	cell := &c.rows[row]
-	if cell.encoded != "" {
-		return cell.encoded, nil
-	}
-	return ecs.Encode(cell.value)
+func (c *cells[K, T]) address(row int32) address {
+	return address{formatKey(c.rows[row].key), c.name}
 }
 
-func (c *cells[T]) reset() {
+func (c *cells[K, T]) encode(row int32) (ecs.Value, error) { return ecs.Encode(c.rows[row].value) }
+
+func (c *cells[K, T]) reset() {
 	clear(c.rows)
 	c.rows = c.rows[:0]
 }
@@ -66,21 +67,37 @@ func (d *draft) add(e edit, size int) {
 	d.size += eventOverhead + size
 }
 
+func (d *draft) keep(s string) text {
+	if s == "" {
+		return 0
+	}
+	d.texts = append(d.texts, s)
+	return text(len(d.texts))
+}
+
+func (d *draft) text(t text) string {
+	if t <= 0 {
+		return ""
+	}
+	return d.texts[t-1]
+}
+
 // events encodes the draft.
 func (d *draft) events() ([]ecs.Event, error) {
 	events := make([]ecs.Event, len(d.edits))
 	for i, e := range d.edits {
-		event := ecs.Event{Entity: e.entity, Actor: e.actor}
-		if e.column != despawned {
-			event.Component = d.columns[e.column].component()
+		if e.column == despawned {
+			events[i] = ecs.Event{Entity: d.text(text(e.row)), Actor: d.text(e.actor)}
+			continue
 		}
-		if e.row != removed {
+		at, data := d.columns[e.column].address(e.row), ecs.Value(d.text(e.data))
+		if e.data == deferred {
 			var err error
-			if event.Data, err = d.columns[e.column].encode(e.row); err != nil {
-				return nil, fmt.Errorf("encode %s: %w", describe(e.entity, event.Component), err)
+			if data, err = d.columns[e.column].encode(e.row); err != nil {
+				return nil, fmt.Errorf("encode %s: %w", describe(at.entity, at.component), err)
 			}
 		}
-		events[i] = event
+		events[i] = ecs.Event{Entity: at.entity, Component: at.component, Data: data, Actor: d.text(e.actor)}
 	}
 	return events, nil
 }
@@ -128,8 +145,8 @@ func (e *encoder) recycle(d *draft) {
 	if cap(d.edits) > 4*len(d.edits)+1<<14 {
 		return
 	}
-	clear(d.edits)
-	d.edits, d.size = d.edits[:0], 0
+	clear(d.texts)
+	d.edits, d.texts, d.size = d.edits[:0], d.texts[:0], 0
 	for _, c := range d.columns {
 		if c != nil {
 			c.reset()

@@ -3,14 +3,16 @@ package recorder
 import (
 	"cmp"
 	"iter"
+
+	"github.com/worldstore/worldstore/recorder/internal/shadow"
 )
 
 // pass is the progress of one hand-over of a whole component. It lives in the
 // table because the variables of a loop over a function would be allocated.
 type pass[K Key, T any] struct {
-	visit    func(K, T) bool // the table's method, bound once
+	visit    func(K, T) bool // made once
 	actor    func(K) string
-	round    uint32 // counts hand-overs
+	round    uint16 // counts hand-overs
 	previous int32  // the slot visited last
 	seen     int    // distinct slots visited
 	err      error  // the first
@@ -32,13 +34,32 @@ func (t *table[K, T]) sync(values iter.Seq2[K, T], actor func(K) string) error {
 	return p.err
 }
 
+// visitor returns [table.visit] behind a short cut for the commonest case by far:
+// a value of nothing but numbers, in the expected order, and unchanged.
+func (t *table[K, T]) visitor() func(K, T) bool {
+	if !t.plan.Words {
+		return t.visit
+	}
+	p := &t.pass
+	return func(key K, value T) bool {
+		i := t.slots[p.previous].next
+		s := &t.slots[i]
+		if s.key != key || s.state != copied || s.round == p.round || !shadow.SameWords(&s.value, &value) {
+			return t.visit(key, value)
+		}
+		s.round, p.previous = p.round, i
+		p.seen++
+		return true
+	}
+}
+
 func (t *table[K, T]) visit(key K, value T) bool {
 	p := &t.pass
 	// Engines mostly repeat their order, which saves looking each key up.
 	i := t.slots[p.previous].next
 	s := &t.slots[i]
 	if s.key != key || s.state == vacant {
-		i = t.index[key]
+		i = t.find(key)
 		s = &t.slots[i]
 		t.slots[p.previous].next = i
 	}

@@ -45,8 +45,10 @@ type table[K Key, T any] struct {
 	number  int32 // of its column in a draft
 	capture Capture
 	plan    *shadow.Plan[T]
+	textual bool // K is a string
 
 	index map[K]int32
+	hints []int32      // where a key was last found, by [spread]; a power of two long
 	slots []slot[K, T] // slot 0 is never used, but leads the order
 	notes []slotNote   // beside slots, so that comparing touches less memory
 	free  []int32
@@ -60,7 +62,7 @@ type slot[K Key, T any] struct {
 	value T
 	key   K
 	next  int32  // the slot that was handed over after this one last time
-	round uint32 // in which it was last handed over
+	round uint16 // in which it was last handed over
 	state slotState
 }
 
@@ -103,9 +105,10 @@ func newTable[K Key, T any](r *Recorder, topic topic, capture Capture) (*table[K
 
 	t := &table[K, T]{
 		rec: r, topic: topic, number: int32(len(r.handles)), capture: capture, plan: plan,
-		index: map[K]int32{}, slots: make([]slot[K, T], 1), notes: make([]slotNote, 1),
+		textual: reflect.TypeFor[K]().Kind() == reflect.String,
+		index:   map[K]int32{}, hints: make([]int32, 1), slots: make([]slot[K, T], 1), notes: make([]slotNote, 1),
 	}
-	t.pass.visit = t.visit
+	t.pass.visit = t.visitor()
 	if err := t.loadAll(r.line.state); err != nil {
 		return nil, err
 	}
@@ -181,6 +184,20 @@ func (t *table[K, T]) load(entity string, value ecs.Value) error {
 	return err
 }
 
+// find returns the slot of a key, or 0 if it has none. A game's ids are mostly
+// dense, and then a hint touches a fraction of the memory that the index does.
+func (t *table[K, T]) find(key K) int32 {
+	hint := &t.hints[spread(key, t.textual)&uint(len(t.hints)-1)]
+	if s := &t.slots[*hint]; s.key != key || s.state == vacant {
+		*hint = t.index[key]
+	}
+	return *hint
+}
+
+func (t *table[K, T]) hint(i int32) {
+	t.hints[spread(t.slots[i].key, t.textual)&uint(len(t.hints)-1)] = i
+}
+
 func (t *table[K, T]) occupy(key K, entity string) int32 {
 	var i int32
 	if n := len(t.free); n > 0 {
@@ -192,6 +209,13 @@ func (t *table[K, T]) occupy(key K, entity string) int32 {
 	t.slots[i] = slot[K, T]{key: key, round: t.pass.round - 1}
 	t.notes[i].entity = entity
 	t.index[key] = i
+	if len(t.hints) < len(t.slots) {
+		t.hints = make([]int32, 2*len(t.hints))
+		for other := range i {
+			t.hint(other)
+		}
+	}
+	t.hint(i)
 	return i
 }
 
@@ -211,56 +235,56 @@ func (t *table[K, T]) put(i int32, key K, actor func(K) string) (int32, error) {
 	if i != 0 && t.capture.mode == once {
 		return i, nil
 	}
-	entity := t.notes[i].entity
-	if i == 0 {
-		if entity = formatKey(key); !t.topic.resource {
-			if err := ecs.CheckName(entity); err != nil {
-				return 0, fmt.Errorf("component %q: entity id: %w", t.topic.name, err)
-			}
+	var entity string
+	if i == 0 && !t.topic.resource {
+		entity = formatKey(key)
+		if err := ecs.CheckName(entity); err != nil {
+			return 0, fmt.Errorf("component %q: entity id: %w", t.topic.name, err)
 		}
 	}
-	c, size, err := t.freeze()
-	if err == nil && t.slots[i].state == encoded && t.notes[i].value == c.encoded {
+	data, size, err := t.freeze()
+	if err == nil && data != "" && t.slots[i].state == encoded && t.notes[i].value == data {
 		return i, nil
 	}
-	e := edit{entity: entity, column: t.number}
+	var name string
 	if err == nil {
-		e.actor, err = actorOf(key, actor)
+		name, err = actorOf(key, actor)
 	}
 	if err != nil {
-		return i, fmt.Errorf("%s: %w", describe(entity, t.topic.name), err)
+		return i, fmt.Errorf("%s: %w", describe(formatKey(key), t.topic.name), err)
 	}
 
 	if i == 0 {
 		i = t.occupy(key, entity)
 		t.rec.noteID(entity)
 	}
-	if s := &t.slots[i]; t.plan.Class == shadow.Opaque {
-		s.state, t.notes[i].value = encoded, c.encoded
+	s := &t.slots[i]
+	if t.plan.Class == shadow.Opaque {
+		s.state, t.notes[i].value = encoded, data
 	} else {
-		s.state, s.value = copied, c.value
+		s.state, s.value = copied, t.given
 	}
-	column := t.column()
-	e.row = int32(len(column.rows))
-	column.rows = append(column.rows, c)
-	t.rec.draft.add(e, size)
+	if data == "" {
+		t.addEdit(s, name, deferred, size)
+	} else {
+		t.addEdit(s, name, t.rec.draft.keep(string(data)), size)
+	}
 	return i, nil
 }
 
-// freeze returns t.given in a form that the game cannot change, and its size.
-// Nothing changes a frozen value, so the slot and the draft share it.
-func (t *table[K, T]) freeze() (c cell[T], size int, err error) {
+// freeze makes t.given a copy that the game cannot change, which the slot and the
+// draft can therefore share. It returns its size, and its JSON if that cannot wait.
+func (t *table[K, T]) freeze() (data ecs.Value, size int, err error) {
 	if t.plan.Class != shadow.Opaque {
 		contents := t.plan.Detach(&t.given)
-		c.value, size = t.given, contents.Bytes
-		if t.plan.Class == shadow.Plain && size < encodeNowBytes && !contents.BadKey {
-			return c, size, nil
+		if t.plan.Class == shadow.Plain && contents.Bytes < encodeNowBytes && !contents.BadKey {
+			return "", contents.Bytes, nil
 		}
 	}
-	if c.encoded, err = ecs.Encode(t.given); err == nil && c.encoded == "" {
+	if data, err = ecs.Encode(t.given); err == nil && data == "" {
 		err = invalid("the value encodes to null, which means absent: remove the component instead")
 	}
-	return c, len(c.encoded), err
+	return data, len(data), err
 }
 
 func actorOf[K Key](key K, actor func(K) string) (string, error) {
@@ -281,18 +305,19 @@ func checkActor(name string) error {
 	return nil
 }
 
-// column returns the table's column in the open draft.
-func (t *table[K, T]) column() *cells[T] {
+// addEdit adds a change of a slot to the open draft.
+func (t *table[K, T]) addEdit(s *slot[K, T], actor string, data text, size int) {
 	d := t.rec.draft
 	if missing := int(t.number) + 1 - len(d.columns); missing > 0 {
 		d.columns = append(d.columns, make([]column, missing)...)
 	}
-	c, ok := d.columns[t.number].(*cells[T])
+	c, ok := d.columns[t.number].(*cells[K, T])
 	if !ok {
-		c = &cells[T]{name: t.topic.name}
+		c = &cells[K, T]{name: t.topic.name}
 		d.columns[t.number] = c
 	}
-	return c
+	d.add(edit{column: t.number, row: int32(len(c.rows)), actor: d.keep(actor), data: data}, size)
+	c.rows = append(c.rows, cell[K, T]{s.value, s.key})
 }
 
 func (t *table[K, T]) set(key K, value T, actor string) error {
@@ -300,11 +325,15 @@ func (t *table[K, T]) set(key K, value T, actor string) error {
 		return nil
 	}
 	t.given = value
-	i := t.index[key]
+	i := t.find(key)
 	if s := &t.slots[i]; s.state == copied && t.plan.Equal(&s.value, &t.given) {
 		return nil
 	}
-	_, err := t.put(i, key, func(K) string { return actor })
+	var named func(K) string
+	if actor != "" {
+		named = func(K) string { return actor }
+	}
+	_, err := t.put(i, key, named)
 	return err
 }
 
@@ -317,20 +346,18 @@ func (t *table[K, T]) remove(key K, actor string) error {
 }
 
 func (t *table[K, T]) removeSlot(i int32, actor func(K) string) error {
-	entity := t.notes[i].entity
 	name, err := actorOf(t.slots[i].key, actor)
 	if err != nil {
-		return fmt.Errorf("%s: %w", describe(entity, t.topic.name), err)
+		return fmt.Errorf("%s: %w", describe(t.notes[i].entity, t.topic.name), err)
 	}
-	t.column()
-	t.rec.draft.add(edit{entity: entity, actor: name, column: t.number, row: removed}, 0)
+	t.addEdit(&t.slots[i], name, 0, 0)
 	t.vacate(i)
 	return nil
 }
 
 // get returns a copy of a value that the caller may change.
 func (t *table[K, T]) get(key K) (v T, ok bool) {
-	switch i := t.index[key]; t.slots[i].state {
+	switch i := t.find(key); t.slots[i].state {
 	case copied:
 		t.given = t.slots[i].value
 		t.plan.Detach(&t.given)

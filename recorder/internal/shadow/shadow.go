@@ -31,10 +31,15 @@ const (
 	Opaque
 )
 
+// maxWordsBytes is the size past which the runtime compares memory faster than [SameWords].
+const maxWordsBytes = 64
+
 // Plan compares and copies values of type T. It is safe for concurrent use.
 type Plan[T any] struct {
 	// Class says whether Equal and Detach may be used: not when it is Opaque.
 	Class Class
+	// Words says that a T is a few 32-bit words of numbers, so that [SameWords] may stand in for Equal.
+	Words bool
 	root  layout
 }
 
@@ -50,12 +55,25 @@ func For[T any]() (*Plan[T], error) {
 		c.raise(Custom) // it may encode to null
 	}
 	p.Class = c.class
+	p.Words = p.Class == Plain && p.root.solid(t.Size()) && t.Align() >= 4 && t.Size() <= maxWordsBytes
 	return p, nil
 }
 
 // Equal reports whether a and b are sure to encode alike.
 func (p *Plan[T]) Equal(a, b *T) bool {
+	if p.Words {
+		return SameWords(a, b)
+	}
 	return p.root.equal(unsafe.Pointer(a), unsafe.Pointer(b))
+}
+
+// SameWords is [Plan.Equal] for a type with [Plan.Words]. It is small enough to be inlined.
+func SameWords[T any](a, b *T) bool {
+	var differ uint32
+	for at := uintptr(0); at < unsafe.Sizeof(*a); at += 4 {
+		differ |= *(*uint32)(unsafe.Add(unsafe.Pointer(a), at)) ^ *(*uint32)(unsafe.Add(unsafe.Pointer(b), at))
+	}
+	return differ == 0
 }
 
 // Detach replaces the slices, maps and pointers in v by copies that nothing
