@@ -11,6 +11,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -63,6 +64,10 @@ func up(ctx context.Context, db *sql.DB) error {
 		return err
 	}
 	defer lock.Rollback() //nolint:errcheck // the transaction only holds the lock
+	// It idles for as long as the steps take, which the server may have a limit on.
+	if _, err := lock.ExecContext(ctx, "SET LOCAL idle_in_transaction_session_timeout = 0"); err != nil {
+		return err
+	}
 	if _, err := lock.ExecContext(ctx, "SELECT pg_advisory_xact_lock($1)", int64(lockID)); err != nil {
 		return err
 	}
@@ -101,7 +106,7 @@ func apply(ctx context.Context, db *sql.DB) error {
 }
 
 func isDuplicate(err error) bool {
-	const uniqueViolation, duplicateSchema, duplicateTable = "23505", "42P06", "42P07"
+	const uniqueViolation, duplicateSchema, duplicateTable, duplicateObject = "23505", "42P06", "42P07", "42710"
 	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (pgErr.Code == uniqueViolation || pgErr.Code == duplicateSchema || pgErr.Code == duplicateTable)
+	return ok && slices.Contains([]string{uniqueViolation, duplicateSchema, duplicateTable, duplicateObject}, pgErr.Code)
 }
