@@ -133,6 +133,9 @@ func walk[T any](ctx context.Context, l *Log, first, last ecs.Tick, step func(v 
 			var items []T
 			reached := int64(math.MaxInt64)
 			err := l.read(ctx, func(v *view) (err error) {
+				if err := v.checkSpans(); err != nil {
+					return err
+				}
 				// Midway, even the first tick is lost: its own events have given way to a whole state.
 				if oldest := int64(v.world.First); v.row.Pruned && (from < oldest || started && from == oldest) {
 					return v.outOfRange(ecs.AtTick(ecs.Tick(min(from, oldest-1))), true)

@@ -86,10 +86,13 @@ func TestAWorldOfManyPages(t *testing.T) {
 }
 
 func TestPruneStopsAtTheOldestTagAndADryRunDeletesNothing(t *testing.T) {
-	t.Parallel()
+	inBothLayouts(t, testPruneStopsAtATag)
+}
+
+func testPruneStopsAtATag(t *testing.T, config eventstore.WriterConfig) {
 	ctx, store := t.Context(), newStore(t)
 	history := []ecs.Commit{gold(0, 0), gold(2, 1), gold(4, 2), gold(6, 3)}
-	log := record(t, store, "w", eventstore.WriterConfig{}, history)
+	log := record(t, store, "w", config, history)
 	must(log.Tag(ctx, "keep", ecs.AtTick(5), false))
 
 	want := eventstore.PruneReport{First: 4, Commits: 2, Events: 2, HeldBy: `tag "keep"`}

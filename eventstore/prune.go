@@ -92,6 +92,14 @@ func (v *view) planPrune(ctx context.Context, before ecs.Position) (base commitR
 // rebase makes a commit the world's first. The base is stored under a number of
 // its own, because a fork may still read the commit that it stands in for.
 func (v *view) rebase(ctx context.Context, row commitRow) error {
+	// A load may not read the commit itself, and the base must not give a new checksum to a damaged one.
+	b, err := v.nextBatch(ctx, row.Tick, row.Tick)
+	if err == nil {
+		_, err = v.readBatch(ctx, b)
+	}
+	if err != nil {
+		return err
+	}
 	state, err := v.load(ctx, row, sieve{})
 	if err != nil {
 		return err

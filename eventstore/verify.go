@@ -1,6 +1,7 @@
 package eventstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,22 +43,22 @@ func (l *Log) Verify(ctx context.Context, options VerifyOptions) (VerifyReport, 
 	var world World
 	err := l.read(ctx, func(v *view) error {
 		world = v.world
+		_ = c.note(v.checkSpans()) // damage is never passed on
 		return c.checkEdges(ctx, v)
 	})
-	if err != nil || world.Empty {
+	if err != nil || world.Empty || !c.sound {
 		return c.report, err
 	}
 	step := func(v *view, from, to int64) ([]rebuilt, int64, error) { return c.step(ctx, v, from, to) }
 	for snapshot, err := range walk(ctx, l, world.First, world.Head, step) {
 		if err == nil && options.Repair {
-			header, parts := snapshot.state.Pages()
-			c.report.Problems[snapshot.problem].Repaired, err = l.publish(ctx, snapshot.at, header, parts, true)
+			c.report.Problems[snapshot.problem].Repaired, err = l.repair(ctx, snapshot)
 		}
 		if err != nil {
 			return c.report, err
 		}
 	}
-	slices.SortStableFunc(c.report.Problems, func(a, b Problem) int { return int(max(-1, min(1, a.Tick-b.Tick))) })
+	slices.SortStableFunc(c.report.Problems, func(a, b Problem) int { return cmp.Compare(a.Tick, b.Tick) })
 	return c.report, nil
 }
 
@@ -71,8 +72,19 @@ type verification struct {
 // rebuilt is what a damaged snapshot should have held.
 type rebuilt struct {
 	problem int
-	at      commitRow
+	damaged snapshotRow
+	at      commitRow // the first commit at or after it
 	state   *pages.Snapshot
+}
+
+// repair stores a snapshot anew, or deletes it if its tick has no commit.
+func (l *Log) repair(ctx context.Context, r rebuilt) (repaired bool, err error) {
+	if tick := r.damaged.Tick; tick != r.at.Tick {
+		err := l.change(ctx, func(v *view) error { return v.deleteSnapshots(ctx, span{r.damaged.World, tick, tick}) })
+		return err == nil, err
+	}
+	header, parts := r.state.Pages()
+	return l.publish(ctx, r.at, header, parts, true)
 }
 
 func (c *verification) problem(tick int64, message string) bool {
@@ -144,8 +156,8 @@ func (c *verification) step(ctx context.Context, v *view, from, to int64) (repai
 			if err != nil {
 				return nil, 0, err
 			}
-			if fault != "" && c.problem(snapshots[0].Tick, "the snapshot is damaged: "+fault) && c.sound && snapshots[0].Tick == b.rows[i].Tick {
-				repairs = append(repairs, rebuilt{len(c.report.Problems) - 1, b.rows[i], pages.SnapshotOf(c.state)})
+			if fault != "" && c.problem(snapshots[0].Tick, "the snapshot is damaged: "+fault) && c.sound {
+				repairs = append(repairs, rebuilt{len(c.report.Problems) - 1, snapshots[0], b.rows[i], pages.SnapshotOf(c.state)})
 			}
 		}
 	}
@@ -177,7 +189,7 @@ func (c *verification) checkTotals(row *commitRow, commit *ecs.Commit) {
 func (c *verification) checkCopies(ctx context.Context, v *view, b batch, commits []ecs.Commit) error {
 	const altered = "the copy of a value that SQL reads was altered"
 	for i, row := range b.rows {
-		if orZero(row.InputsSql) != pages.ForSQL(string(commits[i].Inputs)) || orZero(row.MetaSql) != pages.ForSQL(string(commits[i].Meta)) {
+		if !isCopy(row.InputsSql, pages.ForSQL(string(commits[i].Inputs))) || !isCopy(row.MetaSql, pages.ForSQL(string(commits[i].Meta))) {
 			c.problem(row.Tick, altered)
 		}
 	}
@@ -186,7 +198,7 @@ func (c *verification) checkCopies(ctx context.Context, v *view, b batch, commit
 		return err
 	}
 	for _, row := range rows {
-		if (row.DataSql != nil) != (pages.ForSQL(orZero(row.Data)) != "") || orZero(row.DataSql) != pages.ForSQL(orZero(row.Data)) {
+		if !isCopy(row.DataSql, pages.ForSQL(orZero(row.Data))) {
 			c.problem(row.Tick, altered)
 		}
 	}
@@ -196,12 +208,17 @@ func (c *verification) checkCopies(ctx context.Context, v *view, b batch, commit
 			return err
 		}
 		for _, page := range copies {
-			if orZero(page.BodySql) != (pages.EventPage{Body: page.Body}).ForSQL() {
+			if !isCopy(page.BodySql, pages.EventPage{Body: page.Body}.ForSQL()) {
 				c.problem(segment.FromTick, altered)
 			}
 		}
 	}
 	return nil
+}
+
+// isCopy reports whether a stored copy is the one wanted, which is NULL in place of "".
+func isCopy(stored *string, want string) bool {
+	return orZero(stored) == want && (stored == nil) == (want == "")
 }
 
 // checkSnapshot says what is wrong with a snapshot, if anything, given the commit that the replay has reached.
@@ -220,7 +237,7 @@ func (c *verification) checkSnapshot(ctx context.Context, v *view, row snapshotR
 	if err != nil {
 		return "", err
 	}
-	if !slices.EqualFunc(slices.Concat(parts...), copies, func(page pages.StatePage, stored *string) bool { return page.ForSQL() == orZero(stored) }) {
+	if !slices.EqualFunc(slices.Concat(parts...), copies, func(page pages.StatePage, stored *string) bool { return isCopy(stored, page.ForSQL()) }) {
 		return "there is an extra page, or the copy that SQL reads was altered", nil
 	}
 	state := ecs.NewState(int(row.Entities))

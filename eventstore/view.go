@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -100,6 +101,22 @@ func (v *view) spansOf(from, to int64) []span {
 	return spans
 }
 
+// checkSpans checks that the spans leave out no tick, from the first on. A read
+// would otherwise pass over what a fork inherits and give a wrong state.
+func (v *view) checkSpans() error {
+	next := int64(v.world.First)
+	for _, s := range v.spans {
+		if s.from > next {
+			break
+		}
+		if s.to == math.MaxInt64 {
+			return nil
+		}
+		next = s.to + 1
+	}
+	return damagef(next, "the record of where this tick is stored is missing")
+}
+
 func (v *view) outOfRange(position ecs.Position, early bool) error {
 	w := v.world
 	return &RangeError{World: w.Name, Position: position, First: w.First, Head: w.Head, Empty: w.Empty, Pruned: early && v.row.Pruned}
@@ -109,6 +126,9 @@ func (v *view) outOfRange(position ecs.Position, early bool) error {
 func (v *view) resolve(ctx context.Context, position ecs.Position) (commitRow, error) {
 	if v.world.Empty {
 		return commitRow{}, v.outOfRange(position, false)
+	}
+	if err := v.checkSpans(); err != nil {
+		return commitRow{}, err
 	}
 	first, head := int64(v.world.First), int64(v.world.Head)
 	tick := first

@@ -69,6 +69,9 @@ UPDATE worldstore.world SET first_tick = sqlc.arg(first_tick)::bigint, pruned = 
 SELECT c.tick FROM worldstore.commit c WHERE c.family = @family AND c.world = @world AND c.tick >= @from_tick AND c.tick <= @to_tick
 UNION
 SELECT e.tick FROM worldstore.event e WHERE e.family = @family AND e.world = @world AND e.tick >= @from_tick AND e.tick <= @to_tick AND e.seq >= 0
+UNION
+SELECT g.from_tick FROM worldstore.segment g
+WHERE g.family = @family AND g.world = @world AND g.to_tick >= @from_tick AND g.to_tick <= @to_tick
 ORDER BY 1 LIMIT 100;
 
 -- name: EventCopies :many

@@ -315,6 +315,9 @@ const storedTicks = `-- name: StoredTicks :many
 SELECT c.tick FROM worldstore.commit c WHERE c.family = $1 AND c.world = $2 AND c.tick >= $3 AND c.tick <= $4
 UNION
 SELECT e.tick FROM worldstore.event e WHERE e.family = $1 AND e.world = $2 AND e.tick >= $3 AND e.tick <= $4 AND e.seq >= 0
+UNION
+SELECT g.from_tick FROM worldstore.segment g
+WHERE g.family = $1 AND g.world = $2 AND g.to_tick >= $3 AND g.to_tick <= $4
 ORDER BY 1 LIMIT 100
 `
 
