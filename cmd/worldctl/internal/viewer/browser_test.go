@@ -2,6 +2,7 @@ package viewer_test
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -13,10 +14,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/server"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/pgtest"
@@ -25,7 +28,7 @@ import (
 func TestMain(m *testing.M) { pgtest.Main(m) }
 
 // patience is how long the page may take to show something, on a busy machine.
-const patience = 15 * time.Second
+const patience = time.Minute
 
 // page is one tab of a headless browser, and the server that it looks at.
 type page struct {
@@ -63,7 +66,7 @@ func findBrowser(t *testing.T) string {
 // security policy, or asks for anything but from a loopback server.
 func newPage(t *testing.T) *page {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(findBrowser(t)), chromedp.WindowSize(1280, 900), chromedp.DisableGPU, chromedp.StartTimeout(2*time.Minute),
+		chromedp.ExecPath(findBrowser(t)), chromedp.WindowSize(1100, 800), chromedp.DisableGPU, chromedp.StartTimeout(2*time.Minute),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0)) // Chromium will not start as root otherwise
@@ -149,12 +152,27 @@ func (p *page) do(actions ...chromedp.Action[chromedp.Void]) {
 // open loads the viewer afresh, at an address such as "world=arena&tick=3".
 func (p *page) open(address string) {
 	p.t.Helper()
-	p.do(chromedp.Navigate("about:blank"), chromedp.Navigate(p.url+"/#"+address))
+	// Without a new query, the browser would only move within the page that it has.
+	p.do(chromedp.Navigate(p.url + "/?" + rand.Text() + "#" + address))
 }
 
+// press sends each character with its key, as a keyboard does. chromedp.KeyEvent sends
+// them apart, and so types even a key that the page has taken as a shortcut.
 func (p *page) press(keys string) {
 	p.t.Helper()
-	p.do(chromedp.KeyEvent(keys))
+	p.do(chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		for _, key := range keys {
+			events := kb.Encode(key)
+			down, up := *events[0], *events[len(events)-1]
+			down.Text = events[1].Text
+			for _, event := range []input.DispatchKeyEventParams{down, up} {
+				if _, err := chromedp.Call(ctx, input.DispatchKeyEvent, event); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}))
 }
 
 // point is the pixel at a share of an element's width and height.

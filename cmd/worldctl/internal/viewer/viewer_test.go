@@ -165,9 +165,11 @@ func mapScene(p *page) {
 	p.press("k")
 	p.until(fmt.Sprintf("Math.abs(%s.x - %f) < 1", spot, end), "true")
 
-	p.call("POST table/ticks", `{"tick":0,"entities":{"1":{"x":1,"y":2,"Body":{"at":{"x":1,"y":0,"z":2}}}}}`+"\n"+`{"tick":1,"entities":{"1":{"hp":3}}}`)
+	p.call("POST table/ticks", `{"tick":0,"entities":{"1":{"x":1,"y":2,"Body":{"at":{"x":1,"y":0,"z":2}}},`+
+		`"car-7":{"x":1,"y":1},"2":{"x":1,"y":3,"v":1,"mass":2},"3":{"x":2,"y":2,"Ore":9}}}`+"\n"+`{"tick":1,"entities":{"1":{"hp":3}}}`)
 	p.open("world=table&tick=0")
 	p.until(`[...document.querySelector("#map-source")].map((option) => option.text).sort().join("; ")`, "Body.at; Body.at (x, z); x, y")
+	p.shows("#legend li", "Body 1", "entity 1", "Ore 1", "car 1")
 	p.press(kb.End)
 	p.until(`document.querySelector("#map-empty").textContent.startsWith("Nothing to map")`, "true")
 }
@@ -219,7 +221,7 @@ func randomMoves(p *page) {
 		const player = new Player(() => {});
 		player.open((await api.worlds()).find(({ name }) => name === "arena"));
 		await player.seek("first");
-		const seen = new Set();
+		const loads = new Map();
 		for (let move = 0; move < 120; move++) {
 			const choice = random(8);
 			player.speed = [10, 60, 200][random(3)];
@@ -228,12 +230,15 @@ func randomMoves(p *page) {
 			else if (choice < 6) player.step(random(7) - 3);
 			player.advance((now += 30));
 			const [tick, got] = [player.tick, spell(player.state)];
-			const fresh = new State();
-			fresh.reset((await api.get("arena", "play", { from: tick, to: tick }))[0]);
-			if (got !== spell(fresh)) return "move " + move + ", tick " + tick + ": " + got + " is not " + spell(fresh);
-			seen.add(tick);
+			if (!loads.has(tick)) {
+				const fresh = new State();
+				fresh.reset((await api.get("arena", "play", { from: tick, to: tick }))[0]);
+				loads.set(tick, spell(fresh));
+			}
+			if (got !== loads.get(tick)) return "move " + move + ", tick " + tick + ": " + got + " is not " + loads.get(tick);
+			await new Promise((resolve) => setTimeout(resolve, 2)); // lets the tapes fill
 		}
-		return seen.size > 8 ? "equal" : "it hardly moved";
+		return loads.size > 8 ? "equal" : "it hardly moved";
 	})()`, "equal")
 }
 

@@ -2,6 +2,7 @@
 
 import { $, dot, el, setText, shorten } from "./dom.js";
 import { plain } from "./json.js";
+import { UNKNOWN_KIND } from "./survey.js";
 import { VirtualList } from "./virtual.js";
 
 /** A pattern that finds a word in any letter case. */
@@ -60,7 +61,8 @@ export class EntityList {
     const components = player.state.entities.get(id) ?? new Map();
     const sprite = scene.sprites.get(id);
     const name = components.get("Name") ?? components.get("name");
-    const about = name?.[0] === '"' ? plain(name) : scene.survey.kindOf(components, scene.source);
+    const kind = scene.survey.kindOf(id, components, scene.source);
+    const about = name?.[0] === '"' ? plain(name) : kind === UNKNOWN_KIND ? "" : kind;
     row.role = "option";
     row.ariaSelected = id === selected;
     row.replaceChildren(dot(sprite && scene.colourOf(sprite)), el("span", "id clip", shorten(id)), el("span", "rest clip", shorten(about)));

@@ -19,7 +19,7 @@ export class Plot {
     this.#app = app;
     const canvas = $("plot");
     this.#surface = new Surface(canvas, () => this.#draw());
-    onScrub(canvas, (share) => app.player.seek(tickAt(share, app.history.from, app.history.to)));
+    onScrub(canvas, (share) => app.player.seek(tickAt(share, ...this.#span())));
     const hover = (share) => {
       this.#hover = share;
       this.#draw();
@@ -43,9 +43,17 @@ export class Plot {
     this.#draw();
   }
 
+  /** The ticks from the number's first value to its last, so that a short life fills the plot. */
+  #span() {
+    const { from, to } = this.#app.history;
+    const last = this.#points.at(-1);
+    return [this.#points[0]?.tick ?? from, last && last.text === undefined ? last.tick : to];
+  }
+
   #draw() {
-    const { history: { from, to }, player } = this.#app;
-    if (!this.#field || from === undefined || player.tick === undefined) return;
+    const { history, player } = this.#app;
+    if (!this.#field || history.from === undefined || player.tick === undefined) return;
+    const [from, to] = this.#span();
     const pen = this.#surface.begin();
     const { width, height } = this.#surface;
     let [low, high] = [Infinity, -Infinity];
@@ -76,10 +84,12 @@ export class Plot {
     pen.fillStyle = themed("dim");
     if (low <= high) pen.fillText(rounded(high), 4, 11);
     if (low < high) pen.fillText(rounded(low), 4, height - 4);
+    pen.textAlign = "right";
+    pen.fillText(`ticks ${from} to ${to}`, width - 4, height - 4);
     const tick = this.#hover === undefined ? player.tick : tickAt(this.#hover, from, to);
-    pen.fillRect(xOf(tick), 0, 1, height);
+    if (this.#hover !== undefined) pen.fillRect(xOf(tick), 0, 1, height - PADDING);
     pen.fillStyle = themed("accent");
-    pen.fillRect(xOf(player.tick), 0, 1, height);
+    if (player.tick >= from && player.tick <= to) pen.fillRect(xOf(player.tick), 0, 1, height - PADDING);
 
     const point = this.#points[countUpTo(this.#points, tick) - 1];
     setText($("plot-name"), shorten(this.#field.label));

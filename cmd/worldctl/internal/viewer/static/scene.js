@@ -225,10 +225,10 @@ export class Scene {
   }
 
   #classify(sprite, components) {
-    sprite.kind = this.survey.kindOf(components, this.source);
+    sprite.kind = this.survey.kindOf(sprite.id, components, this.source);
     sprite.group = sprite.quantity = undefined;
     if (this.#ground.has(sprite.kind)) {
-      sprite.amount = [...scalars(components.get(sprite.kind), 1)].map(([, text]) => Number(text)).find(Number.isFinite);
+      sprite.amount = [...scalars(components.get(sprite.kind) ?? "{}", 1)].map(([, text]) => Number(text)).find(Number.isFinite);
       this.#ground.get(sprite.kind).include(sprite.amount);
     }
     const side = this.survey.sideOf(components);

@@ -8,10 +8,13 @@ const AXES = [["x", "y"], ["X", "Y"], ["x", "z"], ["X", "Z"]];
 const PLACE_NAME = /pos|loc|transl|transform|coord/i;
 const VECTOR_NAME = /vel|speed|dir|accel|force|scale|size|target|goal|rot/i;
 const SIDE_NAMES = [/^(team|faction|clan|guild|side$)/i, /^owner/i];
-/** Components that many kinds of entity have, and that so name a kind only as a last resort. */
+/** Components that many kinds of entity have, and that so name none. */
 const COMMON_NAME = /^(childof|name|team|faction|side|owner|health|hp|mana|gold|velocity|rotation|target|inventory|cargo|cooldown|order)$/i;
+const NUMBERED_ID = /^(\p{L}{2,})(?:[-_:#/ ]\d+)+$/u;
 /** Values are read up to this many characters, so that one huge component cannot stall the page. */
 const LONGEST_VALUE = 20_000;
+
+export const UNKNOWN_KIND = "entity";
 
 /** A component and the keys that lead into its value. */
 export class Field {
@@ -113,17 +116,25 @@ export class Survey {
     return this.#holders.has(component);
   }
 
-  /** The component that best says what an entity is: the rarest that it has. */
-  kindOf(components, source) {
-    let kind = "";
+  /** What an entity is: the rarest component that can say so, else the word that its id starts with. */
+  kindOf(id, components, source) {
+    let kind;
     let best = Infinity;
+    let scalar;
+    let scalarCount = 0;
     for (const [name, text] of components) {
-      const lastResort = source?.uses(name) ? 2e9 : Number(COMMON_NAME.test(name)) * 1e9;
+      if (source?.uses(name) || COMMON_NAME.test(name)) continue;
+      if (text[0] !== "{" && text !== "true") {
+        scalar = name;
+        scalarCount++;
+        continue;
+      }
       // Between two that are equally rare, a marker is the likelier name.
-      const score = lastResort + (this.#holders.get(name) ?? 0) - Number(text === "{}") / 2;
+      const score = (this.#holders.get(name) ?? 0) - Number(text === "{}") / 2;
       if (score < best || (score === best && name < kind)) [kind, best] = [name, score];
     }
-    return kind;
+    // Several bare numbers or strings are the columns of a table, and none of them names the row.
+    return kind ?? (scalarCount === 1 ? scalar : undefined) ?? NUMBERED_ID.exec(id)?.[1] ?? UNKNOWN_KIND;
   }
 
   /** Whose an entity is: its side, else its ancestors' side, else its topmost ancestor. */

@@ -8,7 +8,7 @@ const AXIS_HEIGHT = 16;
 const BUCKETS = 240;
 const MARK_COLOURS = { tag: "tag", restore: "restore", upgrade: "upgrade", merge: "merge", fork: "accent" };
 
-const LANES = 2;
+const LANES = 3;
 /** How far a label may stick out past either end of the timeline. */
 const OVERHANG = 14;
 
@@ -121,6 +121,7 @@ export class Timeline {
       node.addEventListener("click", () => player.seek(tick));
       return node;
     }));
+    $("marks").style.setProperty("--lanes", Math.max(1, lanes.findLastIndex((free) => free > -OVERHANG) + 1));
   }
 
   draw() {

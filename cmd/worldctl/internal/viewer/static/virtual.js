@@ -32,12 +32,13 @@ export class VirtualList {
     this.#render();
   }
 
-  /** Scrolls a row into view, to the middle if asked. */
+  /** Scrolls a row into view: to the middle if asked or if it is far off, and else no further than needed. */
   reveal(index, centre = false) {
     const node = this.#node;
     const top = index * this.#rowHeight;
     const spare = node.clientHeight - this.#rowHeight;
-    node.scrollTop = centre ? top - spare / 2 : Math.min(top, Math.max(top - spare, node.scrollTop));
+    const least = Math.min(top, Math.max(top - spare, node.scrollTop));
+    node.scrollTop = centre || Math.abs(least - node.scrollTop) > 2 * this.#rowHeight ? top - spare / 2 : least;
     this.#render();
   }
 
