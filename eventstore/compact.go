@@ -86,7 +86,7 @@ func (v *view) compactStep(ctx context.Context, whole span, report *CompactRepor
 	if b.rows, err = v.listCommits(ctx, s, math.MaxInt32); err != nil {
 		return 0, err
 	}
-	events, packed := b.allPacked()
+	_, packed := b.allPacked()
 	if packed && len(segments) == 1 && (!plan.sealed || segments[0].ToTick <= s.to) {
 		if plan.sealed {
 			err = v.q.SealSegment(ctx, v.family, s.source, segments[0].ToTick)
@@ -97,7 +97,7 @@ func (v *view) compactStep(ctx context.Context, whole span, report *CompactRepor
 	if err != nil {
 		return 0, err
 	}
-	events = 0
+	events := 0
 	for _, commit := range commits {
 		events += len(commit.Events)
 	}

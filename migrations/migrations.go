@@ -36,7 +36,7 @@ const lockID = 0x776f726c6473746f
 // works with a pool of any size and behind a transaction-mode pooler.
 func Up(ctx context.Context, pool *pgxpool.Pool) error {
 	db := openBeside(pool)
-	defer db.Close() //nolint:errcheck // nothing is left to flush
+	defer db.Close()
 	if err := up(ctx, db); err != nil {
 		return fmt.Errorf("migrate the database: %w", err)
 	}
