@@ -5,6 +5,8 @@
 -- lets Citus send each query to one shard. They turn JIT off because compiling
 -- costs more than running them, and sequential scans because a plan is cached
 -- and may have been made while the tables were small.
+--
+-- On Citus, internal/citus restates the views worlds and events.
 
 -- +goose Up
 

@@ -73,7 +73,7 @@ func distribute(ctx context.Context, tx pgx.Tx) error {
 		return err
 	}
 	// Another call may have held the locks first.
-	if tables, err = listLocal(ctx, tx); err != nil {
+	if tables, err = listLocal(ctx, tx); err != nil || len(tables) == 0 {
 		return err
 	}
 	for _, table := range tables {
@@ -91,8 +91,31 @@ func distribute(ctx context.Context, tx pgx.Tx) error {
 			}
 		}
 	}
-	return nil
+	_, err = tx.Exec(ctx, views)
+	return err
 }
+
+// views restates two public views, with the same rows, so that Citus can plan
+// more queries on them. On one server these forms would only be slower.
+//
+// Citus joins a UNION to something else only if an equality ties its arms to one
+// family. The barrier keeps each use of the view a subquery of its own: Citus
+// takes two UNIONs at one level to be of the same family, and would join them
+// shard by shard, losing rows.
+//
+// OFFSET brings the worlds to the coordinator, where a function can take their
+// columns as arguments.
+const views = `
+CREATE OR REPLACE VIEW worldstore.events WITH (security_barrier) AS
+SELECT name AS world, tick, seq, entity, component, data::jsonb AS data, actor, version
+FROM worldstore.stored_event JOIN worldstore.family USING (family);
+
+CREATE OR REPLACE VIEW worldstore.worlds AS
+SELECT w.name, w.first_tick AS first, w.head, w.version, p.name AS parent, w.fork_tick
+FROM worldstore.world w
+LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent
+WHERE w.name IS NOT NULL
+OFFSET 0`
 
 func listLocal(ctx context.Context, tx pgx.Tx) ([]string, error) {
 	rows, _ := tx.Query(ctx, localTables, pgx.QueryExecModeExec) // the error comes with the rows

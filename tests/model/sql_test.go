@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -20,6 +22,7 @@ import (
 const (
 	sqlNotFound   = "WS404"
 	sqlOutOfRange = "WS422"
+	sqlRunAgain   = "40001" // only on Citus
 )
 
 // offsets are how far from a commit's time a question's time may be.
@@ -31,11 +34,16 @@ func askSQL(query string, args []any, expect func(model) ([]string, refusal)) qu
 		text:  fmt.Sprintf("%s with %v", query, args),
 		model: expect,
 		store: func(ctx context.Context, store *eventstore.Store) ([]string, error) {
-			rows, _ := store.Pool().Query(ctx, query, args...)
-			return pgx.CollectRows(rows, func(row pgx.CollectableRow) (string, error) {
-				cells, err := row.Values()
-				return rowLine(cells...), err
-			})
+			for {
+				rows, _ := store.Pool().Query(ctx, query, args...)
+				lines, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (string, error) {
+					cells, err := row.Values()
+					return rowLine(cells...), err
+				})
+				if pgErr, ok := errors.AsType[*pgconn.PgError](err); !ok || pgErr.Code != sqlRunAgain {
+					return lines, err
+				}
+			}
 		},
 	}
 }

@@ -81,6 +81,25 @@ func TestCitusFilledDatabase(t *testing.T) {
 	url, pool := migratedOnCitus(t)
 	store := connect(t, url)
 	fill(t, store)
+	must(pool.Exec(ctx, "CREATE TABLE public.unit AS SELECT '1' AS id"))
+	answers := func() (all []string) {
+		for _, query := range []string{
+			"SELECT * FROM worldstore.worlds WHERE name <> 'live'",
+			"SELECT * FROM worldstore.events e JOIN worldstore.commits c USING (world, tick, version) WHERE world = 'fork'",
+			"SELECT a.tick, b.data FROM worldstore.events a JOIN worldstore.events b USING (entity, tick) WHERE a.world = 'fork' AND b.world = 'packed'",
+			"SELECT * FROM worldstore.events JOIN public.unit ON id = entity WHERE world = 'arena'",
+			`SELECT * FROM worldstore.events JOIN tables."Position" USING (entity) WHERE world = 'arena'`,
+			"SELECT * FROM worldstore.history('arena', '1') JOIN worldstore.commits USING (world, tick, version)",
+			"SELECT * FROM worldstore.state_at('arena', (SELECT head FROM worldstore.worlds WHERE name = 'arena'))",
+			"SELECT name, entity, data FROM worldstore.worlds, worldstore.state_at(name, head) WHERE name <> 'live'",
+			"SELECT * FROM worldstore.events WHERE world = 'arena' AND tick > (SELECT worldstore.tick_at('arena', '2026-01-05 10:00:30Z'))",
+			"WITH c AS MATERIALIZED (SELECT * FROM worldstore.commits WHERE world = 'arena') SELECT tick, entity FROM c, worldstore.state_at(world, tick)",
+		} {
+			all = append(all, query+": "+ask[string](t, pool, "SELECT count(*) || ' rows, ' || md5(coalesce(string_agg(q::text, '' ORDER BY q::text), '')) FROM ("+query+") q"))
+		}
+		return all
+	}
+	before := answers()
 	stop := game(5).keepRecording(t, store, "live")
 	viewer := follow(t, store, "live")
 	check(eventstore.Distribute(ctx, pool))
@@ -90,6 +109,10 @@ func TestCitusFilledDatabase(t *testing.T) {
 		WHERE oid NOT IN (SELECT table_name::oid FROM citus_tables WHERE distribution_column = 'family'
 			AND colocation_id = (SELECT colocation_id FROM citus_tables WHERE table_name = 'worldstore.family'::regclass))`), "")
 	equal(t, "bytes left on the coordinator", ask[int64](t, pool, "SELECT sum(pg_relation_size(oid))::bigint FROM "+perFamily), 0)
+	for i, after := range answers() {
+		equal(t, after+" is empty", strings.Contains(after, ": 0 rows"), false)
+		equal(t, "the answer once distributed", after, before[i])
+	}
 	checkFilled(t, store)
 	carryOn(t, store)
 	game(5).check(t, store, "live", 0, head)
