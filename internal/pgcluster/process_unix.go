@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 )
@@ -71,8 +72,15 @@ func isPostgres(pid int) bool {
 		return syscall.Kill(pid, 0) == nil
 	}
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	_, state, found := strings.Cut(string(stat), " (postgres) ")
-	return found && !strings.HasPrefix(state, "Z")
+	_, rest, _ := strings.Cut(string(stat), " (postgres) ")
+	fields := strings.Fields(rest)
+	if len(fields) < 7 {
+		return false
+	}
+	// A killed process frees its locks before it becomes a zombie, but after it is flagged as exiting.
+	const exiting = 0x4
+	flags, _ := strconv.ParseUint(fields[6], 10, 64)
+	return fields[0] != "Z" && flags&exiting == 0
 }
 
 // worksElsewhere reports whether pid is known to belong to another cluster.
