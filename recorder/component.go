@@ -60,8 +60,8 @@ func (c *Component[K, T]) RemoveBy(id K, actor string) error { return c.table.re
 // Sync takes every value that the component now has, and records those that
 // changed and the removal of those that are missing. Other components are left
 // alone. It is fastest when the order is much the same from tick to tick. It goes
-// on past a bad value and returns the first error. The sequence must not use the recorder,
-// except for ids.
+// on past a bad value and returns the first error. The sequence may use an [IDs]
+// and [Recorder.NewID], but nothing else of the recorder.
 func (c *Component[K, T]) Sync(values iter.Seq2[K, T]) error {
 	return c.table.sync(values, nil)
 }

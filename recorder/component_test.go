@@ -85,6 +85,38 @@ func TestSyncFindsWhatChangedOrVanishedInItsComponentOnly(t *testing.T) {
 	}
 }
 
+func TestIDsThatLookAlikeStayApart(t *testing.T) {
+	rec := open(t, newStore(t), recorder.Config{})
+	keepsApart(t, rec, []int64{0, 1 << 32, 1 << 62, -1, math.MinInt64, 8, 16})
+	keepsApart(t, rec, []uint32{0, 1 << 16, 1 << 31})
+	keepsApart(t, rec, []int16{0, 256, -256})
+	keepsApart(t, rec, []int8{0, 64, -128})
+	keepsApart(t, rec, []string{"0", "00", "a-12345678", "b-12345678", "é"})
+}
+
+// keepsApart gives each key a value of its own, and takes them away one by one.
+func keepsApart[K recorder.Key](t *testing.T, rec *recorder.Recorder, keys []K) {
+	t.Helper()
+	name := fmt.Sprintf("%T", keys)
+	c, want := must(recorder.Track[K, int](rec, name)), map[K]int{}
+	for n, key := range keys {
+		check(t, c.Set(key, -1), c.Set(key, n))
+		want[key] = n
+	}
+	for _, gone := range keys {
+		state := must(rec.State())
+		for _, key := range keys {
+			n, has := want[key]
+			got, ok := c.Get(key)
+			if stored := state.Value(fmt.Sprint(key), name); got != n || ok != has || has != (string(stored) == fmt.Sprint(n)) {
+				t.Fatalf("%v has %d (%t) and is recorded as %q, want %v", key, got, ok, stored, want)
+			}
+		}
+		delete(want, gone)
+		check(t, c.Sync(sorted(want)))
+	}
+}
+
 func TestADespawnedIDStartsAfresh(t *testing.T) {
 	store := newStore(t)
 	rec := open(t, store, recorder.Config{})

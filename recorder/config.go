@@ -30,11 +30,13 @@ type Config struct {
 	MustExist bool
 	// Takeover fences a live writer instead of failing with [eventstore.ErrBusy].
 	Takeover bool
-	// Packed writes events as pages instead of rows.
+	// Packed writes events as compressed pages instead of one row each, which is
+	// faster and smaller. Readers see no difference.
 	Packed bool
 	// Lease is how long the world stays busy after this process dies. Default 5 s.
 	Lease time.Duration
-	// SnapshotShare is passed on as [eventstore.WriterConfig.SnapshotShare].
+	// SnapshotShare sets when a snapshot is due: when the log has grown by this
+	// share of the state's size. The default is [eventstore.WriterConfig]'s, and negative means never.
 	SnapshotShare float64
 
 	// FlushInterval is the longest that a tick waits for others to share its

@@ -9,13 +9,16 @@
 // By task:
 //   - record a game: [Open], [Track], [TrackResource], [Component.Set] or
 //     [Component.Sync], [Despawn], [Recorder.Commit], [Recorder.Close]
+//   - say who and why: [Component.SetBy], [Component.SyncBy], [Recorder.SetInputs], [Recorder.SetMeta]
 //   - resume it: [Component.All], [Recorder.NextTick]
 //   - give recycled handles stable ids: [IDs], [Ref], [Recorder.NewID]
 //   - store less: [TrackWith], [Every], [Once], [Never]
 //   - be sure of a tick: [Recorder.Wait], [Recorder.CommitSync], [Recorder.CommitTx]
+//   - watch the lag, and hear of a failure: [Recorder.Stats], [Recorder.Err]
 //   - write JSON frames and deltas: [Recorder.Write]
 //   - rollback netcode and killcams: [Recorder.Confirm], [Recorder.Rollback], [Recorder.Clip]
-//   - go back, load a save, or raise the version: [Recorder.Restore], [Recorder.Merge], [Recorder.Upgrade]
+//   - go back, load a save, or raise the version: [Recorder.Restore], [Recorder.Merge], [Recorder.Upgrade];
+//     [OpenDryRun] shows what they would do
 //   - find hidden state, or try new logic on old inputs: [Replay]
 //
 // A recorder and its handles belong to one goroutine at a time; [Recorder] lists

@@ -48,7 +48,8 @@ func (r *Recorder) unconfirmedUpTo(tick ecs.Tick) int {
 // from [Recorder.NextTick]. New ids are given out again in the same order.
 //
 // It returns what the game has to change, by entity and component. The handles
-// already hold those values; see [Component.Changed].
+// already hold those values; see [Component.Changed]. An [IDs] is not rolled back:
+// release the entities that vanish, and bind those that return.
 func (r *Recorder) Rollback(tick ecs.Tick) ([]ecs.Change, error) {
 	err := r.settle()
 	if err == nil && (tick < r.confirmed || tick > r.head.tick) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -92,21 +93,40 @@ func (a arena) stateAt(pos ecs.Position) *ecs.State {
 	return must(must(a.store.Log(a.Context(), "arena")).State(a.Context(), pos, eventstore.Filter{}))
 }
 
+// endOfKillcam returns the state that the killcam ends on.
+func (a arena) endOfKillcam() (state *ecs.State) {
+	file := must(os.ReadFile(filepath.Join(a.dir, "killcam.jsonl")))
+	reader := must(savefile.NewReader(a.Context(), bytes.NewReader(file), savefile.ReadOptions{}))
+	defer reader.Close()
+	for line, err := range reader.Lines() {
+		check(a.T, err)
+		if line.Frame != nil {
+			state = line.Frame
+		}
+		state.Apply(line.Commit)
+	}
+	return state
+}
+
 func TestItResumesAfterBeingKilled(t *testing.T) {
 	a := newArena(t)
 	var kill, durable ecs.Tick
+	var shown *ecs.State
 	_, err := a.playUntil(os.Kill, func(line string) bool {
-		if strings.Contains(line, "killcam") {
-			must(fmt.Sscanf(line, "tick %d:", &kill))
-		} else if _, tick, ok := strings.Cut(line, "durable up to "); ok {
+		if _, tick, ok := strings.Cut(line, "durable up to "); ok {
 			must(fmt.Sscan(tick, &durable))
+		} else if shown == nil && strings.Contains(line, "killcam") {
+			must(fmt.Sscanf(line, "tick %d:", &kill))
+			shown = a.endOfKillcam()
 		}
-		return kill > 0 && durable > kill
+		return shown != nil && durable > shown.Tick
 	})
-	if err == nil {
-		t.Fatal("the game ended without a killcam")
+	if err == nil || shown == nil {
+		t.Fatalf("the game ended without a killcam: %v", err)
 	}
-	clip := must(os.ReadFile(filepath.Join(a.dir, "killcam.jsonl")))
+	if changes := ecs.Diff(a.stateAt(ecs.AtTick(shown.Tick)), shown); shown.Tick < kill || len(changes) > 0 {
+		t.Errorf("the killcam of tick %d reaches tick %d, and differs from the log by %v", kill, shown.Tick, changes)
+	}
 
 	crash := a.play(0)
 	if crash < durable {
@@ -116,21 +136,6 @@ func TestItResumesAfterBeingKilled(t *testing.T) {
 		t.Fatalf("30 ticks moved the head from %d to %d", crash, head)
 	}
 	a.checkHistory(crash + 30)
-
-	// The killcam shows what the log does, up to the kill at least.
-	reader := must(savefile.NewReader(t.Context(), strings.NewReader(string(clip)), savefile.ReadOptions{}))
-	var shown *ecs.State
-	for line, err := range reader.Lines() {
-		check(t, err)
-		if line.Frame != nil {
-			shown = line.Frame
-		} else if line.Tick <= kill {
-			shown.Apply(line.Commit)
-		}
-	}
-	if changes := ecs.Diff(a.stateAt(ecs.AtTick(shown.Tick)), shown); shown.Tick < kill || len(changes) > 0 {
-		t.Errorf("the killcam of tick %d reaches tick %d, and differs from the log by %v", kill, shown.Tick, changes)
-	}
 }
 
 // checkHistory checks that every tick up to head is a sound world that follows from the one before.

@@ -166,3 +166,21 @@ func TestAMarshalersPrivateFieldsCount(t *testing.T) {
 		t.Error("the change was missed")
 	}
 }
+
+func TestEveryWordOfASmallValueCounts(t *testing.T) {
+	plan, err := shadow.For[[5]float32]()
+	if err != nil || !plan.Words {
+		t.Fatalf("the plan is %+v, %v", plan, err)
+	}
+	for i := range 5 {
+		var a, b [5]float32
+		same := plan.Equal(&a, &b)
+		if b[i] = 1; !same || plan.Equal(&a, &b) {
+			t.Errorf("element %d is not compared", i)
+		}
+	}
+	type hidden struct{ Shown, unshown int32 }
+	if plan, _ := shadow.For[hidden](); !plan.Equal(&hidden{1, 2}, &hidden{1, 3}) {
+		t.Error("an unexported field counts as a change")
+	}
+}
