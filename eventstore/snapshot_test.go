@@ -3,6 +3,7 @@ package eventstore_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -59,9 +60,15 @@ func TestAForkNeverUsesItsParentsLaterSnapshot(t *testing.T) {
 	})
 }
 
+// Ways to count what the server has read. Only the first includes index entries that lead to no row.
+const (
+	entriesRead = "SELECT ((SELECT sum(seq_tup_read) FROM pg_stat_user_tables) + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes))::bigint"
+	rowsFetched = "SELECT sum(seq_tup_read + idx_tup_fetch)::bigint FROM pg_stat_user_tables"
+)
+
 // counting returns a store of one connection, so that the server's statistics
 // can be brought up to date, and a function that counts the rows that a call reads.
-func counting(t *testing.T) (*eventstore.Store, func(call func()) int) {
+func counting(t *testing.T, measure string) (*eventstore.Store, func(call func()) int) {
 	t.Helper()
 	if pgtest.OnCitus(t) {
 		t.Skip("the coordinator does not count the rows that workers read")
@@ -69,8 +76,7 @@ func counting(t *testing.T) (*eventstore.Store, func(call func()) int) {
 	store := connectWith(t, pgtest.New(t), eventstore.Config{}, func(c *pgxpool.Config) { c.MaxConns = 1 })
 	total := func() int {
 		must(store.Pool().Exec(t.Context(), "SELECT pg_stat_force_next_flush()"))
-		return column[int](t, store, `SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)::bigint
-			+ (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)::bigint`)[0]
+		return column[int](t, store, measure)[0]
 	}
 	return store, func(call func()) int {
 		before := total()
@@ -94,7 +100,7 @@ func busyTicks(from, to ecs.Tick, entities int) (history []ecs.Commit) {
 func TestTheRowsReadForAStateStayFlatAsHistoryGrows(t *testing.T) {
 	inBothLayouts(t, func(t *testing.T, config eventstore.WriterConfig) {
 		ctx := t.Context()
-		store, rowsRead := counting(t)
+		store, rowsRead := counting(t, entriesRead)
 		const period = 20 // ticks, which is a little more than one snapshot's worth
 		config.SnapshotShare = 0.02
 		scenery := busyTicks(0, 1, 2000)
@@ -123,7 +129,7 @@ func TestTheRowsReadForAStateStayFlatAsHistoryGrows(t *testing.T) {
 func TestTheEventsViewUsesAnIndex(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	store, rowsRead := counting(t)
+	store, rowsRead := counting(t, rowsFetched)
 	config := eventstore.WriterConfig{SnapshotShare: -1}
 	analyze := func() {
 		must(store.Pool().Exec(ctx, "ANALYZE worldstore.directory, worldstore.span, worldstore.event, worldstore.segment, worldstore.event_page"))
@@ -145,7 +151,8 @@ func TestTheEventsViewUsesAnIndex(t *testing.T) {
 		} {
 			rows := rowsRead(func() { same(t, filter, count(t, store, "worldstore.events WHERE "+filter), want) })
 			if rows < want || rows > 2000 {
-				t.Errorf("%s, %s reads %d rows of 20,000 to find %d", statistics, filter, rows, want)
+				plan := strings.Join(column[string](t, store, "EXPLAIN SELECT count(*) FROM worldstore.events WHERE "+filter), "\n")
+				t.Errorf("%s, %s reads %d rows of 20,000 to find %d:\n%s", statistics, filter, rows, want, plan)
 			}
 		}
 		analyze()
