@@ -15,14 +15,14 @@ BATCH = 20
 
 
 def load(world):
-    """Return the head and its entities, or those of a new game."""
+    """Return the head and its entities, or -1 and those of a new game."""
     try:
         state = world.state()
         return state["tick"], state["entities"]
     except Error as error:
         if error.code != "not_found":
             raise
-        return None, {f"miner-{n}": {"Orbit": n, "Gold": 0} for n in (1, 2, 3)}
+        return -1, {f"miner-{n}": {"Orbit": n, "Gold": 0} for n in (1, 2, 3)}
 
 
 def step(tick, miner):
@@ -33,9 +33,8 @@ def step(tick, miner):
 
 def play(world, head, entities):
     """Play one batch of ticks and save it. Whole frames are sent; the server stores only what changed."""
-    first = 0 if head is None else head + 1
     frames = []
-    for tick in range(first, first + BATCH):
+    for tick in range(head + 1, head + 1 + BATCH):
         entities = {name: step(tick, miner) for name, miner in entities.items()}
         frames.append({"tick": tick, "entities": entities})
     saved = world.append(frames, after=head)

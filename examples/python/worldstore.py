@@ -39,8 +39,8 @@ class World:
     def append(self, lines, after=None, **options):
         """Store frames and deltas, and return once they are durable.
 
-        Pass the last tick that the game knows of as `after`. If anything else has been
-        written since, such as a restore, this raises Error with the code "conflict".
+        Pass the last tick that the game knows of as `after`, or -1 for a new world. If anything
+        else has been written since, such as a restore, this raises Error with the code "conflict".
         Sending the same lines twice is harmless, so a lost answer is simply retried.
         """
         body = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"mime"
 	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -135,6 +136,25 @@ func TestHandlersReadEveryParameter(t *testing.T) {
 		for _, name := range r.parameters {
 			line := r.method + " " + pathVariable.ReplaceAllString(r.path, "arena") + "?" + name + "=&" + name + "=" + need.query
 			s.refuses(line, need.body, "400 invalid: "+name+" is empty")
+		}
+	}
+}
+
+func TestTheManualListsEveryParameter(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../../../../docs/http.md")
+	must(t, err)
+	const selection = "`entity` `descendants` `with-refs` `with` `where` `only` `without` `resource`"
+	table := strings.ReplaceAll(string(page), "`SEL`", selection)
+	for _, r := range new(Server).routes() {
+		row := regexp.MustCompile(`(?m)^\| .*` + regexp.QuoteMeta(strings.Replace(r.path, "/v1/worlds/", "/", 1)) + "`.*").FindString(table)
+		if !strings.Contains(row, r.method) {
+			t.Errorf("docs/http.md lacks %s %s", r.method, r.path)
+		}
+		for _, name := range r.parameters {
+			if !strings.Contains(row, "`"+name+"`") {
+				t.Errorf("docs/http.md lacks %s for %s %s", name, r.method, r.path)
+			}
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/worldstore/worldstore/ecs"
 )
@@ -169,6 +170,10 @@ func (p *parameters) position(name string, fallback ecs.Position) ecs.Position {
 	text := p.text(name)
 	if strings.TrimSpace(text) == "" {
 		p.failf("%s is empty", name)
+	}
+	// In a query, the + of a time's zone arrives as a space unless the client encoded it.
+	if at, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "+", 1)); err == nil {
+		return ecs.AtTime(at)
 	}
 	position, err := ecs.ParsePosition(text)
 	if err != nil {

@@ -20,7 +20,7 @@ func TestReading(t *testing.T) {
 		`{"tick":4,"version":1,"entities":{"ann":{"Gold":0,"Position":{"x":1,"y":0}},"bag":{"ChildOf":"ann"}},"resources":{"Weather":"rain"}}`)
 	s.expect("GET arena/state?at=3&entity=ann&descendants&without=Position", "",
 		`{"tick":1,"version":1,"entities":{"ann":{"Gold":10},"bag":{"ChildOf":"ann"}},"resources":{}}`)
-	s.expect("GET arena/state?at=2026-01-05T10:00:00Z&only=Gold&where="+url.QueryEscape(".Gold > 5"), "",
+	s.expect("GET arena/state?at=2026-01-05T11:00:00+01:00&only=Gold&where="+url.QueryEscape(".Gold > 5"), "",
 		`{"tick":0,"version":1,"entities":{"ann":{"Gold":10}},"resources":{}}`)
 
 	rain := `{"entity":null,"component":"Weather","before":"sun","after":"rain"}`

@@ -4,6 +4,8 @@ import { $ } from "./dom.js";
 import { record } from "./json.js";
 
 const TOKEN_KEY = "worldstore-token";
+/** A long answer is decoded in slices of this length, so that playback goes on between them. */
+const SLICE_MS = 8;
 
 /** An answer other than success. */
 export class ApiError extends Error {
@@ -58,8 +60,19 @@ function decode(line) {
 /** GETs a route of a world and decodes its lines. */
 export async function get(world, route, query = {}, signal = undefined) {
   const text = await (await request(world, route, query, signal)).text();
+  const records = [];
+  let began = performance.now();
+  for (const line of text.split("\n")) {
+    if (!line) continue;
+    if (performance.now() - began > SLICE_MS) {
+      await new Promise((resolve) => setTimeout(resolve));
+      signal?.throwIfAborted();
+      began = performance.now();
+    }
+    records.push(decode(line));
+  }
   signal?.throwIfAborted();
-  return text.split("\n").filter(Boolean).map(decode);
+  return records;
 }
 
 /** Lists the worlds. */
