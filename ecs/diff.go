@@ -13,29 +13,41 @@ type Change struct {
 // ([CompareIDs]) and then component. Values that are [Value.Equal] are no change.
 func Diff(from, to *State) []Change {
 	var ids []string
-	kept := 0
+	kept, room := 0, 0
 	for id, after := range to.entities {
 		before, ok := from.entities[id]
 		if ok {
 			kept++
 		}
 		if !slices.EqualFunc(before, after, func(a, b Component) bool { return a.Name == b.Name && a.Value.Equal(b.Value) }) {
-			ids = append(ids, id)
+			ids, room = append(ids, id), room+differing(before, after)
 		}
 	}
 	if kept < len(from.entities) {
-		for id := range from.entities {
+		for id, before := range from.entities {
 			if _, ok := to.entities[id]; !ok {
-				ids = append(ids, id)
+				ids, room = append(ids, id), room+len(before)
 			}
 		}
 	}
 	slices.SortFunc(ids, CompareIDs)
-	changes := slices.Grow([]Change(nil), len(ids))
+	changes := slices.Grow([]Change(nil), room)
 	for _, id := range ids {
 		changes = appendChanges(changes, id, from.entities[id], to.entities[id])
 	}
 	return changes
+}
+
+// differing estimates an entity's changes from its bytes alone. Growing the
+// result instead would be a good part of a large diff.
+func differing(before, after []Component) int {
+	n := max(len(before), len(after))
+	for i := range min(len(before), len(after)) {
+		if before[i] == after[i] {
+			n--
+		}
+	}
+	return n
 }
 
 func appendChanges(changes []Change, id string, before, after []Component) []Change {

@@ -129,6 +129,9 @@ func (v *view) readSnapshot(ctx context.Context, row snapshotRow, f sieve) (*ecs
 		if f.components.all() {
 			state = ecs.NewState(int(row.Entities))
 		}
+	} else if len(f.entities.stored) <= fewEntities {
+		pages.Pick(state, parts, f.entities.stored)
+		return state, nil
 	}
 	pages.Fill(state, parts, keep)
 	return state, nil

@@ -1,6 +1,10 @@
 package pages
 
-import "github.com/worldstore/worldstore/ecs"
+import (
+	"strings"
+
+	"github.com/worldstore/worldstore/ecs"
+)
 
 // Fill puts the values in the pages of some components into an empty state. If
 // keep is not nil it chooses the entities. The components are merged by id, so
@@ -39,6 +43,41 @@ func Fill(state *ecs.State, parts [][]StatePage, keep func(entity string) bool) 
 			state.SetComponents(id, slab[len(slab)-len(components):])
 		}
 	}
+}
+
+// Pick is [Fill] for a few entities, given by their stored ids. It searches each
+// page instead of taking it apart.
+func Pick(state *ecs.State, parts [][]StatePage, ids []string) {
+	for _, pages := range parts {
+		for _, page := range pages {
+			entities := string(fieldMark) + page.Entities + string(fieldMark)
+			for _, id := range ids {
+				if id < page.From || page.Until != "" && id >= page.Until {
+					continue
+				}
+				if at := strings.Index(entities, string(fieldMark)+id+string(fieldMark)); at >= 0 {
+					value := field(page.Data, strings.Count(entities[:at], string(fieldMark)))
+					state.Set(Unescape(id), Unescape(page.Component), ecs.Value(strings.Clone(value)))
+				}
+			}
+		}
+	}
+}
+
+// field returns the field of a joined list that has n others before it.
+func field(list string, n int) (value string) {
+	const stride = 1024
+	for len(list) > stride {
+		marks := strings.Count(list[:stride], string(fieldMark))
+		if marks >= n {
+			break
+		}
+		list, n = list[stride:], n-marks
+	}
+	for range n + 1 {
+		value, list = cut(list, fieldMark)
+	}
+	return value
 }
 
 type reader struct {
