@@ -38,14 +38,28 @@ func plainlyDiffer(a, b string) bool {
 	if inString {
 		return false
 	}
+	digitsDiffer := i < len(a) && i < len(b) && isDigit(a[i]) && isDigit(b[i])
 	for i > 0 && a[i-1] != ':' && a[i-1] != ',' && a[i-1] != '[' {
 		i--
 	}
 	if !startsNumber(a[i]) || !startsNumber(b[i]) {
 		return false
 	}
+	if digitsDiffer && !hasExponent(a[i:]) && !hasExponent(b[i:]) {
+		return true // the digits are in the same place, or the magnitudes differ
+	}
 	var x, y [48]byte
 	return !bytes.Equal(appendNumber(x[:0], a[i:End(a, i)]), appendNumber(y[:0], b[i:End(b, i)]))
+}
+
+// hasExponent reports whether the number that starts a text has one.
+func hasExponent(text string) bool {
+	for i := 1; i < len(text); i++ {
+		if !isDigit(text[i]) && text[i] != '.' {
+			return text[i]|0x20 == 'e'
+		}
+	}
+	return false
 }
 
 func startsNumber(b byte) bool { return b == '-' || isDigit(b) }
