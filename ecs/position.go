@@ -9,7 +9,8 @@ import (
 	"time"
 )
 
-// Position names a moment in a world's history. The zero Position is the head.
+// Position names a moment in a world's history. The zero Position is the
+// default: the head, except that a range starts at the first commit.
 //
 // A tick in a gap means the commit before it, and a time means the last commit
 // at or before it. A tick after the head, or anything before the first commit,
@@ -23,7 +24,8 @@ type Position struct {
 type positionKind uint8
 
 const (
-	fromHead positionKind = iota
+	byDefault positionKind = iota
+	fromHead
 	atFirst
 	atTick
 	atTime
@@ -31,7 +33,7 @@ const (
 )
 
 // Head is the newest commit.
-func Head() Position { return Position{} }
+func Head() Position { return Position{kind: fromHead} }
 
 // BeforeHead is the tick n less than the head's.
 func BeforeHead(n Tick) Position { return Position{kind: fromHead, n: int64(n)} }
@@ -51,8 +53,11 @@ func AtTag(name string) Position { return Position{kind: atTag, tag: name} }
 // Tick returns the tick of a position made by [AtTick].
 func (p Position) Tick() (Tick, bool) { return Tick(p.n), p.kind == atTick }
 
-// BeforeHead returns the distance of a position made by [BeforeHead], which is 0 for [Head].
-func (p Position) BeforeHead() (Tick, bool) { return Tick(p.n), p.kind == fromHead }
+// BeforeHead returns the distance of a position made by [BeforeHead], which is 0
+// for [Head] and for the zero Position.
+func (p Position) BeforeHead() (Tick, bool) {
+	return Tick(p.n), p.kind == fromHead || p.kind == byDefault
+}
 
 // Time returns the time of a position made by [AtTime].
 func (p Position) Time() (time.Time, bool) { return time.UnixMicro(p.n).UTC(), p.kind == atTime }

@@ -18,8 +18,7 @@ const (
 
 // ActivityQuery chooses what [Log.Activity] summarises.
 type ActivityQuery struct {
-	// From and To are both included, and each defaults to the head: for the whole
-	// history, set From to [ecs.First].
+	// From and To are both included, and default to the whole history.
 	From, To ecs.Position
 	// Buckets is the most that the range is divided into. Default 200; at most 2,000.
 	Buckets int
@@ -32,20 +31,20 @@ type Activity struct {
 	// Spacing is the usual number of ticks from one commit to the next, judged from a sample.
 	Spacing ecs.Tick
 	// Buckets cover the range in order. All but the last are equally long, a multiple of Spacing.
-	Buckets []Bucket
+	Buckets []ActivityBucket
 	// Marks are oldest first. Of more than 500, only the newest are given.
-	Marks []Mark
+	Marks []ActivityMark
 }
 
-// Bucket counts the events of the ticks From to To.
-type Bucket struct {
+// ActivityBucket counts the events of the ticks From to To.
+type ActivityBucket struct {
 	From, To ecs.Tick
 	Events   int64
 }
 
-// Mark is a commit that is more than a tick of the game. A game's own tick that
+// ActivityMark is a commit that is more than a tick of the game. A game's own tick that
 // raises the version is marked [ecs.KindUpgrade].
-type Mark struct {
+type ActivityMark struct {
 	Tick    ecs.Tick
 	Kind    ecs.Kind
 	Version int
@@ -62,7 +61,7 @@ func (l *Log) Activity(ctx context.Context, query ActivityQuery) (Activity, erro
 	}
 	var activity Activity
 	err := l.read(ctx, func(v *view) error {
-		first, err := v.resolve(ctx, query.From)
+		first, err := v.resolve(ctx, cmp.Or(query.From, ecs.First()))
 		if err != nil {
 			return err
 		}
@@ -110,11 +109,11 @@ func (v *view) activity(ctx context.Context, first commitRow, last, most int64) 
 }
 
 // divide cuts a range into buckets that reach so far beyond their first tick, without overflowing on the widest.
-func divide(first, last, beyond int64) []Bucket {
-	var buckets []Bucket
+func divide(first, last, beyond int64) []ActivityBucket {
+	var buckets []ActivityBucket
 	for from := first; ; {
 		to := from + min(beyond, last-from)
-		buckets = append(buckets, Bucket{From: ecs.Tick(from), To: ecs.Tick(to)})
+		buckets = append(buckets, ActivityBucket{From: ecs.Tick(from), To: ecs.Tick(to)})
 		if to == last {
 			return buckets
 		}
@@ -123,7 +122,7 @@ func divide(first, last, beyond int64) []Bucket {
 }
 
 // sampleEnds returns, in order, the last commit of every bucket and of every span.
-func (v *view) sampleEnds(ctx context.Context, buckets []Bucket) ([]sample, error) {
+func (v *view) sampleEnds(ctx context.Context, buckets []ActivityBucket) ([]sample, error) {
 	var samples []sample
 	for _, s := range v.spansOf(int64(buckets[0].From), int64(buckets[len(buckets)-1].To)) {
 		ends := []int64{s.to}
@@ -157,8 +156,8 @@ func spacing(samples []sample) ecs.Tick {
 }
 
 // marks finds the commits of another kind than tick by their index, and rises of version between the samples.
-func (v *view) marks(ctx context.Context, first commitRow, samples []sample) ([]Mark, error) {
-	marks := map[int64]Mark{}
+func (v *view) marks(ctx context.Context, first commitRow, samples []sample) ([]ActivityMark, error) {
+	marks := map[int64]ActivityMark{}
 	before := first
 	var err error
 	if first.Tick > int64(v.world.First) {
@@ -173,7 +172,7 @@ func (v *view) marks(ctx context.Context, first commitRow, samples []sample) ([]
 			if err != nil {
 				return nil, err
 			}
-			marks[rise.Tick] = Mark{ecs.Tick(rise.Tick), ecs.KindUpgrade, int(rise.Version)}
+			marks[rise.Tick] = ActivityMark{ecs.Tick(rise.Tick), ecs.KindUpgrade, int(rise.Version)}
 			low, version = rise.Tick, rise.Version
 		}
 		low = high.Tick
@@ -185,10 +184,10 @@ func (v *view) marks(ctx context.Context, first commitRow, samples []sample) ([]
 			return nil, err
 		}
 		for _, row := range rows {
-			marks[row.Tick] = Mark{ecs.Tick(row.Tick), ecs.Kind(row.Kind), int(row.Version)}
+			marks[row.Tick] = ActivityMark{ecs.Tick(row.Tick), ecs.Kind(row.Kind), int(row.Version)}
 		}
 	}
-	sorted := slices.SortedFunc(maps.Values(marks), func(a, b Mark) int { return cmp.Compare(a.Tick, b.Tick) })
+	sorted := slices.SortedFunc(maps.Values(marks), func(a, b ActivityMark) int { return cmp.Compare(a.Tick, b.Tick) })
 	return sorted[max(0, len(sorted)-maxMarks):], nil
 }
 

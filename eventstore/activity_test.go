@@ -48,7 +48,7 @@ func compareActivity(t *testing.T, random *rand.Rand, log *eventstore.Log) {
 		got := must(log.Activity(t.Context(), query))
 		next := all[from].Tick
 		for _, bucket := range got.Buckets {
-			want := eventstore.Bucket{From: next, To: bucket.To}
+			want := eventstore.ActivityBucket{From: next, To: bucket.To}
 			for _, c := range all {
 				if c.Tick >= bucket.From && c.Tick <= bucket.To {
 					want.Events += int64(len(c.Events))
@@ -58,12 +58,12 @@ func compareActivity(t *testing.T, random *rand.Rand, log *eventstore.Log) {
 				t.Fatalf("%s %v: got the bucket %+v, want %+v", world.Name, query, bucket, want)
 			}
 		}
-		var marks []eventstore.Mark
+		var marks []eventstore.ActivityMark
 		for i := from; i <= to; i++ {
 			if c := all[i]; c.Kind != ecs.KindTick {
-				marks = append(marks, eventstore.Mark{Tick: c.Tick, Kind: c.Kind, Version: c.Version})
+				marks = append(marks, eventstore.ActivityMark{Tick: c.Tick, Kind: c.Kind, Version: c.Version})
 			} else if i > 0 && c.Version > all[i-1].Version {
-				marks = append(marks, eventstore.Mark{Tick: c.Tick, Kind: ecs.KindUpgrade, Version: c.Version})
+				marks = append(marks, eventstore.ActivityMark{Tick: c.Tick, Kind: ecs.KindUpgrade, Version: c.Version})
 			}
 		}
 		if next != all[to].Tick+1 || len(got.Buckets) > query.Buckets || !slices.Equal(got.Marks, marks) {
@@ -99,7 +99,7 @@ func TestActivity(t *testing.T) {
 			commits[i] = ecs.Commit{Tick: ecs.Tick(10 * i), Version: 1, Events: []ecs.Event{{Entity: "1", Component: "N", Data: "1"}}}
 		}
 		got := must(write("steady", commits...).Activity(ctx, eventstore.ActivityQuery{From: ecs.First(), Buckets: 24}))
-		if len(got.Buckets) != 20 || slices.ContainsFunc(got.Buckets, func(b eventstore.Bucket) bool { return b.Events != 2 }) {
+		if len(got.Buckets) != 20 || slices.ContainsFunc(got.Buckets, func(b eventstore.ActivityBucket) bool { return b.Events != 2 }) {
 			t.Errorf("got %+v, want 20 buckets of two commits", got.Buckets)
 		}
 	})
@@ -108,11 +108,11 @@ func TestActivity(t *testing.T) {
 		log := write("wide", ecs.Commit{Tick: 0, Version: 1}, ecs.Commit{Tick: 10, Version: 1},
 			ecs.Commit{Tick: 20, Version: 2}, ecs.Commit{Tick: math.MaxInt64 - 1, Version: 2})
 		got, err := log.Activity(ctx, eventstore.ActivityQuery{From: ecs.First()})
-		want := []eventstore.Mark{{Tick: 20, Kind: ecs.KindUpgrade, Version: 2}}
+		want := []eventstore.ActivityMark{{Tick: 20, Kind: ecs.KindUpgrade, Version: 2}}
 		if err != nil || len(got.Buckets) != 200 || got.Buckets[199].To != math.MaxInt64-1 || got.Spacing != 10 || !slices.Equal(got.Marks, want) {
 			t.Errorf("got %+v, %v", got, err)
 		}
-		for _, query := range []eventstore.ActivityQuery{{To: ecs.First()}, {Buckets: -1}, {Buckets: 2001}} {
+		for _, query := range []eventstore.ActivityQuery{{From: ecs.Head(), To: ecs.First()}, {Buckets: -1}, {Buckets: 2001}} {
 			if _, err := log.Activity(ctx, query); !errors.Is(err, ecs.ErrInvalid) {
 				t.Errorf("%+v: %v", query, err)
 			}

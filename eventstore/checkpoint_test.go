@@ -50,8 +50,8 @@ func TestAFirstCheckpointIsNotLeftBehindItsHistory(t *testing.T) {
 	store := newStore(t)
 	for want, overtake := range map[error]func(*eventstore.Log){
 		eventstore.ErrPruned:   func(log *eventstore.Log) { must(log.Prune(t.Context(), ecs.Head(), eventstore.PruneOptions{})) },
-		eventstore.ErrNotFound: func(log *eventstore.Log) { check(log.Drop(t.Context(), false)) },
-		eventstore.ErrReplaced: func(log *eventstore.Log) {
+		eventstore.ErrNotFound: func(log *eventstore.Log) { check(log.Drop(t.Context(), eventstore.DropOptions{})) },
+		eventstore.ErrRewound: func(log *eventstore.Log) {
 			must(log.Rewind(t.Context(), ecs.First(), eventstore.RewindOptions{KeepAs: "old"}))
 		},
 	} {

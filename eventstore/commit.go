@@ -20,7 +20,7 @@ type Header struct {
 	Version      int
 	Kind         ecs.Kind
 	Inputs, Meta ecs.Value
-	Events       int    // how many it has
+	NumEvents    int
 	Checksum     uint64 // of its logical content, events included; compaction leaves it unchanged
 	Digest       uint64 // see [Entry]
 	LastID       int64  // see [Entry]
@@ -30,7 +30,7 @@ func headerOf(row commitRow) Header {
 	c := commitOf(row)
 	return Header{
 		Tick: c.Tick, Time: c.Time, Version: c.Version, Kind: c.Kind, Inputs: c.Inputs, Meta: c.Meta,
-		Events: int(row.Events), Checksum: uint64(row.Checksum), Digest: uint64(row.Digest), LastID: row.LastID,
+		NumEvents: int(row.Events), Checksum: uint64(row.Checksum), Digest: uint64(row.Digest), LastID: row.LastID,
 	}
 }
 

@@ -6,12 +6,17 @@ import (
 	"fmt"
 )
 
+// DropOptions holds the settings of [Log.Drop].
+type DropOptions struct {
+	// Takeover fences a live writer, where otherwise the drop fails with [ErrBusy].
+	Takeover bool
+}
+
 // Drop deletes the world with its tags and checkpoints. Its name is free at
 // once; its history is then deleted in bounded steps, except what a fork still
-// reads. If that is cut short, the next drop or prune in the database finishes
-// it. With force, Drop fences a live writer instead of failing with [ErrBusy].
-func (l *Log) Drop(ctx context.Context, force bool) error {
-	if err := l.asWriter(ctx, force, func(v *view) error { return v.unname(ctx) }); err != nil {
+// reads. If that is cut short, the next drop or prune in the database finishes it.
+func (l *Log) Drop(ctx context.Context, options DropOptions) error {
+	if err := l.asWriter(ctx, options.Takeover, func(v *view) error { return v.unname(ctx) }); err != nil {
 		return err
 	}
 	if err := l.store.sweep(ctx, l.id.family); err != nil {

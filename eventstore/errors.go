@@ -15,7 +15,7 @@ import (
 
 // Errors that callers act on, to be matched with [errors.Is]. Bad input matches [ecs.ErrInvalid].
 var (
-	// ErrNotMigrated means that the database lacks worldstore's tables. See [Migrate].
+	// ErrNotMigrated means that the database lacks worldstore's tables. See [migrations.Up].
 	ErrNotMigrated = errors.New("the database is not migrated; run `worldctl db migrate`")
 	// ErrTooNew means that a later release has changed the database in a way that this one cannot use.
 	ErrTooNew = errors.New("the database needs a newer worldstore")
@@ -26,8 +26,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrExists means that the name of a world or a tag is taken.
 	ErrExists = errors.New("already exists")
-	// ErrReplaced means that the world was rewound, so its name now stands for another history.
-	ErrReplaced = errors.New("the world was rewound")
+	// ErrRewound means that the world was rewound, so its name now stands for another history.
+	ErrRewound = errors.New("the world was rewound")
 
 	// ErrBusy means that the world has a live writer.
 	ErrBusy = errors.New("the world has a live writer")

@@ -43,7 +43,7 @@ func Example() {
 	}
 	fmt.Println("tick", state.Tick, "gold", state.Value("ann", "Gold"))
 
-	for record, err := range writer.Log().History(ctx, eventstore.HistoryQuery{From: 0, To: 5, Actor: "shop"}) {
+	for record, err := range writer.Log().History(ctx, 0, 5, eventstore.HistoryQuery{Actor: "shop"}) {
 		if err != nil {
 			log.Fatal(err)
 		}
@@ -110,7 +110,7 @@ func ExampleLog_Prune() {
 	_, writer, cleanup := exampleArena(ctx)
 	defer cleanup()
 	arena := writer.Log()
-	if _, err := arena.Tag(ctx, "autosave", ecs.AtTick(2), false); err != nil {
+	if _, err := arena.Tag(ctx, "autosave", ecs.AtTick(2), eventstore.TagOptions{}); err != nil {
 		log.Fatal(err)
 	}
 

@@ -162,10 +162,10 @@ func stateBySQL(t *testing.T, store *eventstore.Store, world string, tick ecs.Ti
 	return flat
 }
 
-func recordsBySQL(t *testing.T, store *eventstore.Store, from string, args ...any) []eventstore.Record {
+func recordsBySQL(t *testing.T, store *eventstore.Store, from string, args ...any) []eventstore.HistoryEvent {
 	t.Helper()
-	var records []eventstore.Record
-	var r eventstore.Record
+	var records []eventstore.HistoryEvent
+	var r eventstore.HistoryEvent
 	rows := must(store.Pool().Query(t.Context(), "SELECT tick, version, coalesce(entity, ''), component, "+
 		"coalesce(replace(data::text, ' ', ''), ''), coalesce(actor, '') FROM "+from+" ORDER BY tick, seq", args...))
 	must(pgx.ForEachRow(rows, []any{&r.Tick, &r.Version, &r.Entity, &r.Component, (*string)(&r.Data), &r.Actor}, func() error {
@@ -175,10 +175,10 @@ func recordsBySQL(t *testing.T, store *eventstore.Store, from string, args ...an
 	return records
 }
 
-func recordsOf(history []ecs.Commit, timed bool, keep func(eventstore.Record) bool) (records []eventstore.Record) {
+func recordsOf(history []ecs.Commit, timed bool, keep func(eventstore.HistoryEvent) bool) (records []eventstore.HistoryEvent) {
 	for _, c := range history {
 		for _, e := range c.Events {
-			r := eventstore.Record{Tick: c.Tick, Version: c.Version, Event: e}
+			r := eventstore.HistoryEvent{Tick: c.Tick, Version: c.Version, Event: e}
 			if timed {
 				r.Time = c.Time
 			}
@@ -234,17 +234,17 @@ func checkWorld(t *testing.T, store *eventstore.Store, name string, history []ec
 	}
 
 	for _, filter := range filters {
-		got := must(collect(log.History(ctx, eventstore.HistoryQuery{From: first, To: head, Filter: filter, Actor: "ann"})))
-		same(t, "history", got, recordsOf(history, true, func(r eventstore.Record) bool { return r.Actor == "ann" && passes(filter, r.Entity, r.Component) }))
+		got := must(collect(log.History(ctx, first, head, eventstore.HistoryQuery{Filter: filter, Actor: "ann"})))
+		same(t, "history", got, recordsOf(history, true, func(r eventstore.HistoryEvent) bool { return r.Actor == "ann" && passes(filter, r.Entity, r.Component) }))
 	}
 	from, to := history[len(history)/3].Tick, history[len(history)/2].Tick
 	same(t, "events", recordsBySQL(t, store, "worldstore.events WHERE world = $1", name),
-		recordsOf(history, false, func(eventstore.Record) bool { return true }))
+		recordsOf(history, false, func(eventstore.HistoryEvent) bool { return true }))
 	same(t, "events_between", recordsBySQL(t, store, "worldstore.events_between($1, $2, $3)", name, from, to),
-		recordsOf(history, false, func(r eventstore.Record) bool { return from <= r.Tick && r.Tick <= to }))
+		recordsOf(history, false, func(r eventstore.HistoryEvent) bool { return from <= r.Tick && r.Tick <= to }))
 	for _, entity := range []string{"", "2"} {
 		same(t, "history()", recordsBySQL(t, store, "worldstore.history($1, nullif($2, ''))", name, entity),
-			recordsOf(history, false, func(r eventstore.Record) bool { return r.Entity == entity }))
+			recordsOf(history, false, func(r eventstore.HistoryEvent) bool { return r.Entity == entity }))
 	}
 	same(t, "count of events", must(log.Info(ctx)).Events, int64(events))
 	same(t, "problems", must(log.Verify(ctx, eventstore.VerifyOptions{})).Problems, nil)

@@ -70,14 +70,14 @@ func spansAfter(source int32, tick int64) []span {
 type RewindOptions struct {
 	// KeepAs is the new name of the history as it stands, which keeps its tags. Required.
 	KeepAs string
-	// Force fences a live writer, where otherwise the rewind fails with [ErrBusy].
-	Force bool
+	// Takeover fences a live writer, where otherwise the rewind fails with [ErrBusy].
+	Takeover bool
 }
 
 // Rewind renames the world and forks it back under its own name, atomically,
 // and returns the fork. Unlike a restore it also takes the version and the
 // schema back, so an older build can run again. Afterwards this handle, like
-// every other on the old history, fails with [ErrReplaced].
+// every other on the old history, fails with [ErrRewound].
 func (l *Log) Rewind(ctx context.Context, position ecs.Position, options RewindOptions) (fork World, err error) {
 	if err := checkLabel("world", options.KeepAs); err != nil {
 		return fork, err
@@ -89,7 +89,7 @@ func (l *Log) Rewind(ctx context.Context, position ecs.Position, options RewindO
 	if _, err := l.store.Log(ctx, options.KeepAs); err == nil {
 		return fork, errorf(ErrExists, "there is already a world named %q", options.KeepAs)
 	}
-	err = l.asWriter(ctx, options.Force, func(v *view) (err error) {
+	err = l.asWriter(ctx, options.Takeover, func(v *view) (err error) {
 		if err := v.addName(ctx, options.KeepAs, l.id); err != nil {
 			return err
 		}

@@ -21,26 +21,26 @@ type Filter struct {
 	Components []string
 }
 
-// HistoryQuery chooses events.
+// HistoryQuery chooses events. The zero value chooses all.
 type HistoryQuery struct {
-	From, To ecs.Tick // both included
 	Filter
 	Actor string // "" for anyone
 }
 
-// Record is an event with what its commit says of it.
-type Record struct {
+// HistoryEvent is an event with what its commit says of it.
+type HistoryEvent struct {
 	Tick    ecs.Tick
 	Time    time.Time
 	Version int
 	ecs.Event
 }
 
-// History yields the chosen events in order, as written. It reads in steps as [Log.Commits] does.
-func (l *Log) History(ctx context.Context, query HistoryQuery) iter.Seq2[Record, error] {
-	return func(yield func(Record, error) bool) {
+// History yields the chosen events from one tick to another, both included, in
+// order and as written. It reads in steps as [Log.Commits] does.
+func (l *Log) History(ctx context.Context, from, to ecs.Tick, query HistoryQuery) iter.Seq2[HistoryEvent, error] {
+	return func(yield func(HistoryEvent, error) bool) {
 		search := historySearch{sieve: newSieve(query.Filter, query.Actor), window: 4096}
-		walk(ctx, l, query.From, query.To, func(v *view, from, to int64) ([]Record, int64, error) {
+		walk(ctx, l, from, to, func(v *view, from, to int64) ([]HistoryEvent, int64, error) {
 			s, found, err := search.next(ctx, v, from, to)
 			if err != nil {
 				return nil, 0, err
@@ -198,7 +198,7 @@ func (h *historySearch) next(ctx context.Context, v *view, from, to int64) (span
 	}
 }
 
-func (v *view) withTimes(ctx context.Context, source int32, found []match) ([]Record, error) {
+func (v *view) withTimes(ctx context.Context, source int32, found []match) ([]HistoryEvent, error) {
 	if len(found) == 0 {
 		return nil, nil
 	}
@@ -214,13 +214,13 @@ func (v *view) withTimes(ctx context.Context, source int32, found []match) ([]Re
 	for _, row := range rows {
 		times[row.Tick] = row.Time.UTC()
 	}
-	records := make([]Record, len(found))
+	records := make([]HistoryEvent, len(found))
 	for i, m := range found {
 		at, ok := times[m.Tick]
 		if !ok {
 			return nil, damagef(m.Tick, "there are events but no commit")
 		}
-		records[i] = Record{Tick: ecs.Tick(m.Tick), Time: at, Version: int(m.version), Event: m.Event}
+		records[i] = HistoryEvent{Tick: ecs.Tick(m.Tick), Time: at, Version: int(m.version), Event: m.Event}
 	}
 	return records, nil
 }

@@ -27,15 +27,15 @@ func TestLongReadsMissAndRepeatNothingBetweenTheirSteps(t *testing.T) {
 		headers := must(collect(log.Headers(ctx, 0, 1<<60)))
 		same(t, "headers", len(headers), len(history))
 		for i, h := range headers {
-			same(t, "a header", [2]int{int(h.Tick), h.Events}, [2]int{int(history[i].Tick), len(history[i].Events)})
+			same(t, "a header", [2]int{int(h.Tick), h.NumEvents}, [2]int{int(history[i].Tick), len(history[i].Events)})
 		}
 
-		query := eventstore.HistoryQuery{From: 3, To: 1 << 60, Filter: eventstore.Filter{Entities: []string{"1"}}}
-		want := recordsOf(history[3:], true, func(r eventstore.Record) bool { return r.Entity == "1" })
-		same(t, "history", must(collect(log.History(ctx, query))), want)
+		query := eventstore.HistoryQuery{Filter: eventstore.Filter{Entities: []string{"1"}}}
+		want := recordsOf(history[3:], true, func(r eventstore.HistoryEvent) bool { return r.Entity == "1" })
+		same(t, "history", must(collect(log.History(ctx, 3, 1<<60, query))), want)
 
 		must(log.Compact(ctx, ecs.Head()))
-		same(t, "compacted history", must(collect(log.History(ctx, query))), want)
+		same(t, "compacted history", must(collect(log.History(ctx, 3, 1<<60, query))), want)
 		same(t, "compacted headers", must(collect(log.Headers(ctx, 0, 1<<60))), headers)
 	})
 }

@@ -56,16 +56,16 @@ func TestAFamilyReadsTheSameThroughForkCompactPruneAndDrop(t *testing.T) {
 				t.Fatalf("loading a pruned tick: %v", err)
 			}
 
-			check(parent.Drop(ctx, false))
+			check(parent.Drop(ctx, eventstore.DropOptions{}))
 			must(fork.Compact(ctx, ecs.Head()))
 			checkWorld(t, store, "child", child)
 			must(fork.Prune(ctx, ecs.AtTick(child[10].Tick), eventstore.PruneOptions{}))
 			checkWorld(t, store, "child", prunedAt(child, 10))
 			same(t, "commits still stored", count(t, store, "worldstore.commit"), len(child)-10+len(history))
 
-			check(fork.Drop(ctx, false))
+			check(fork.Drop(ctx, eventstore.DropOptions{}))
 			checkWorld(t, store, "bystander", history)
-			check(must(store.Log(ctx, "bystander")).Drop(ctx, false))
+			check(must(store.Log(ctx, "bystander")).Drop(ctx, eventstore.DropOptions{}))
 			for _, table := range []string{"directory", "family", "world", "span", "commit", "event", "segment", "event_page", "snapshot", "snapshot_page"} {
 				same(t, "rows left in "+table, count(t, store, "worldstore."+table), 0)
 			}
@@ -93,7 +93,7 @@ func testPruneStopsAtATag(t *testing.T, config eventstore.WriterConfig) {
 	ctx, store := t.Context(), newStore(t)
 	history := []ecs.Commit{gold(0, 0), gold(2, 1), gold(4, 2), gold(6, 3)}
 	log := record(t, store, "w", config, history)
-	must(log.Tag(ctx, "keep", ecs.AtTick(5), false))
+	must(log.Tag(ctx, "keep", ecs.AtTick(5), eventstore.TagOptions{}))
 
 	want := eventstore.PruneReport{First: 4, Commits: 2, Events: 2, HeldBy: `tag "keep"`}
 	same(t, "dry run", must(log.Prune(ctx, ecs.Head(), eventstore.PruneOptions{DryRun: true})), want)
@@ -150,17 +150,17 @@ func TestRewindKeepsTheHistoryAndCutsTheSchema(t *testing.T) {
 	w := openWriter(t, store, "w", eventstore.WriterConfig{Lease: time.Second})
 	check(w.Append(ctx, entries))
 	old := w.Log()
-	must(old.Tag(ctx, "patched", ecs.Head(), false))
+	must(old.Tag(ctx, "patched", ecs.Head(), eventstore.TagOptions{}))
 
 	if _, err := old.Rewind(ctx, ecs.AtTick(1), eventstore.RewindOptions{KeepAs: "bad"}); !errors.Is(err, eventstore.ErrBusy) {
 		t.Fatalf("rewinding under a live writer: %v", err)
 	}
-	fork := must(old.Rewind(ctx, ecs.AtTick(1), eventstore.RewindOptions{KeepAs: "bad", Force: true}))
+	fork := must(old.Rewind(ctx, ecs.AtTick(1), eventstore.RewindOptions{KeepAs: "bad", Takeover: true}))
 	same(t, "the fork", []any{fork.Name, fork.Parent, fork.ForkTick, fork.Version, fork.Schema}, []any{"w", "bad", ecs.Tick(1), 1, ecs.Value(first)})
 	if err := w.Append(ctx, entriesOf(ecs.Commit{Tick: 3})); !errors.Is(err, eventstore.ErrFenced) {
 		t.Fatalf("the old writer: %v", err)
 	}
-	if _, err := old.World(ctx); !errors.Is(err, eventstore.ErrReplaced) {
+	if _, err := old.World(ctx); !errors.Is(err, eventstore.ErrRewound) {
 		t.Fatalf("the old handle: %v", err)
 	}
 	checkWorld(t, store, "w", history[:2])
@@ -172,19 +172,19 @@ func TestTags(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	log := record(t, newStore(t), "w", eventstore.WriterConfig{}, []ecs.Commit{gold(1, 0), gold(5, 1)})
-	same(t, "a tag in a gap", must(log.Tag(ctx, "slot", ecs.AtTick(3), false)).Tick, 1)
-	if _, err := log.Tag(ctx, "slot", ecs.Head(), false); !errors.Is(err, eventstore.ErrExists) {
+	same(t, "a tag in a gap", must(log.Tag(ctx, "slot", ecs.AtTick(3), eventstore.TagOptions{})).Tick, 1)
+	if _, err := log.Tag(ctx, "slot", ecs.Head(), eventstore.TagOptions{}); !errors.Is(err, eventstore.ErrExists) {
 		t.Errorf("moving a tag without force: %v", err)
 	}
-	must(log.Tag(ctx, "slot", ecs.Head(), true))
+	must(log.Tag(ctx, "slot", ecs.Head(), eventstore.TagOptions{Move: true}))
 	same(t, "the moved tag", must(log.Resolve(ctx, ecs.AtTag("slot"))).Tick, 5)
 	for _, name := range []string{"", "12", "Head", "head-1", "first", "10m ago", "2026-01-05T10:00:00Z", " x", "a\x00"} {
-		if _, err := log.Tag(ctx, name, ecs.Head(), false); !errors.Is(err, ecs.ErrInvalid) {
+		if _, err := log.Tag(ctx, name, ecs.Head(), eventstore.TagOptions{}); !errors.Is(err, ecs.ErrInvalid) {
 			t.Errorf("tag %q: %v; want ErrInvalid", name, err)
 		}
 	}
-	check(log.Untag(ctx, "slot"))
-	if err := log.Untag(ctx, "slot"); !errors.Is(err, eventstore.ErrNotFound) {
+	check(log.DeleteTag(ctx, "slot"))
+	if err := log.DeleteTag(ctx, "slot"); !errors.Is(err, eventstore.ErrNotFound) {
 		t.Errorf("deleting a tag twice: %v", err)
 	}
 }

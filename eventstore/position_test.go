@@ -108,7 +108,7 @@ func TestGapsAndPositionsOutOfRange(t *testing.T) {
 	must(log.Prune(ctx, ecs.AtTick(9), eventstore.PruneOptions{}))
 	fails(t, failure(log.Resolve(ctx, ecs.AtTick(7))), eventstore.ErrPruned, "ticks 8 to 12")
 	fails(t, failure(collect(log.Commits(ctx, 5, 12))), eventstore.ErrPruned)
-	fails(t, failure(collect(log.History(ctx, eventstore.HistoryQuery{From: 5, To: 12}))), eventstore.ErrPruned)
+	fails(t, failure(collect(log.History(ctx, 5, 12, eventstore.HistoryQuery{}))), eventstore.ErrPruned)
 	refusedBySQL(t, store, "state_at('w', 7)", "WS422", "ticks 8 to 12")
 }
 
@@ -131,7 +131,7 @@ func TestTicksAndIDsPastTheLimitsOfSmallerNumbers(t *testing.T) {
 		must(log.Fork(ctx, "fork", ecs.Head()))
 		must(log.Prune(ctx, ecs.Head(), eventstore.PruneOptions{}))
 		checkWorld(t, store, "w", prunedAt(history, len(history)-1))
-		check(log.Drop(ctx, false))
+		check(log.Drop(ctx, eventstore.DropOptions{}))
 		checkWorld(t, store, "fork", history)
 	})
 }

@@ -134,10 +134,10 @@ func TestADropThatIsCutShortIsFinishedByTheNext(t *testing.T) {
 			}
 		}
 		wire.arm(1, cancelOnceDropped)
-		fails(t, log.Drop(cutShort, false), context.Canceled, "is dropped")
+		fails(t, log.Drop(cutShort, eventstore.DropOptions{}), context.Canceled, "is dropped")
 		cancel()
 		same(t, "commits before", count(t, store, "worldstore.commit"), 4)
-		check(record(t, store, "other", eventstore.WriterConfig{}, goldAt(0)).Drop(ctx, false))
+		check(record(t, store, "other", eventstore.WriterConfig{}, goldAt(0)).Drop(ctx, eventstore.DropOptions{}))
 		same(t, "commits after", count(t, store, "worldstore.commit"), kept)
 	}
 	checkWorld(t, store, "fork", goldAt(0, 1))
@@ -156,10 +156,10 @@ func TestALoadThatAChangeOvertakesIsRightOrFails(t *testing.T) {
 		{func(ctx context.Context, l *eventstore.Log) error {
 			return failure(l.Prune(ctx, ecs.Head(), eventstore.PruneOptions{}))
 		}, eventstore.ErrPruned},
-		{func(ctx context.Context, l *eventstore.Log) error { return l.Drop(ctx, false) }, eventstore.ErrNotFound},
+		{func(ctx context.Context, l *eventstore.Log) error { return l.Drop(ctx, eventstore.DropOptions{}) }, eventstore.ErrNotFound},
 		{func(ctx context.Context, l *eventstore.Log) error {
 			return failure(l.Rewind(ctx, ecs.First(), eventstore.RewindOptions{KeepAs: "old " + l.Name()}))
-		}, eventstore.ErrReplaced},
+		}, eventstore.ErrRewound},
 	}
 	inBothLayouts(t, func(t *testing.T, config eventstore.WriterConfig) {
 		ctx, url := t.Context(), pgtest.New(t)
@@ -193,7 +193,7 @@ func TestASnapshotThatAPruneOrADropOvertakesLeavesNothing(t *testing.T) {
 		log := must(wired.Log(ctx, "w"))
 		wire.arm(4, func() { // while it loads
 			if drop {
-				check(direct.Drop(ctx, false))
+				check(direct.Drop(ctx, eventstore.DropOptions{}))
 			} else {
 				must(direct.Prune(ctx, ecs.Head(), eventstore.PruneOptions{}))
 			}
@@ -233,7 +233,7 @@ func TestAFamilyUnderEverythingAtOnce(t *testing.T) {
 					return err
 				}
 				fork := must(store.Log(ctx, name))
-				return errors.Join(failure(fork.Compact(ctx, ecs.Head())), agrees(fork), fork.Drop(ctx, false))
+				return errors.Join(failure(fork.Compact(ctx, ecs.Head())), agrees(fork), fork.Drop(ctx, eventstore.DropOptions{}))
 			},
 		}
 		for round, commits := range slices.Collect(slices.Chunk(history[10:], 8)) {

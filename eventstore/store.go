@@ -13,7 +13,6 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
-	"github.com/worldstore/worldstore/migrations"
 )
 
 // format is the layout of the database that this release reads and writes.
@@ -43,7 +42,8 @@ type Store struct {
 }
 
 // Open connects to a migrated database, with a pool that [Store.Close] closes.
-// The URL may hold any of pgxpool's settings, such as pool_max_conns.
+// The URL may hold any of pgxpool's settings, such as pool_max_conns. To give
+// the store a [Config], such as a logger, use [New].
 func Open(ctx context.Context, url string) (*Store, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
@@ -93,12 +93,6 @@ func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Store, error)
 		return nil, fmt.Errorf("%w: it allows format %d and later, and this program has format %d", ErrTooNew, found.OldestAllowed, format)
 	}
 	return s, nil
-}
-
-// Migrate creates or updates worldstore's schema. It is safe to call from
-// several processes at once, and beside an application's own goose migrations.
-func Migrate(ctx context.Context, pool *pgxpool.Pool) error {
-	return classify(ctx, migrations.Up(ctx, pool))
 }
 
 // Close releases the store's connections. Close its writers first.

@@ -21,10 +21,15 @@ func (l *Log) Tags(ctx context.Context) (tags []Tag, err error) {
 	return tags, err
 }
 
-// Tag names the commit at a position. A tag that names another commit is moved
-// if force is set, and is [ErrExists] otherwise. A name that would read as
-// another kind of position, such as "head" or "12", is refused.
-func (l *Log) Tag(ctx context.Context, name string, position ecs.Position, force bool) (tag Tag, err error) {
+// TagOptions holds the settings of [Log.Tag].
+type TagOptions struct {
+	// Move takes the name from another commit, where otherwise that is [ErrExists].
+	Move bool
+}
+
+// Tag names the commit at a position. A name that would read as another
+// kind of position, such as "head" or "12", is refused.
+func (l *Log) Tag(ctx context.Context, name string, position ecs.Position, options TagOptions) (tag Tag, err error) {
 	if err := checkLabel("tag", name); err != nil {
 		return tag, err
 	}
@@ -37,7 +42,7 @@ func (l *Log) Tag(ctx context.Context, name string, position ecs.Position, force
 			return err
 		}
 		old, err := v.q.GetTag(ctx, v.family, v.row.World, name)
-		if err == nil && old != at.Tick && !force {
+		if err == nil && old != at.Tick && !options.Move {
 			return errorf(ErrExists, "tag %q of world %q already names tick %d", name, l.name, old)
 		} else if err != nil && !isNoRows(err) {
 			return err
@@ -48,8 +53,8 @@ func (l *Log) Tag(ctx context.Context, name string, position ecs.Position, force
 	return tag, err
 }
 
-// Untag deletes a tag, or fails with [ErrNotFound].
-func (l *Log) Untag(ctx context.Context, name string) error {
+// DeleteTag deletes a tag, or fails with [ErrNotFound].
+func (l *Log) DeleteTag(ctx context.Context, name string) error {
 	return l.change(ctx, func(v *view) error {
 		if _, err := v.tag(ctx, name); err != nil {
 			return err

@@ -132,8 +132,8 @@ func TestAnyTextIsJustAName(t *testing.T) {
 		inEveryForm(t, log, func() {
 			same(t, "commits", must(collect(log.Commits(ctx, 0, head))), history)
 			for i, name := range names {
-				query := eventstore.HistoryQuery{To: head, Actor: name, Filter: eventstore.Filter{Entities: []string{name}, Components: []string{name}}}
-				same(t, "history", must(collect(log.History(ctx, query))), recordsOf(history[i:i+1], true, func(eventstore.Record) bool { return true }))
+				query := eventstore.HistoryQuery{Actor: name, Filter: eventstore.Filter{Entities: []string{name}, Components: []string{name}}}
+				same(t, "history", must(collect(log.History(ctx, 0, head, query))), recordsOf(history[i:i+1], true, func(eventstore.HistoryEvent) bool { return true }))
 				same(t, fmt.Sprintf("history(%.20q)", name), column[int](t, store,
 					"SELECT data::integer FROM worldstore.history('w', $1) WHERE entity = $2 AND component = $2 AND actor = $2",
 					strings.ReplaceAll(name, "\x00", "\ufdd0"), inSQL(name)), []int{i})
@@ -161,7 +161,7 @@ func TestNamesOfWorldsAndTags(t *testing.T) {
 		log := record(t, store, name, eventstore.WriterConfig{}, []ecs.Commit{gold(0, i)})
 		same(t, "state_at", stateBySQL(t, store, name, 0), values{{"1", "Gold"}: fmt.Sprint(i)})
 		if name != " " {
-			must(log.Tag(ctx, name, ecs.Head(), false))
+			must(log.Tag(ctx, name, ecs.Head(), eventstore.TagOptions{}))
 			same(t, "tags", must(log.Tags(ctx)), []eventstore.Tag{{Name: name}})
 		}
 	}

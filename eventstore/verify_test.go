@@ -117,7 +117,7 @@ func TestVerifyNamesTheTickAndALoadFailsOnADamagedLog(t *testing.T) {
 			} else {
 				same(t, "the state", valuesOf(must(log.State(ctx, ecs.Head(), eventstore.Filter{}))), replay(history))
 			}
-			check(log.Drop(ctx, false))
+			check(log.Drop(ctx, eventstore.DropOptions{}))
 			for _, table := range []string{"commit", "event", "segment", "event_page"} {
 				same(t, "rows of a dropped world in "+table, count(t, store, "worldstore."+table), 0)
 			}
@@ -148,7 +148,7 @@ func TestAForkThatHasLostItsAncestryFailsToLoad(t *testing.T) {
 	fails(t, failure(fork.State(ctx, ecs.Head(), eventstore.Filter{})), eventstore.ErrCorrupt, "tick 1")
 	fails(t, failure(collect(fork.Commits(ctx, 1, 2))), eventstore.ErrCorrupt)
 	harm{tick: 1, message: "missing"}.isReported(t, must(fork.Verify(ctx, eventstore.VerifyOptions{})).Problems)
-	check(fork.Drop(ctx, false))
+	check(fork.Drop(ctx, eventstore.DropOptions{}))
 }
 
 func TestADamagedSnapshotIsPassedOverAndRepaired(t *testing.T) {

@@ -56,7 +56,7 @@ func (l *Log) checkName(stored *string) error {
 	case stored == nil:
 		return noWorld(l.name)
 	case *stored != l.name:
-		return errorf(ErrReplaced, "world %q was rewound; the history that was being used is now %q", l.name, *stored)
+		return errorf(ErrRewound, "world %q was rewound; the history that was being used is now %q", l.name, *stored)
 	}
 	return nil
 }

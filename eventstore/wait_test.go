@@ -61,7 +61,7 @@ func TestWaitEndsWithItsCause(t *testing.T) {
 		t.Errorf("on a quiet world: %v", err)
 	}
 	must(log.Rewind(t.Context(), ecs.Head(), eventstore.RewindOptions{KeepAs: "old"}))
-	if _, err := log.Wait(t.Context(), 1); !errors.Is(err, eventstore.ErrReplaced) {
+	if _, err := log.Wait(t.Context(), 1); !errors.Is(err, eventstore.ErrRewound) {
 		t.Errorf("after a rewind: %v", err)
 	}
 	if _, err := eventstore.New(t.Context(), store.Pool(), eventstore.Config{Poll: -1}); !errors.Is(err, ecs.ErrInvalid) {

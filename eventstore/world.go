@@ -55,7 +55,7 @@ func (s *Store) Worlds(ctx context.Context) ([]World, error) {
 
 // Log is a handle on one world's history. It holds no resources, and is safe
 // for concurrent use. It is bound to the history and not to the name: once the
-// world is rewound its methods fail with [ErrReplaced], and once it is dropped
+// world is rewound its methods fail with [ErrRewound], and once it is dropped
 // with [ErrNotFound], so a reader never mixes two histories.
 type Log struct {
 	store *Store

@@ -98,7 +98,7 @@ func (s *Store) OpenWriter(ctx context.Context, name string, config WriterConfig
 			break
 		}
 		// The name changed hands between finding it and claiming it.
-		raced := errors.Is(err, ErrExists) || errors.Is(err, ErrReplaced) || errors.Is(err, ErrNotFound) && config.Create
+		raced := errors.Is(err, ErrExists) || errors.Is(err, ErrRewound) || errors.Is(err, ErrNotFound) && config.Create
 		if w.created = false; !raced || tries == 5 {
 			return nil, err
 		}

@@ -149,8 +149,8 @@ func TestOpeningAndClosingAWriter(t *testing.T) {
 
 	w := openWriter(t, store, "w", eventstore.WriterConfig{})
 	check(w.Append(ctx, entriesOf(gold(0, 0))))
-	fails(t, w.Log().Drop(ctx, false), eventstore.ErrBusy)
-	check(w.Log().Drop(ctx, true))
+	fails(t, w.Log().Drop(ctx, eventstore.DropOptions{}), eventstore.ErrBusy)
+	check(w.Log().Drop(ctx, eventstore.DropOptions{Takeover: true}))
 	record(t, store, "w", eventstore.WriterConfig{}, goldAt(7))
 	fails(t, w.Append(ctx, entriesOf(gold(8, 8))), eventstore.ErrFenced, "dropped")
 	fails(t, failure(w.Log().World(ctx)), eventstore.ErrNotFound)

@@ -1,6 +1,6 @@
 // Package migrations holds worldstore's database schema as embedded goose files.
 //
-// Most programs call eventstore.Migrate or run "worldctl db migrate" instead.
+// [Up] applies them, as "worldctl db migrate" does.
 // Everything is made inside the schema "worldstore", goose's version table
 // included, so an application's own goose migrations neither see nor disturb it.
 package migrations
@@ -20,10 +20,8 @@ import (
 	"github.com/pressly/goose/v3"
 )
 
-// FS holds the migration files.
-//
 //go:embed *.sql
-var FS embed.FS
+var files embed.FS
 
 // lockID is "worldsto" in ASCII, and differs from the id that goose gives a host's own lock.
 const lockID = 0x776f726c6473746f
@@ -96,7 +94,7 @@ func apply(ctx context.Context, db *sql.DB) error {
 			return err
 		}
 	}
-	provider, err := goose.NewProvider(goose.DialectPostgres, db, FS,
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, files,
 		goose.WithTableName("worldstore.schema_version"), goose.WithDisableGlobalRegistry(true))
 	if err != nil {
 		return err

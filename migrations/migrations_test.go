@@ -89,7 +89,7 @@ func waitFor(t *testing.T, pool *pgxpool.Pool, sessions int, event string) {
 func checkUsable(t *testing.T, pool *pgxpool.Pool) {
 	t.Helper()
 	ctx := t.Context()
-	files, err := fs.Glob(migrations.FS, "*.sql")
+	files, err := fs.Glob(os.DirFS("."), "*.sql")
 	check(t, err)
 	for version := 1; version <= len(files); version++ {
 		if n := count(t, pool, fmt.Sprint("worldstore.schema_version WHERE version_id = ", version)); n != 1 {
@@ -112,7 +112,7 @@ func checkUsable(t *testing.T, pool *pgxpool.Pool) {
 			t.Errorf("%s has %d rows; want 3", from, n)
 		}
 	}
-	check(t, w.Log().Drop(ctx, false))
+	check(t, w.Log().Drop(ctx, eventstore.DropOptions{}))
 }
 
 func startMigrator(t *testing.T, database string) *exec.Cmd {
@@ -287,22 +287,22 @@ func TestOpeningChecksTheFormatAndChangesNothing(t *testing.T) {
 	execute(t, pool, "CREATE SCHEMA worldstore")
 	db := stdlib.OpenDBFromPool(pool)
 	defer db.Close()
-	steps, err := goose.NewProvider(goose.DialectPostgres, db, migrations.FS,
+	steps, err := goose.NewProvider(goose.DialectPostgres, db, os.DirFS("."),
 		goose.WithTableName("worldstore.schema_version"), goose.WithDisableGlobalRegistry(true))
 	check(t, err)
 	_, err = steps.UpByOne(t.Context())
 	check(t, err)
 	opens("half migrated", eventstore.ErrNotMigrated, "worldctl db migrate")
-	check(t, eventstore.Migrate(t.Context(), pool))
+	check(t, migrations.Up(t.Context(), pool))
 	opens("migrated", nil, "")
 
 	execute(t, pool, "INSERT INTO worldstore.schema_version (version_id, is_applied) VALUES (99, true); UPDATE worldstore.format SET current_format = 99")
-	check(t, eventstore.Migrate(t.Context(), pool))
+	check(t, migrations.Up(t.Context(), pool))
 	opens("a later release that still allows this one", nil, "")
 	checkUsable(t, pool)
 
 	execute(t, pool, "UPDATE worldstore.format SET oldest_allowed = 98")
-	check(t, eventstore.Migrate(t.Context(), pool))
+	check(t, migrations.Up(t.Context(), pool))
 	opens("a later release that does not", eventstore.ErrTooNew, "format 98")
 }
 

@@ -19,7 +19,7 @@ import (
 //
 // A call that fails leaves the cursor at the commit where it was, and may be
 // repeated; until one succeeds, [Cursor.State] is undefined. After a rewind,
-// reads fail with [eventstore.ErrReplaced]. A Cursor is not safe for concurrent use.
+// reads fail with [eventstore.ErrRewound]. A Cursor is not safe for concurrent use.
 type Cursor struct {
 	reader *reader
 	tape   tape

@@ -109,13 +109,13 @@ func TestCursorAtTheEdges(t *testing.T) {
 	if _, _, err := cursor.Next(ctx); !errors.Is(err, upcast.ErrTooOld) {
 		t.Errorf("stepping into a newer version: got %v", err)
 	}
-	lines := collect(t, projection.Play(ctx, s.store, "w", projection.PlayOptions{To: ecs.First(), Step: 1 << 62}))
+	lines := collect(t, projection.Play(ctx, s.store, "w", projection.PlayOptions{From: ecs.Head(), To: ecs.First(), Step: 1 << 62}))
 	lines = append(lines, collect(t, projection.Play(ctx, s.store, "w", projection.PlayOptions{From: ecs.First(), Step: 1 << 62}))...)
 	if len(lines) != 4 || lines[1].Tick != 0 || lines[3].Tick != math.MaxInt64 {
 		t.Errorf("timelapses over every possible tick gave %+v", lines)
 	}
 	must(s.log().Rewind(ctx, ecs.First(), eventstore.RewindOptions{KeepAs: "old"}))
-	if _, err := cursor.Seek(ctx, ecs.Head()); !errors.Is(err, eventstore.ErrReplaced) {
+	if _, err := cursor.Seek(ctx, ecs.Head()); !errors.Is(err, eventstore.ErrRewound) {
 		t.Errorf("seeking after a rewind: got %v", err)
 	}
 }

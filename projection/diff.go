@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"cmp"
 	"context"
 
 	"golang.org/x/sync/errgroup"
@@ -12,7 +13,7 @@ import (
 
 // DiffOptions are the two ends of a [Diff].
 type DiffOptions struct {
-	// From and To may be in either order. Each defaults to the head.
+	// From and To may be in either order. They default to the whole history.
 	From, To ecs.Position
 
 	// Other names the world in which To is read. The default is the same world.
@@ -34,7 +35,7 @@ func Diff(ctx context.Context, store *eventstore.Store, world string, options Di
 			return nil, err
 		}
 		ends := [2]diffEnd{{reader: from}, {reader: to}}
-		for i, pos := range []ecs.Position{options.From, options.To} {
+		for i, pos := range []ecs.Position{cmp.Or(options.From, ecs.First()), options.To} {
 			if ends[i].at, err = ends[i].resolve(ctx, pos); err != nil {
 				return nil, err
 			}

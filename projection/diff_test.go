@@ -38,10 +38,10 @@ func TestAnUpgradeIsNoDifference(t *testing.T) {
 		options projection.DiffOptions
 		want    ecs.Change
 	}{
-		{"w", projection.DiffOptions{From: ecs.First()}, hurt},
-		{"w", projection.DiffOptions{To: ecs.First()}, healed},
-		{"w", projection.DiffOptions{Other: "old"}, healed},
-		{"old", projection.DiffOptions{Other: "w"}, hurt},
+		{"w", projection.DiffOptions{}, hurt},
+		{"w", projection.DiffOptions{From: ecs.Head(), To: ecs.First()}, healed},
+		{"w", projection.DiffOptions{From: ecs.Head(), Other: "old"}, healed},
+		{"old", projection.DiffOptions{From: ecs.Head(), Other: "w"}, hurt},
 	} {
 		if got := must(projection.Diff(t.Context(), s.store, test.world, test.options)); !slices.Equal(got, []ecs.Change{test.want}) {
 			t.Errorf("%s, %+v: got %v, want %v", test.world, test.options, got, test.want)

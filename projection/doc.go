@@ -33,6 +33,6 @@
 //
 // A long read holds no transaction. If a prune overtakes it, it fails with
 // [eventstore.ErrPruned]; if the world is rewound under it, with
-// [eventstore.ErrReplaced]. It never goes on with a wrong state. Followers and
+// [eventstore.ErrRewound]. It never goes on with a wrong state. Followers and
 // read models outlive a rewind by starting again.
 package projection

@@ -122,7 +122,7 @@ func ExamplePlay() {
 	defer cleanup()
 
 	var state *ecs.State
-	for line, err := range projection.Play(ctx, store, "duel", projection.PlayOptions{From: ecs.First()}) {
+	for line, err := range projection.Play(ctx, store, "duel", projection.PlayOptions{}) {
 		if err != nil {
 			log.Fatal(err)
 		}

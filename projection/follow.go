@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ type Resume struct {
 // FollowOptions say where [Follow] starts and what it shows. The zero value starts with a frame of
 // the whole world at its head.
 type FollowOptions struct {
-	// From is the position of the first frame.
+	// From is the position of the first frame. The default is the head.
 	From ecs.Position
 	// Resume, if set, replaces From: the caller already holds that state, and gets no first frame.
 	Resume *Resume
@@ -85,7 +86,7 @@ func Follow(ctx context.Context, store *eventstore.Store, world string, options 
 	return func(yield func(ecs.Line, error) bool) {
 		f := follower{
 			store: store, world: world, options: options.Options,
-			from: options.From, resume: options.Resume, catchup: options.Catchup,
+			from: cmp.Or(options.From, ecs.Head()), resume: options.Resume, catchup: options.Catchup,
 			yield: yield, retry: backoff{log: store.Logger(), world: world},
 		}
 		if err := f.run(ctx); !errors.Is(err, errStopped) {
@@ -132,7 +133,7 @@ func (f *follower) run(ctx context.Context) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case errors.Is(err, errAgain), errors.Is(err, errOutdated):
-		case errors.Is(err, eventstore.ErrReplaced), errors.Is(err, eventstore.ErrLostTicks):
+		case errors.Is(err, eventstore.ErrRewound), errors.Is(err, eventstore.ErrLostTicks):
 			f.startOver(ecs.Head())
 		case errors.Is(err, eventstore.ErrPruned) && f.resume != nil && f.catchup != CatchupTicks:
 			f.startOver(ecs.Head())

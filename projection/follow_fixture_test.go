@@ -75,7 +75,7 @@ func (g liveGame) count(from, to ecs.Tick) liveGame {
 
 func (g liveGame) rewind(to ecs.Tick) {
 	g.t.Helper()
-	must(g.Log().Rewind(g.t.Context(), ecs.AtTick(to), eventstore.RewindOptions{KeepAs: "abandoned", Force: true}))
+	must(g.Log().Rewind(g.t.Context(), ecs.AtTick(to), eventstore.RewindOptions{KeepAs: "abandoned", Takeover: true}))
 }
 
 func (g liveGame) prune(before ecs.Tick) eventstore.PruneReport {

@@ -205,7 +205,7 @@ func TestFollowEndsWithItsCause(t *testing.T) {
 
 	w := watch(t, store, "w", projection.FollowOptions{})
 	w.next()
-	if err := g.Log().Drop(t.Context(), true); err != nil {
+	if err := g.Log().Drop(t.Context(), eventstore.DropOptions{Takeover: true}); err != nil {
 		t.Fatal(err)
 	}
 	w.expectEnd(eventstore.ErrNotFound)

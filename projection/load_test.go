@@ -176,14 +176,14 @@ func TestCheckRefs(t *testing.T) {
 	s := newStory(t, newStore(t), "w").
 		add(0, 1, events(`1.Bag={"items":["2","3","3"]}`, `2.ChildOf=1`, `3.Pos=0`, `4.ChildOf="3"`, `.Bag={"items":["3"]}`)).
 		add(1, 1, events(`3.Pos`)).write()
-	check := func(pos ecs.Position, sel ecs.Selection, want ...projection.Ref) {
+	check := func(pos ecs.Position, sel ecs.Selection, want ...projection.DanglingRef) {
 		t.Helper()
 		if got := must(projection.CheckRefs(t.Context(), s.store, "w", pos, projection.Options{Selection: sel})); !slices.Equal(got, want) {
 			t.Errorf("at %v got %v, want %v", pos, got, want)
 		}
 	}
-	fromBag := projection.Ref{Entity: "1", Component: "Bag", Target: "3"}
+	fromBag := projection.DanglingRef{Entity: "1", Component: "Bag", Target: "3"}
 	check(ecs.First(), ecs.Selection{})
 	check(ecs.Head(), ecs.Selection{Entities: names{"1"}}, fromBag)
-	check(ecs.Head(), ecs.Selection{}, projection.Ref{Component: "Bag", Target: "3"}, fromBag, projection.Ref{Entity: "4", Component: "ChildOf", Target: "3"})
+	check(ecs.Head(), ecs.Selection{}, projection.DanglingRef{Component: "Bag", Target: "3"}, fromBag, projection.DanglingRef{Entity: "4", Component: "ChildOf", Target: "3"})
 }

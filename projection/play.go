@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -13,9 +14,8 @@ import (
 
 // PlayOptions are the range and pace of a [Play].
 type PlayOptions struct {
-	// From and To are both included, and each defaults to the head: for the
-	// whole history, set From to [ecs.First]. If To is the earlier, the
-	// history plays backward.
+	// From and To are both included, and default to the whole history. If To
+	// is the earlier, the history plays backward.
 	From, To ecs.Position
 
 	// Step above 1 makes a timelapse: one line every Step ticks, counted from
@@ -77,7 +77,7 @@ func newClip(ctx context.Context, store *eventstore.Store, world string, options
 		return nil, err
 	}
 	c := &clip{reader: r, step: options.Step}
-	if c.from, err = r.resolve(ctx, options.From); err != nil {
+	if c.from, err = r.resolve(ctx, cmp.Or(options.From, ecs.First())); err != nil {
 		return nil, err
 	}
 	if c.to, err = r.resolve(ctx, options.To); err != nil {

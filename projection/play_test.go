@@ -121,7 +121,7 @@ func TestPlayOvertakenByPruneFails(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, newStore(t), "w").improvise(6, 16, 8)
 	// From commit 7, the next is the new base, which must not pass for a delta.
-	for _, options := range []projection.PlayOptions{{From: ecs.First()}, {From: ecs.AtTick(s.states[8].Tick - 1)}, {To: ecs.First()}} {
+	for _, options := range []projection.PlayOptions{{From: ecs.First()}, {From: ecs.AtTick(s.states[8].Tick - 1)}, {From: ecs.Head(), To: ecs.First()}} {
 		fork := fmt.Sprint("from ", options.From)
 		must(s.log().Fork(t.Context(), fork, ecs.Head()))
 		var failure error
@@ -141,7 +141,7 @@ func TestPlayingBackToAPrunedStartKeepsUnchangedValues(t *testing.T) {
 	s := newStory(t, newStore(t), "w").add(1, 1, events(`rock.Pos=1`)).add(2, 1, events(`ant.Pos=2`)).add(3, 1, events(`ant.Pos=3`)).write()
 	must(s.log().Prune(t.Context(), ecs.AtTick(2), eventstore.PruneOptions{}))
 	for _, step := range []ecs.Tick{1, 5} {
-		lines := collect(t, projection.Play(t.Context(), s.store, "w", projection.PlayOptions{To: ecs.First(), Step: step}))
+		lines := collect(t, projection.Play(t.Context(), s.store, "w", projection.PlayOptions{From: ecs.Head(), To: ecs.First(), Step: step}))
 		state := lines[0].Frame
 		state.Apply(lines[1].Commit)
 		sameState(t, state, s.states[1])

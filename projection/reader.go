@@ -74,7 +74,7 @@ func (r *reader) with(options Options) (*reader, error) {
 func consistently[T any](read func() (T, error)) (result T, err error) {
 	for range 5 {
 		result, err = read()
-		if !errors.Is(err, eventstore.ErrReplaced) && !errors.Is(err, errOutdated) && !errors.Is(err, eventstore.ErrPruned) {
+		if !errors.Is(err, eventstore.ErrRewound) && !errors.Is(err, errOutdated) && !errors.Is(err, eventstore.ErrPruned) {
 			break
 		}
 	}

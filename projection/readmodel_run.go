@@ -76,7 +76,7 @@ func (m *modelRun) run(ctx context.Context) error {
 			}
 			continue
 		case errors.Is(err, errAgain), errors.Is(err, errOutdated),
-			errors.Is(err, eventstore.ErrReplaced), errors.Is(err, eventstore.ErrLostTicks):
+			errors.Is(err, eventstore.ErrRewound), errors.Is(err, eventstore.ErrLostTicks):
 			continue
 		case errors.Is(err, eventstore.ErrPruned), errors.Is(err, eventstore.ErrUnavailable) && m.opened && m.options.Follow:
 		default:

@@ -84,7 +84,7 @@ func (r *reader) headers(ctx context.Context, from, to ecs.Tick) (commits []ecs.
 		if h.Kind == ecs.KindBase {
 			return nil, 0, r.overtaken(h.Tick)
 		}
-		commits, events = append(commits, commitOf(h)), events+h.Events
+		commits, events = append(commits, commitOf(h)), events+h.NumEvents
 		if bytes += len(h.Inputs) + len(h.Meta); len(commits) == maxCommits || bytes > maxBytes {
 			break
 		}
@@ -96,9 +96,9 @@ func (r *reader) headers(ctx context.Context, from, to ecs.Tick) (commits []ecs.
 func (r *reader) indexed(ctx context.Context, commits []ecs.Commit, f eventstore.Filter) iter.Seq2[ecs.Commit, error] {
 	return func(yield func(ecs.Commit, error) bool) {
 		// Starting a tick early makes a prune up to the first commit an error.
-		query := eventstore.HistoryQuery{From: commits[0].Tick - 1, To: commits[len(commits)-1].Tick, Filter: f}
+		from, to := commits[0].Tick-1, commits[len(commits)-1].Tick
 		open, rest := commits[0], commits[1:]
-		for record, err := range r.log.History(ctx, query) {
+		for record, err := range r.log.History(ctx, from, to, eventstore.HistoryQuery{Filter: f}) {
 			if err != nil {
 				yield(ecs.Commit{}, err)
 				return
@@ -175,7 +175,7 @@ func (r *reader) near(ctx context.Context, a, b ecs.Tick, limit int) (bool, erro
 		if err != nil {
 			return false, err
 		}
-		if limit -= 1 + h.Events; limit < 0 {
+		if limit -= 1 + h.NumEvents; limit < 0 {
 			return false, nil
 		}
 	}

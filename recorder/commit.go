@@ -298,7 +298,7 @@ func (r *Recorder) commitTx(ctx context.Context, tick ecs.Tick, sql func(context
 }
 
 func stopsWriter(err error) bool {
-	return errors.Is(err, eventstore.ErrFenced) || errors.Is(err, eventstore.ErrLostTicks) || errors.Is(err, eventstore.ErrReplaced)
+	return errors.Is(err, eventstore.ErrFenced) || errors.Is(err, eventstore.ErrLostTicks) || errors.Is(err, eventstore.ErrRewound)
 }
 
 // refusedByServer reports whether the game's own SQL doomed the transaction

@@ -109,8 +109,7 @@ func (s *site) follow(ctx context.Context, past *ecs.State, entities []string, a
 // every change that is not stored yet.
 func (s *site) eachEvent(ctx context.Context, after ecs.Tick, query eventstore.HistoryQuery, visit func(ecs.Tick, ecs.Event)) error {
 	if after < s.head {
-		query.From, query.To = after+1, s.head
-		for record, err := range s.log.History(ctx, query) {
+		for record, err := range s.log.History(ctx, after+1, s.head, query) {
 			if err != nil {
 				return err
 			}

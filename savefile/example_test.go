@@ -7,7 +7,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/pgtest"
 	"github.com/worldstore/worldstore/savefile"
@@ -39,7 +38,7 @@ func Example() {
 	}
 	fmt.Println(result.Ticks, "ticks,", result.Events, "events")
 
-	_, err = savefile.Export(ctx, store, "walk", os.Stdout, savefile.ExportOptions{From: ecs.First()})
+	_, err = savefile.Export(ctx, store, "walk", os.Stdout, savefile.ExportOptions{})
 	if err != nil {
 		log.Fatal(err)
 	}

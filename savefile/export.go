@@ -1,6 +1,7 @@
 package savefile
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -18,8 +19,8 @@ import (
 
 // ExportOptions says what to export.
 type ExportOptions struct {
-	// From and To are both included, and each defaults to the head, which makes
-	// a save. For the whole history, set From to [ecs.First].
+	// From and To are both included, and default to the whole history. For a
+	// save, set From to [ecs.Head].
 	From, To ecs.Position
 	// Selection, if not zero, makes the recording partial. An entity that
 	// matches at any tick of the range is in all of it.
@@ -47,6 +48,7 @@ func Export(ctx context.Context, store *eventstore.Store, world string, w io.Wri
 	if err != nil {
 		return result, err
 	}
+	opts.From, opts.To = cmp.Or(opts.From, ecs.First()), cmp.Or(opts.To, ecs.Head())
 	from, err := log.Resolve(ctx, opts.From)
 	if err != nil {
 		return result, err

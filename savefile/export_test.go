@@ -41,7 +41,7 @@ func TestExportThenImportKeepsEverything(t *testing.T) {
 	t.Parallel()
 	source, target := newStore(t), newStore(t)
 	wantResult(t, mustImport(t, source, "w", saga), 22, 6, 0)
-	everything := savefile.ExportOptions{From: ecs.First()}
+	everything := savefile.ExportOptions{}
 	text := exportText(t, source, "w", everything)
 
 	for _, name := range []string{"w.jsonl", "w.jsonl.gz", "w.jsonl.zst"} {
@@ -87,7 +87,7 @@ func TestClip(t *testing.T) {
 		t.Errorf("the clip begins with %+v", first)
 	}
 
-	save, _, err := savefile.ReadSave(t.Context(), strings.NewReader(exportText(t, store, "w", savefile.ExportOptions{})), savefile.ReadOptions{})
+	save, _, err := savefile.ReadSave(t.Context(), strings.NewReader(exportText(t, store, "w", savefile.ExportOptions{From: ecs.Head()})), savefile.ReadOptions{})
 	if err != nil || save.Version != 3 || save.Hash() != load(t, store, "w", ecs.Head()).Hash() {
 		t.Errorf("the default export is not a save of the head: %v", err)
 	}
@@ -168,7 +168,7 @@ func TestFailedExportLeavesTheOldFile(t *testing.T) {
 	}
 
 	before := must(os.Stat(path))(t).Mode()
-	must(savefile.ExportFile(t.Context(), store, "w", path, savefile.ExportOptions{}))(t)
+	must(savefile.ExportFile(t.Context(), store, "w", path, savefile.ExportOptions{From: ecs.Head()}))(t)
 	if after := must(os.Stat(path))(t).Mode(); after != before {
 		t.Errorf("the mode went from %v to %v", before, after)
 	}
@@ -181,7 +181,7 @@ func TestAClipCreditsWhoeverWroteItsFirstValuesLast(t *testing.T) {
 {"tick":1,"events":[
 	{"component":"A","data":1,"actor":"bob"},{"component":"A","data":2},{"component":"A","data":1,"actor":"ann"},
 	{"component":"B","data":1,"actor":"bob"},{"component":"B","data":2},{"component":"B","data":1}]}`)
-	mustImport(t, store, "clip", exportText(t, store, "w", savefile.ExportOptions{}))
+	mustImport(t, store, "clip", exportText(t, store, "w", savefile.ExportOptions{From: ecs.Head()}))
 	want := []ecs.Event{{Component: "A", Data: "1", Actor: "ann"}, {Component: "B", Data: "1"}}
 	if diff := cmp.Diff(want, commitsOf(t, store, "clip")[0].Events); diff != "" {
 		t.Error(diff)

@@ -294,7 +294,7 @@ func (im *importer) storeTags(ctx context.Context, tags map[string]ecs.Tick, fir
 		case tags[name] < first || tags[name] > last:
 			im.opts.notify(fmt.Sprintf("skipped the tag %q, since the file has no tick %d", name, tags[name]))
 		default:
-			if _, err := im.rec.Log().Tag(ctx, name, ecs.AtTick(tags[name]), false); err != nil {
+			if _, err := im.rec.Log().Tag(ctx, name, ecs.AtTick(tags[name]), eventstore.TagOptions{}); err != nil {
 				return fmt.Errorf("the header's tag %q: %w", name, err)
 			}
 		}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -88,11 +90,16 @@ var sharedTemplate = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	sum := sha256.New()
-	err = fs.WalkDir(migrations.FS, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	files := os.DirFS(filepath.Join(root, "migrations"))
+	err = fs.WalkDir(files, ".", func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || filepath.Ext(path) != ".sql" {
 			return err
 		}
-		text, err := fs.ReadFile(migrations.FS, path)
+		text, err := fs.ReadFile(files, path)
 		sum.Write(fmt.Appendf(nil, "%s %d %s", path, len(text), text))
 		return err
 	})

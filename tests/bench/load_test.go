@@ -45,7 +45,7 @@ func BenchmarkLoad(b *testing.B) {
 	atMost("snapshots ÷ log, in bytes", snapshotBytes/logBytes, 0.3, "%.1f and %.1f bytes an event", snapshotBytes/events, logBytes/events)
 
 	short := fill(ctx, store, "short", eventstore.WriterConfig{}, newWorkload(standardEntities, standardChanges), longTicks()/10)
-	defer func() { check(short.Drop(ctx, false)) }()
+	defer func() { check(short.Drop(ctx, eventstore.DropOptions{})) }()
 	best, shortWorst := lastSnapshot(ctx, store, "long", longTicks()), lastSnapshot(ctx, store, "short", longTicks())-1
 	times := medians(31, loader(ctx, long, best), loader(ctx, long, best-1), loader(ctx, short, shortWorst))
 	atMost("load the worst-placed tick ÷ a snapshot's tick", ratio(times[1], times[0]), 4, "%s, %s", ms(times[1]), ms(times[0]))

@@ -73,7 +73,7 @@ func BenchmarkRestore(b *testing.B) {
 	}
 
 	fork := func() { must(long.Fork(ctx, "branch", ecs.AtTick(head))) }
-	drop := func() { check(must(store.Log(ctx, "branch")).Drop(ctx, false)) }
+	drop := func() { check(must(store.Log(ctx, "branch")).Drop(ctx, eventstore.DropOptions{})) }
 	restore := func() {
 		rec := must(recorder.Open(ctx, store, "branch", recorder.Config{}))
 		must(rec.Restore(ctx, recorder.RestoreOptions{To: ecs.AtTick(past)}))

@@ -237,11 +237,11 @@ func (t *turn) tag(ctx context.Context) error {
 	tick, has := w.tags[name]
 	w.tags = cloneMap(w.tags)
 	do := func(log *eventstore.Log) error {
-		_, err := log.Tag(ctx, name, pos, force)
+		_, err := log.Tag(ctx, name, pos, eventstore.TagOptions{Move: force})
 		return err
 	}
 	if has && t.oneIn(2) {
-		t.did, want, do = "delete "+name, accepted, func(log *eventstore.Log) error { return log.Untag(ctx, name) }
+		t.did, want, do = "delete "+name, accepted, func(log *eventstore.Log) error { return log.DeleteTag(ctx, name) }
 		delete(w.tags, name)
 	} else if want == accepted {
 		if force = force || tick == w.commits[i].Tick; has && !force {
@@ -282,7 +282,7 @@ func (t *turn) rewind(ctx context.Context) error {
 
 func (t *turn) drop(ctx context.Context) error {
 	_, want := t.model[t.name].find(ecs.Head())
-	_, err := outcome(t.onLog(ctx, func(log *eventstore.Log) error { return log.Drop(ctx, false) }), want)
+	_, err := outcome(t.onLog(ctx, func(log *eventstore.Log) error { return log.Drop(ctx, eventstore.DropOptions{}) }), want)
 	delete(t.model, t.name)
 	return err
 }

@@ -45,7 +45,7 @@ func classify(err error) refusal {
 	switch {
 	case err == nil:
 		return accepted
-	case errors.Is(err, eventstore.ErrReplaced):
+	case errors.Is(err, eventstore.ErrRewound):
 		return replaced
 	case errors.Is(err, eventstore.ErrNotFound), errors.As(err, &sqlErr) && sqlErr.Code == sqlNotFound:
 		return notFound
@@ -331,9 +331,9 @@ func askCommits(name string, from, to ecs.Tick) question {
 	})
 }
 
-func askHistory(name string, query eventstore.HistoryQuery) question {
-	return askLog(name, fmt.Sprintf("History(%+v)", query), func(ctx context.Context, log *eventstore.Log) (lines []string, _ error) {
-		for r, err := range log.History(ctx, query) {
+func askHistory(name string, from, to ecs.Tick, query eventstore.HistoryQuery) question {
+	return askLog(name, fmt.Sprintf("History(%d, %d, %+v)", from, to, query), func(ctx context.Context, log *eventstore.Log) (lines []string, _ error) {
+		for r, err := range log.History(ctx, from, to, query) {
 			if err != nil {
 				return nil, err
 			}
@@ -341,11 +341,11 @@ func askHistory(name string, query eventstore.HistoryQuery) question {
 		}
 		return lines, nil
 	}, func(w world) (lines []string, _ refusal) {
-		if query.From < w.first().Tick {
+		if from < w.first().Tick {
 			return nil, outOfRange
 		}
 		among := func(list []string, name string) bool { return list == nil || slices.Contains(list, name) }
-		for _, c := range w.between(query.From, query.To) {
+		for _, c := range w.between(from, to) {
 			for _, e := range c.Events {
 				if among(query.Entities, e.Entity) && among(query.Components, e.Component) && (query.Actor == "" || query.Actor == e.Actor) {
 					lines = append(lines, eventLine(c.Commit, e)+fmt.Sprint(" at ", c.Time.UnixMicro()))

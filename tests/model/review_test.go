@@ -28,14 +28,14 @@ func (d dice) question(m model, name string) question {
 	case 5:
 		return askCommits(name, from, to)
 	case 6:
-		query := eventstore.HistoryQuery{From: from, To: to, Actor: pick(d, []string{"", "", "ann"})}
+		query := eventstore.HistoryQuery{Actor: pick(d, []string{"", "", "ann"})}
 		if !d.oneIn(3) {
 			query.Entities = []string{pick(d, entityIDs), pick(d, []string{"", "1"})}
 		}
 		if d.oneIn(3) {
 			query.Components = []string{"Health", pick(d, components[1])}
 		}
-		return askHistory(name, query)
+		return askHistory(name, from, to, query)
 	case 7:
 		return askSQLState(name, a)
 	case 8:
@@ -89,8 +89,8 @@ func everyTick(m model, name string) []question {
 	w := m[name]
 	questions := []question{
 		askPlay(name, projection.PlayOptions{From: ecs.First()}),
-		askPlay(name, projection.PlayOptions{To: ecs.First(), Options: projection.Options{AsWritten: true}}),
-		askHistory(name, eventstore.HistoryQuery{From: w.first().Tick, To: w.head().Tick}),
+		askPlay(name, projection.PlayOptions{From: ecs.Head(), To: ecs.First(), Options: projection.Options{AsWritten: true}}),
+		askHistory(name, w.first().Tick, w.head().Tick, eventstore.HistoryQuery{}),
 		askSQLEventsBetween(name, w.first().Tick, w.head().Tick),
 		askVerify(name),
 	}

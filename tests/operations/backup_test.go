@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/migrations"
 	"github.com/worldstore/worldstore/recorder"
 )
 
@@ -35,7 +35,7 @@ func TestDumpAndRestoreIntoANewCluster(t *testing.T) {
 	runProgram(t, fresh, "pg_restore", "--single-transaction", dump)
 
 	store := connect(t, fresh)
-	check(eventstore.Migrate(ctx, store.Pool()))
+	check(migrations.Up(ctx, store.Pool()))
 	checkFilled(t, store)
 	carryOn(t, store)
 

@@ -15,6 +15,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/migrations"
 	"github.com/worldstore/worldstore/projection"
 	"github.com/worldstore/worldstore/recorder"
 )
@@ -27,7 +28,7 @@ const perFamily = `(SELECT oid, relname FROM pg_class WHERE relnamespace = 'worl
 func TestEveryKeyStartsWithTheFamily(t *testing.T) {
 	t.Parallel()
 	pool := newPool(t, pgtest.Empty(t))
-	check(eventstore.Migrate(t.Context(), pool))
+	check(migrations.Up(t.Context(), pool))
 	faults := func() string {
 		return ask[string](t, pool, `SELECT coalesce(string_agg(fault, '; ' ORDER BY fault), '') FROM `+perFamily+`, LATERAL (
 			SELECT t.relname || ' has no index' WHERE NOT EXISTS (SELECT FROM pg_index WHERE indrelid = t.oid)
@@ -50,7 +51,7 @@ func TestDistributeSaysWhatIsMissing(t *testing.T) {
 	if err := eventstore.Distribute(t.Context(), pool); !errors.Is(err, eventstore.ErrNotMigrated) {
 		t.Errorf("before migrating: got %v, want ErrNotMigrated", err)
 	}
-	check(eventstore.Migrate(t.Context(), pool))
+	check(migrations.Up(t.Context(), pool))
 	if err := eventstore.Distribute(t.Context(), pool); err == nil || !strings.Contains(err.Error(), "Citus") {
 		t.Errorf("without the extension: got %v, want it to name Citus", err)
 	}
@@ -59,7 +60,7 @@ func TestDistributeSaysWhatIsMissing(t *testing.T) {
 func migratedOnCitus(t *testing.T) (url string, pool *pgxpool.Pool) {
 	url = pgtest.EmptyCitus(t)
 	pool = newPool(t, url)
-	check(eventstore.Migrate(t.Context(), pool))
+	check(migrations.Up(t.Context(), pool))
 	return url, pool
 }
 
@@ -71,7 +72,7 @@ func TestCitusNewDatabase(t *testing.T) {
 		calls.Go(func() error { return eventstore.Distribute(t.Context(), pool) })
 	}
 	check(calls.Wait())
-	check(eventstore.Migrate(t.Context(), pool))
+	check(migrations.Up(t.Context(), pool))
 	mainPaths(t, connect(t, url))
 }
 

@@ -233,7 +233,7 @@ func fill(t *testing.T, store *eventstore.Store) {
 	ctx := t.Context()
 	arena := game(1).record(t, store, "arena", recorder.Config{}, 0, 40)
 	must(arena.Fork(ctx, "fork", ecs.AtTick(20)))
-	must(arena.Tag(ctx, "boss", ecs.AtTick(25), false))
+	must(arena.Tag(ctx, "boss", ecs.AtTick(25), eventstore.TagOptions{}))
 	must(arena.Compact(ctx, ecs.AtTick(30)))
 	must(arena.Prune(ctx, ecs.AtTick(10), eventstore.PruneOptions{}))
 	if _, _, err := arena.Snapshot(ctx); err != nil {

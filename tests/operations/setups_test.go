@@ -16,6 +16,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/migrations"
 	"github.com/worldstore/worldstore/projection"
 	"github.com/worldstore/worldstore/recorder"
 	"github.com/worldstore/worldstore/savefile"
@@ -51,7 +52,7 @@ func mainPaths(t *testing.T, store *eventstore.Store) {
 	equal(t, "the restored state", must(projection.Load(ctx, store, "copy", ecs.Head(), projection.Options{})).Hash(), game(1).at(25).Hash())
 
 	must(rec.Log().Rewind(ctx, ecs.AtTick(30), eventstore.RewindOptions{KeepAs: "old"}))
-	check(must(store.Log(ctx, "old")).Drop(ctx, false))
+	check(must(store.Log(ctx, "old")).Drop(ctx, eventstore.DropOptions{}))
 	game(1).check(t, store, "copy", 10, 30)
 }
 
@@ -63,7 +64,7 @@ func TestPgBouncer(t *testing.T) {
 	pool := newPool(t, pooled)
 	var migrators errgroup.Group
 	for range 3 {
-		migrators.Go(func() error { return eventstore.Migrate(ctx, pool) })
+		migrators.Go(func() error { return migrations.Up(ctx, pool) })
 	}
 	check(migrators.Wait())
 	store := must(eventstore.New(ctx, pool, eventstore.Config{}))
@@ -118,11 +119,11 @@ func TestRolesThatAreNotSuperusers(t *testing.T) {
 	reader, asReader := newRole(t, database)
 	admin := newPool(t, database)
 
-	if err := eventstore.Migrate(ctx, newPool(t, asOwner)); err == nil || !strings.Contains(err.Error(), "permission denied for database") {
+	if err := migrations.Up(ctx, newPool(t, asOwner)); err == nil || !strings.Contains(err.Error(), "permission denied for database") {
 		t.Fatalf("migrating with no rights: got %v", err)
 	}
 	must(admin.Exec(ctx, fmt.Sprintf("CREATE SCHEMA worldstore AUTHORIZATION %s; CREATE SCHEMA tables AUTHORIZATION %s", owner, writer)))
-	check(eventstore.Migrate(ctx, newPool(t, asOwner)))
+	check(migrations.Up(ctx, newPool(t, asOwner)))
 	must(newPool(t, asOwner).Exec(ctx, fmt.Sprintf(`
 		GRANT USAGE ON SCHEMA worldstore TO %[1]s, %[2]s;
 		GRANT SELECT ON ALL TABLES IN SCHEMA worldstore TO %[1]s, %[2]s;
@@ -167,7 +168,7 @@ func TestServerWithoutLZ4(t *testing.T) {
 		equal(t, "compression where there is lz4", ask[string](t, usual.Pool(), methods), "lz4")
 		must(pool.Exec(t.Context(), withoutLZ4))
 	}
-	check(eventstore.Migrate(t.Context(), pool))
+	check(migrations.Up(t.Context(), pool))
 	equal(t, "columns that ask for lz4", ask[int](t, pool, "SELECT count(*) FROM pg_attribute WHERE attcompression = 'l'"), 0)
 	mainPaths(t, must(eventstore.New(t.Context(), pool, eventstore.Config{})))
 	equal(t, "compression", ask[string](t, pool, methods), "pglz")

@@ -38,7 +38,7 @@ func TestReadsOnAStandby(t *testing.T) {
 		"record":  func() error { _, err := recorder.Open(ctx, replica, "arena", recorder.Config{}); return err },
 		"fork":    func() error { _, err := arena.Fork(ctx, "other", ecs.Head()); return err },
 		"compact": func() error { _, err := arena.Compact(ctx, ecs.Head()); return err },
-		"drop":    func() error { return arena.Drop(ctx, true) },
+		"drop":    func() error { return arena.Drop(ctx, eventstore.DropOptions{Takeover: true}) },
 		"project": func() error {
 			_, err := projection.Project(ctx, replica, "arena", projection.ProjectOptions{Into: "tables"})
 			return err

@@ -16,6 +16,7 @@ import (
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/localdb"
+	"github.com/worldstore/worldstore/migrations"
 )
 
 func (a *app) dbCommand() *cobra.Command {
@@ -68,7 +69,7 @@ func (a *app) migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := eventstore.Migrate(ctx, pool); err != nil {
+	if err := migrations.Up(ctx, pool); err != nil {
 		return err
 	}
 	return a.dbResult(ctx, "The database is up to date.")

@@ -63,7 +63,7 @@ func (a *app) clearDemo(ctx context.Context, store *eventstore.Store) (string, e
 			continue
 		}
 		for i := 0; err == nil && i < len(stale); i++ {
-			err = stale[i].Drop(ctx, false)
+			err = stale[i].Drop(ctx, eventstore.DropOptions{})
 		}
 		return world, err
 	}

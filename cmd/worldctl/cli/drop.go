@@ -26,7 +26,7 @@ func (a *app) dropCommand() *cobra.Command {
 	}
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
 		done := a.err.Busy("Dropping")
-		err := log.Drop(ctx, *force)
+		err := log.Drop(ctx, eventstore.DropOptions{Takeover: *force})
 		done()
 		if err != nil {
 			return err

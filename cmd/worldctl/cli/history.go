@@ -37,12 +37,12 @@ worldctl history demo --by mal --component Tree`,
 		if first.Tick > last.Tick {
 			return fmt.Errorf("--from is tick %d, which is after --to, tick %d", first.Tick, last.Tick)
 		}
-		query.From, query.To, query.Entities = first.Tick, last.Tick, append(query.Entities, args[1:]...)
+		query.Entities = append(query.Entities, args[1:]...)
 
 		table := a.out.Table(right("TICK"), display.Column{Title: "TIME", Style: display.Faint}, left("ACTOR"),
 			left("ENTITY"), display.Column{Title: "COMPONENT", Style: display.Cyan}, left("VALUE"))
 		defer table.Flush()
-		for r, err := range log.History(ctx, query) {
+		for r, err := range log.History(ctx, first.Tick, last.Tick, query) {
 			switch {
 			case err != nil:
 			case a.json:

@@ -23,7 +23,7 @@ The tags stay with OLD.`,
 	require(cmd, "keep-as")
 	force := forceFlag(cmd)
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, _ []string) error {
-		w, err := log.Rewind(ctx, to.Position, eventstore.RewindOptions{KeepAs: *keepAs, Force: *force})
+		w, err := log.Rewind(ctx, to.Position, eventstore.RewindOptions{KeepAs: *keepAs, Takeover: *force})
 		if err != nil {
 			return err
 		}

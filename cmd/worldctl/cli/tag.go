@@ -36,12 +36,12 @@ worldctl tag arena`,
 		case len(args) == 1:
 			return a.listTags(ctx, log)
 		case *remove:
-			if err := log.Untag(ctx, args[1]); err != nil {
+			if err := log.DeleteTag(ctx, args[1]); err != nil {
 				return err
 			}
 			return a.result(report.Untag{Name: args[1], Deleted: true}, "Deleted the tag %s of %s.", args[1], args[0])
 		}
-		tag, err := log.Tag(ctx, args[1], at.Position, *force)
+		tag, err := log.Tag(ctx, args[1], at.Position, eventstore.TagOptions{Move: *force})
 		if err != nil {
 			return err
 		}

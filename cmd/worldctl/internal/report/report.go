@@ -32,7 +32,7 @@ type Event struct {
 }
 
 // NewEvent converts a record.
-func NewEvent(r eventstore.Record) Event {
+func NewEvent(r eventstore.HistoryEvent) Event {
 	return Event{
 		Tick: r.Tick, Time: r.Time.UTC(), Version: r.Version,
 		Entity: text(r.Entity), Component: r.Component, Data: r.Data, Actor: text(r.Actor),

@@ -32,11 +32,11 @@ type Ref struct {
 }
 
 // NewVerify converts what a check of the log and of references found.
-func NewVerify(world string, r eventstore.VerifyReport, dangling []projection.Ref) Verify {
+func NewVerify(world string, r eventstore.VerifyReport, dangling []projection.DanglingRef) Verify {
 	v := Verify{
 		World: world, Commits: r.Commits, Events: r.Events, Snapshots: r.Snapshots,
 		Problems: list(r.Problems, func(p eventstore.Problem) Problem { return Problem{p.Tick, p.Message, p.Repaired} }),
-		Dangling: list(dangling, func(r projection.Ref) Ref { return Ref{text(r.Entity), r.Component, r.Target} }),
+		Dangling: list(dangling, func(r projection.DanglingRef) Ref { return Ref{text(r.Entity), r.Component, r.Target} }),
 	}
 	v.OK = v.Remaining() == 0
 	return v

@@ -42,7 +42,7 @@ var meanings = []struct {
 	{eventstore.ErrBusy, http.StatusConflict, "busy"},
 	{eventstore.ErrFenced, http.StatusConflict, "busy"},
 	{eventstore.ErrConflict, http.StatusConflict, "conflict"},
-	{eventstore.ErrReplaced, http.StatusConflict, "conflict"},
+	{eventstore.ErrRewound, http.StatusConflict, "conflict"},
 	{eventstore.ErrLostTicks, http.StatusConflict, "conflict"},
 	{eventstore.ErrExists, http.StatusConflict, "exists"},
 	{eventstore.ErrNotFound, http.StatusNotFound, "not_found"},

@@ -125,11 +125,12 @@ func (s *Server) readHistory(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	if query.From, query.To, err = resolveRange(ctx, log, from, to); err != nil {
+	first, last, err := resolveRange(ctx, log, from, to)
+	if err != nil {
 		return err
 	}
 	out := c.output(typeLines)
-	for record, err := range log.History(ctx, query) {
+	for record, err := range log.History(ctx, first, last, query) {
 		if err == nil {
 			err = report.Write(out, report.NewEvent(record))
 		}

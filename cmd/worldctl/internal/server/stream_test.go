@@ -64,7 +64,7 @@ func TestStreamStartsAgainFromAFrameAfterARewind(t *testing.T) {
 	id := connected.expect(4, `"entities"`)
 	// Twice, since an id has another form once the world has been rewound.
 	for i, keepAs := range []string{"old", "older"} {
-		_, err := s.log("arena").Rewind(t.Context(), ecs.AtTick(1), eventstore.RewindOptions{KeepAs: keepAs, Force: true})
+		_, err := s.log("arena").Rewind(t.Context(), ecs.AtTick(1), eventstore.RewindOptions{KeepAs: keepAs, Takeover: true})
 		must(t, err)
 		connected.expect(1, `"entities"`)
 		s.ok("POST arena/ticks", gold(4, 70+i)+gold(5, 80+i))
@@ -81,7 +81,7 @@ func TestStreamEndsWithAnErrorEvent(t *testing.T) {
 	s := startArena(t, holding)
 	l := s.listen("arena/stream")
 	l.expect(4, `"entities"`)
-	must(t, s.log("arena").Drop(t.Context(), true))
+	must(t, s.log("arena").Drop(t.Context(), eventstore.DropOptions{Takeover: true}))
 	if event := l.next(); event["event"] != "error" || !strings.Contains(event["data"], `"code":"not_found"`) {
 		t.Errorf("after a drop came %v", event)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/recorder"
 	"github.com/worldstore/worldstore/savefile"
 	"github.com/worldstore/worldstore/upcast"
@@ -156,7 +157,7 @@ func (s *Server) tag(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	tag, err := log.Tag(ctx, c.request.PathValue("name"), at, force)
+	tag, err := log.Tag(ctx, c.request.PathValue("name"), at, eventstore.TagOptions{Move: force})
 	if err != nil {
 		return err
 	}
@@ -169,7 +170,7 @@ func (s *Server) untag(ctx context.Context, c *call) error {
 		return err
 	}
 	name := c.request.PathValue("name")
-	if err := log.Untag(ctx, name); err != nil {
+	if err := log.DeleteTag(ctx, name); err != nil {
 		return err
 	}
 	return c.answer(report.Untag{Name: name, Deleted: true})

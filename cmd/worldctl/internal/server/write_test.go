@@ -129,10 +129,10 @@ func TestAnotherWriter(t *testing.T) {
 
 func TestARewoundOrDroppedWorldIsNotWrittenFromMemory(t *testing.T) {
 	eitherWay(t, func(t *testing.T, s *site) {
-		_, err := s.log("arena").Rewind(t.Context(), ecs.AtTick(1), eventstore.RewindOptions{KeepAs: "old", Force: true})
+		_, err := s.log("arena").Rewind(t.Context(), ecs.AtTick(1), eventstore.RewindOptions{KeepAs: "old", Takeover: true})
 		must(t, err)
 		s.includes("POST arena/ticks?after=1", gold(2, 0), `"head":2,"ticks":1,"events":1`)
-		must(t, s.log("arena").Drop(t.Context(), true))
+		must(t, s.log("arena").Drop(t.Context(), eventstore.DropOptions{Takeover: true}))
 		s.includes("POST arena/ticks", gold(2, 0), `"head":2,"ticks":1,"events":1`)
 		s.includes("GET old/state", "", `"tick":4`)
 	})

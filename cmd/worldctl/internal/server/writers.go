@@ -127,7 +127,7 @@ func (ws *writers) hold(ctx context.Context, w *writer, how opening) error {
 		// worldctl --force may have been here. Appending would find that out, but a
 		// request that is refused, or that changes nothing, never appends.
 		world, err := w.rec.Log().World(ctx)
-		if err != nil && !errors.Is(err, eventstore.ErrReplaced) && !errors.Is(err, eventstore.ErrNotFound) {
+		if err != nil && !errors.Is(err, eventstore.ErrRewound) && !errors.Is(err, eventstore.ErrNotFound) {
 			return err
 		}
 		if err == nil && w.rec.Err() == nil && world.Head == w.rec.Stats().Head && world.Schema == w.schema {

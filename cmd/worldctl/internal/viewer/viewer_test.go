@@ -12,6 +12,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/server"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/viewer"
 	"github.com/worldstore/worldstore/ecs"
@@ -284,7 +285,7 @@ func live(p *page) {
 
 	log, err := p.store.Log(p.t.Context(), "match")
 	must(p.t, err)
-	_, err = log.Rewind(p.t.Context(), ecs.AtTick(1), eventstore.RewindOptions{KeepAs: "replayed", Force: true})
+	_, err = log.Rewind(p.t.Context(), ecs.AtTick(1), eventstore.RewindOptions{KeepAs: "replayed", Takeover: true})
 	must(p.t, err)
 	p.call("POST match/ticks", score(2, 77))
 	p.shows("#history .value", "10", "77")
