@@ -58,6 +58,26 @@ func TestANewerBuildUpgradesWithItsFirstCommit(t *testing.T) {
 	}
 }
 
+func TestABuildWithoutAModKeepsItsComponents(t *testing.T) {
+	store := newStore(t)
+	rec := open(t, store, recorder.Config{})
+	write(t, rec, frame(0, `1.Health={"hp":5}`, `1.Mod={"z":1.10}`, `2.Mod={}`, `.Mod=7`))
+	v2 := recorder.Config{Schema: parseSchema(renameHP)}
+
+	rec = restart(t, store, rec, v2)
+	healths := must(recorder.Track[int, health](rec, "Health"))
+	check(t, healths.Sync(maps.All(map[int]health{3: {9}})))
+	commit(t, rec)
+	check(t, rec.Flush(t.Context()))
+	_, _, err := rec.Log().Snapshot(t.Context())
+	check(t, err)
+
+	want := frame(1, `1.Mod={"z":1.10}`, `2.Mod={}`, `.Mod=7`, `3.Health={"now":9}`).Frame
+	if changes := ecs.Diff(want, must(restart(t, store, rec, v2).State())); len(changes) > 0 {
+		t.Errorf("after the snapshot: %s", formatChanges(changes))
+	}
+}
+
 func TestTheUpgradeSurvivesARollbackOfTheFirstTick(t *testing.T) {
 	store := newStore(t)
 	rec := open(t, store, recorder.Config{})
