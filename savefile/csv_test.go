@@ -1,10 +1,12 @@
 package savefile_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/savefile"
 )
 
@@ -221,4 +223,21 @@ func TestBadTables(t *testing.T) {
 			wantText(t, got, "")
 		})
 	}
+}
+
+// Whatever a table's cells and options, it is refused as bad input or gives lines that are a valid recording.
+func FuzzTable(f *testing.F) {
+	f.Add("0,1,2026-01-05 10:00,1.5,2\n", 0.0, false, "")
+	f.Add("s,,,m,m\n1:02.5,7.0,1767607200,\"1,5\",nan\n0.25,2,,NA,true\n", 40.0, true, "NA")
+	f.Fuzz(func(t *testing.T, rows string, rate float64, sparse bool, missing string) {
+		got, _, err := readTable(t, "tick,id,when,P.x,y\n"+rows, savefile.CSVOptions{
+			TimeColumn: "when", TickRate: rate, Sparse: sparse, Missing: []string{missing},
+		})
+		if err != nil && (!errors.Is(err, ecs.ErrInvalid) || got != "") {
+			t.Fatalf("got %v after %q", err, got)
+		}
+		if err == nil {
+			wantText(t, mustReread(t, got, savefile.ReadOptions{}), got)
+		}
+	})
 }

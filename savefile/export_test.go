@@ -187,3 +187,29 @@ func TestAClipCreditsWhoeverWroteItsFirstValuesLast(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestExportOfForkedCompactedAndPrunedHistory(t *testing.T) {
+	t.Parallel()
+	store := newStore(t)
+	mustImport(t, store, "w", strings.Replace(saga, `"start":3,`, "", 1)) // The tag would hold the prune back.
+	log := logOf(t, store, "w")
+	must(log.Fork(t.Context(), "fork", ecs.AtTick(10)))(t)
+	mustImport(t, store, "fork", counting(11, 30))
+	must(log.Compact(t.Context(), ecs.AtTick(21)))(t)
+	must(log.Prune(t.Context(), ecs.AtTick(20), eventstore.PruneOptions{}))(t)
+
+	for world, ticks := range map[string]int64{"fork": 5, "w": 3} {
+		everything := savefile.ExportOptions{From: ecs.First()}
+		text, copied := exportText(t, store, world, everything), world+" copy"
+		if got := mustImport(t, store, copied, text); got.Ticks != ticks {
+			t.Errorf("%s has %d ticks, want %d", copied, got.Ticks, ticks)
+		}
+		wantText(t, exportText(t, store, copied, everything), text)
+		if got := mustImport(t, store, world, text); got.Skipped != ticks {
+			t.Errorf("%s took its own export as %+v", world, got)
+		}
+	}
+	if first := commitsOf(t, store, "w copy")[0]; first.Kind != ecs.KindBase || first.Version != 2 {
+		t.Errorf("the copy of the pruned world begins with %+v", first)
+	}
+}
