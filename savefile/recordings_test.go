@@ -86,8 +86,11 @@ func TestPedestrianTablesMatchAtEveryTick(t *testing.T) {
 	}{
 		{"n56_cam1", savefile.CSVOptions{Components: position}, "Frame", "ID", 1, 1, nil, 1010, 7},
 		{
-			"pathfinder", savefile.CSVOptions{Components: position, TickColumn: "t", TickRate: 40},
-			"t", "id", 40, 2, []string{"name", "location", "terrain type"}, 60 * 40, 100,
+			"pathfinder",
+			savefile.CSVOptions{Components: position, TickColumn: "t", TickRate: 40},
+			"t", "id", 40, 2,
+			[]string{"name", "location", "terrain type"},
+			60 * 40, 100,
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
