@@ -115,6 +115,20 @@ func worldsAndMarks(p *page) {
 	p.eval("history.back()")
 	p.shows("#world-name", "arena")
 
+	// The page writes its address on a timer, which must not undo a link followed just before it fires.
+	p.until(`(async () => {
+		const { writeAddress } = await import("./viewer/address.js");
+		const later = window.setTimeout;
+		let write;
+		window.setTimeout = (callback) => (write = callback);
+		writeAddress(() => ({ world: "arena" }));
+		window.setTimeout = later;
+		if (!write) return "another write is pending";
+		location.hash = "#world=what-if";
+		write();
+		return location.hash;
+	})()`, "#world=what-if")
+
 	p.open("world=nowhere")
 	p.shows("#problem-text", "There is no world “nowhere”.")
 	p.open("world=arena&tick=99")
@@ -128,8 +142,17 @@ func keyboardAndAddress(p *page) {
 		keys string
 		tick int
 	}{
-		{kb.ArrowRight + kb.ArrowRight, 13}, {kb.ArrowLeft, 10}, {".", 15}, {",", 3}, {kb.End, 22}, {kb.Home, 0},
-		{"++ ", 22}, {"j", 0}, {"ghead-2\r", 20}, {"+++++j", 0}, {"gcalm\r", 3},
+		{kb.ArrowRight + kb.ArrowRight, 13},
+		{kb.ArrowLeft, 10},
+		{".", 15},
+		{",", 3},
+		{kb.End, 22},
+		{kb.Home, 0},
+		{"++ ", 22},
+		{"j", 0},
+		{"ghead-2\r", 20},
+		{"+++++j", 0},
+		{"gcalm\r", 3},
 	} {
 		p.press(move.keys)
 		p.isAt(move.tick)

@@ -9,6 +9,9 @@ export function formatAddress(place) {
   return `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value !== undefined))}`;
 }
 
+/** The address as last read or written. Any other is the user's, and its hashchange is still to come. */
+let known;
+
 /** Reads {world, tick, entity}. A token in the address is kept for this tab and taken out of it. */
 export function readAddress() {
   const parameters = new URLSearchParams(location.hash.slice(1));
@@ -17,6 +20,7 @@ export function readAddress() {
     parameters.delete("token");
     history.replaceState(null, "", `#${parameters}`);
   }
+  known = location.hash;
   const read = (key) => parameters.get(key) || undefined;
   return { world: read("world"), tick: read("tick"), entity: read("entity") };
 }
@@ -28,6 +32,8 @@ export function writeAddress(place) {
   pending ??= setTimeout(() => {
     pending = undefined;
     const current = place();
-    if (current && formatAddress(current) !== location.hash) history.replaceState(null, "", formatAddress(current));
+    if (!current || location.hash !== known || formatAddress(current) === known) return;
+    history.replaceState(null, "", formatAddress(current));
+    known = location.hash;
   }, 350);
 }
