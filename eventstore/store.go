@@ -45,6 +45,9 @@ type Store struct {
 // The URL may hold any of pgxpool's settings, such as pool_max_conns. To give
 // the store a [Config], such as a logger, use [New].
 func Open(ctx context.Context, url string) (*Store, error) {
+	if url == "" { // most likely an unset variable, which pgx would take for the default server
+		return nil, errorf(ecs.ErrInvalid, "the database URL is empty")
+	}
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		return nil, errorf(ecs.ErrInvalid, "database URL: %w", err)

@@ -99,7 +99,7 @@ func TestPlayLines(t *testing.T) {
 			`7/2: 2.Position=6`,
 			`8/2:`,
 		}},
-		"timelapse backward": {projection.PlayOptions{To: first, Step: 3, Options: projection.Options{Selection: ecs.Selection{Entities: names{"1"}}}}, names{
+		"timelapse backward": {projection.PlayOptions{From: ecs.Head(), To: first, Step: 3, Options: projection.Options{Selection: ecs.Selection{Entities: names{"1"}}}}, names{
 			`8/2: frame 1.Position=5`,
 			`3/2:`,
 			`2/2: 1.Position=1`,
