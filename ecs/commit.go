@@ -14,7 +14,7 @@ type Event struct {
 }
 
 // Despawn returns the shorthand for removing every component of an entity: an
-// event with no component. It is stored, and read back, as one removal each.
+// event with no component. The recorder stores it as one removal each.
 func Despawn(entity string) Event { return Event{Entity: entity} }
 
 // Kind says what made a commit.

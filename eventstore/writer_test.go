@@ -215,3 +215,8 @@ func TestAWriterKilledAtRandomLosesNoDurableTick(t *testing.T) {
 		checkWorld(t, store, "w", history)
 	})
 }
+
+func TestAnEmptyURLIsRefused(t *testing.T) {
+	t.Parallel()
+	fails(t, failure(eventstore.Open(t.Context(), "")), ecs.ErrInvalid, "URL is empty")
+}

@@ -112,6 +112,7 @@ func worldsAndMarks(p *page) {
 	p.click("#worlds li:nth-child(2) a")
 	p.isAt(15)
 	p.shows("#marks .mark", "forked from arena")
+	p.until("location.hash", "#world=what-if&tick=15") // Chromium drops a step back that a write of the address overtakes
 	p.eval("history.back()")
 	p.shows("#world-name", "arena")
 
