@@ -33,8 +33,12 @@ func newFaulty(t *testing.T, config eventstore.WriterConfig) faulty {
 
 func (f faulty) waitUntilBlocked(t *testing.T) {
 	t.Helper()
+	sessions := "pg_stat_activity"
+	if pgtest.OnCitus(t) {
+		sessions = "citus_stat_activity" // the wait is on a worker
+	}
 	waitUntil(t, "a session waits for a lock", func() bool {
-		return count(t, f.store, "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'") > 0
+		return count(t, f.store, sessions+" WHERE datname = current_database() AND wait_event_type = 'Lock'") > 0
 	})
 }
 

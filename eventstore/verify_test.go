@@ -128,7 +128,7 @@ func TestVerifyNamesTheTickAndALoadFailsOnADamagedLog(t *testing.T) {
 func TestAnAlteredCommitIsFoundAndNeverBecomesABase(t *testing.T) {
 	inBothLayouts(t, func(t *testing.T, config eventstore.WriterConfig) {
 		ctx, store := t.Context(), newStore(t)
-		for i, set := range []string{"time = time + '1 microsecond'", "inputs = '1'", "meta = '1'", "kind = 'merge'"} {
+		for i, set := range []string{"time = (time AT TIME ZONE 'UTC' + '1 microsecond') AT TIME ZONE 'UTC'", "inputs = '1'", "meta = '1'", "kind = 'merge'"} {
 			log := recordWithSnapshots(t, store, fmt.Sprint(i), config, transfers(10, 20))
 			h := harm{"UPDATE worldstore.commit SET " + set + " WHERE MINE AND tick = 20", 20, "altered"}
 			h.do(t, store, log.Name())
@@ -199,7 +199,10 @@ func TestASoundSnapshotOfAnotherStateIsFound(t *testing.T) {
 	ctx, store := t.Context(), newStore(t)
 	log := recordWithSnapshots(t, store, "w", eventstore.WriterConfig{}, []ecs.Commit{gold(0, 1)})
 	recordWithSnapshots(t, store, "other", eventstore.WriterConfig{}, []ecs.Commit{gold(0, 2)})
-	h := harm{"UPDATE worldstore.snapshot_page SET (data, checksum) = (SELECT data, checksum FROM worldstore.snapshot_page WHERE data = '2') WHERE MINE", 0, `"Gold" of entity "1"`}
+	h := harm{
+		"WITH other AS MATERIALIZED (SELECT data, checksum FROM worldstore.snapshot_page WHERE data = '2') " +
+			"UPDATE worldstore.snapshot_page SET data = other.data, checksum = other.checksum FROM other WHERE MINE", 0, `"Gold" of entity "1"`,
+	}
 	h.do(t, store, "w")
 	h.isReported(t, must(log.Verify(ctx, eventstore.VerifyOptions{Repair: true})).Problems)
 	checkWorld(t, store, "w", []ecs.Commit{gold(0, 1)})

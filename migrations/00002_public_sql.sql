@@ -46,11 +46,12 @@ SELECT d.name, s.family, s.world, g.from_tick, g.to_tick,
 FROM worldstore.directory d
 JOIN worldstore.span s ON s.family = d.family AND s.world = d.world
 JOIN worldstore.segment g ON g.family = s.family AND g.world = s.source AND g.to_tick >= s.from_tick AND g.from_tick <= s.to_tick
-CROSS JOIN LATERAL (
+JOIN LATERAL (
     -- As a plain join, this may unpack every page of the world before it looks at the segments.
-    SELECT unnest(string_to_array(coalesce(p.body_sql, p.body), E'\x1d')) AS block
+    -- The family is joined again outside so that a constant reaches it, which keeps Citus to one shard.
+    SELECT p.family, unnest(string_to_array(coalesce(p.body_sql, p.body), E'\x1d')) AS block
     FROM worldstore.event_page p WHERE p.family = g.family AND p.world = g.world AND p.to_tick = g.to_tick
-) b
+) b ON b.family = g.family
 CROSS JOIN LATERAL unnest((string_to_array(b.block, E'\x1e'))[2:]) AS e (fields)
 WHERE g.from_tick >= s.from_tick AND g.to_tick <= s.to_tick
    OR g.from_tick + worldstore.page_number(split_part(e.fields, E'\x1f', 4)) BETWEEN s.from_tick AND s.to_tick;

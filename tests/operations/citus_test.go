@@ -174,7 +174,9 @@ func TestCitusAppendAndLoadTouchOneShard(t *testing.T) {
 		"append as rows": func() { game(2).record(t, store, "fork", recorder.Config{}, 31, 40) },
 		"append packed":  func() { game(3).record(t, store, "packed", recorder.Config{Packed: true}, 41, 50) },
 		"load":           func() { must(projection.Load(ctx, store, "fork", ecs.AtTick(25), projection.Options{})) },
-		"state_at":       func() { stateBySQL(t, watched, "worldstore.state_at('fork', 25)") },
+		"state_at": func() {
+			ask[int](t, watched, "SELECT count(*) FROM generate_series(0, 30) n, worldstore.state_at('fork', n)")
+		},
 		"history":        func() { ask[int](t, watched, "SELECT count(*) FROM worldstore.history('fork', '1')") },
 		"events_between": func() { ask[int](t, watched, "SELECT count(*) FROM worldstore.events_between('fork', 5, 25)") },
 	} {
