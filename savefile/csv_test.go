@@ -166,6 +166,27 @@ func TestTableOptions(t *testing.T) {
 	}
 }
 
+func TestShortRows(t *testing.T) {
+	t.Parallel()
+	const want = `{"tick":1,"entities":{"#1":{"a":1},"#2":{"a":2,"b":3}},"resources":{}}
+{"tick":2,"entities":{"#2":{"a":4}},"resources":{}}`
+	for text, notice := range map[string]string{
+		"tick,id,a,b\n1,#1,1\n1,#2,2,3\n2,#1\n2,#2,4\n":             "line 2 has 3 cells for 4 columns",
+		"tick\tid\ta\tb\r\n1\t#2\t2\t3\r\n1\t#1\t1\r\n2\t#2\t4":     "line 3 has 3 cells for 4 columns",
+		"id,tick,a,b\n#1,1,1\n#restart, 2 left\n#2,1,2,3\n#2,2,4\n": "line 2 has 3 cells for 4 columns",
+		"# tick;id;a;b;c\n1;#1;1\n1;#2;2;3\n2;#2;4\n":               "the comment on line 1 is the header",
+	} {
+		got, notices, err := readTable(t, text, savefile.CSVOptions{})
+		if err != nil {
+			t.Errorf("%q: %v", text, err)
+		}
+		wantText(t, got, want)
+		if wantWords(t, notices, notice); strings.Count(notices, "read as empty") != 1 {
+			t.Errorf("%q: want one notice of short rows, got %s", text, notices)
+		}
+	}
+}
+
 func TestTableFromPsql(t *testing.T) {
 	t.Parallel()
 	got := mustReread(t, " tick | id | x \n------+----+---\n    1 | a  | 2\n(1 row)\n\n", savefile.ReadOptions{})
@@ -197,7 +218,9 @@ func TestBadTables(t *testing.T) {
 		{text: "tick,id,a\n1,1,1\nTotal,,1\n", line: 3, words: `"Total" is not a number`},
 		{text: "tick,id,a\n1,,1\n", line: 2, words: `entity column "id": the cell is empty`},
 		{text: "tick,id,a\n1,1,1,5\n", line: 2, words: "4 cells"},
-		{text: "tick,id,a,b\n1,1,1,1\n2,1,1", line: 3, words: "3 cells"},
+		{text: "tick,id,a,b\n1,1,1,1\n2,1,1", line: 3, words: "seems cut off"},
+		{text: "tick,a,id\n1,1,1\n2,1\n", line: 3, words: "needs its tick and entity"},
+		{text: "tick id a b\n1  1  1 1\n2  1    1\n", line: 3, words: "which cell is missing"},
 		{text: "tick,id,,b\n1,1,1,1\n", line: 2, words: "no name"},
 		{text: "tick,id,a\n1,1,\"x\n2,1,y\n", line: 2, words: "not closed"},
 		{text: "tick,id,a\r\n1,1,1\r\n2,1,Zo\xeb\r\n", line: 3, words: "--encoding"},

@@ -159,6 +159,9 @@ func (l *layout) fit(text string, delimiters []byte) bool {
 		cells, _, _ := split(nil, text, l.delimiter)
 		return l.hasKeys(cells) && (l.delimiter != ' ' || len(cells) == len(l.names))
 	}
+	if cells, _, _ := split(nil, text, l.delimiter); l.isShortRow(cells) {
+		return true
+	}
 	if len(delimiters) > 1 {
 		delimiters = append([]byte{l.delimiter}, usualDelimiters...)
 	}
@@ -187,7 +190,19 @@ func (l *layout) hasKeys(cells []string) bool {
 // isRow tells a row whose first cell is like #12 from a comment.
 func (l *layout) isRow(line string) bool {
 	cells, _, _ := split(nil, line, l.delimiter)
-	return len(cells) == len(l.names) && l.hasKeys(cells) && cells[0] != "#" && !strings.HasPrefix(cells[0], "# ")
+	fits := len(cells) == len(l.names) && l.hasKeys(cells) || l.isShortRow(cells)
+	return fits && cells[0] != "#" && !strings.HasPrefix(cells[0], "# ")
+}
+
+// mayEndAfter reports whether a row may leave off its cells after so many. In
+// aligned columns any of them might be the missing one.
+func (l *layout) mayEndAfter(cells int) bool {
+	return l.delimiter != ' ' && cells > max(l.tick, l.id)
+}
+
+// isShortRow tells a row that leaves off its last cells from prose that happens to hold the delimiter.
+func (l *layout) isShortRow(cells []string) bool {
+	return len(cells) < len(l.names) && l.mayEndAfter(len(cells)) && l.hasKeys(cells) && !strings.Contains(cells[l.tick], " ")
 }
 
 // isUnits tells a row of units from a first row with a bad tick, which must not be skipped.

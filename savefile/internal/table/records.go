@@ -117,6 +117,8 @@ type records struct {
 	line  int64
 	ended bool
 	cells []string
+	// unended reports that the input stopped before the latest record's line end.
+	unended bool
 }
 
 // grow reads at least size more bytes, unless the input ends first.
@@ -171,6 +173,7 @@ func (r *records) next(delimiter byte, skip func(line string) bool) ([]string, i
 			return nil, 0, source.NotUTF8(r.line)
 		default:
 			line := r.line
+			r.unended = r.text[n-1] != '\n' && r.text[n-1] != '\r'
 			r.advance(n)
 			return r.cells, line, nil
 		}

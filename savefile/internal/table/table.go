@@ -152,6 +152,7 @@ func (t *Table) gather(input *records, spool *extsort.Sorter) error {
 		return (isComment || strings.HasPrefix(line, "```")) && !t.isRow(line)
 	}
 	var record []byte
+	var metShort bool
 	for {
 		cells, line, err := input.next(t.delimiter, isRemark)
 		if errors.Is(err, io.EOF) {
@@ -165,6 +166,17 @@ func (t *Table) gather(input *records, spool *extsort.Sorter) error {
 		}
 		if len(cells) == 1 && rowCount.MatchString(cells[0]) {
 			continue
+		}
+		if lacks := len(t.names) - len(cells); lacks > 0 && t.mayEndAfter(len(cells)) {
+			if !metShort {
+				if input.unended {
+					return source.Errorf(line, "the file seems cut off: it ends inside a row, after %d cells of %d; if that row is whole, end it with a line break",
+						len(cells), len(t.names))
+				}
+				metShort = true
+				t.opts.notify("line %d has %d cells for %d columns; the cells that a row lacks at its end are read as empty", line, len(cells), len(t.names))
+			}
+			cells = append(cells, make([]string, lacks)...)
 		}
 		if len(cells) < len(t.names) || !blank(cells[len(t.names):]) {
 			return t.ragged(line, len(cells))
@@ -190,9 +202,11 @@ func (t *Table) gather(input *records, spool *extsort.Sorter) error {
 }
 
 func (t *Table) ragged(line int64, cells int) error {
-	advice := "a cell with no value still needs its delimiter"
+	advice := "every row needs its tick and entity cells"
 	if cells > len(t.names) {
 		advice = "quote any cell that holds the delimiter"
+	} else if t.delimiter == ' ' {
+		advice = `spaces do not show which cell is missing, so write an empty one as ""`
 	}
 	if cells == 1 {
 		return source.Errorf(line, "the line is not a row: it has no %q between cells, as the header on line %d has", t.delimiter, t.headerLine)
