@@ -115,7 +115,7 @@ func (r ImportResult) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case r.Empty:
+	case r.Empty, r.Ticks == 0 && errors.Is(err, eventstore.ErrConflict):
 		return fmt.Errorf("%w; nothing was imported", err)
 	case errors.Is(err, eventstore.ErrConflict):
 		// It names the head already, and the same input would only meet it again.
@@ -223,7 +223,12 @@ func (im *importer) checkAfter(seen, tick ecs.Tick) (*ecs.Tick, error) {
 	case seen == head:
 		return nil, nil
 	case tick <= head:
-		return &tick, nil
+		// A sender that is ahead of a rewound world stays so, whatever it resends.
+		return new(max(seen, tick)), nil
+	case head < 0:
+		return nil, fmt.Errorf("%w: tick %d was to follow tick %d, but the world has no ticks", eventstore.ErrConflict, tick, seen)
+	case seen < 0:
+		return nil, fmt.Errorf("%w: tick %d was to start a new world, but the head is %d", eventstore.ErrConflict, tick, head)
 	}
 	return nil, fmt.Errorf("%w: tick %d was to follow tick %d, but the head is %d", eventstore.ErrConflict, tick, seen, head)
 }

@@ -137,6 +137,13 @@ func TestImportAfter(t *testing.T) {
 			t.Errorf("ticks %v, unaware of tick 4: got %+v, %v", ticks, got, err)
 		}
 	}
+	// The sender reached tick 6 before the world was rewound to 4.
+	for _, ticks := range [][]int{{7}, {3, 4, 5, 6, 7}} {
+		got, err := send(6, ticks...)
+		if !errors.Is(err, eventstore.ErrConflict) || got.Head != 4 {
+			t.Errorf("ticks %v, unaware of the rewind: got %+v, %v", ticks, got, err)
+		}
+	}
 }
 
 const renaming = `versions: [{version: 2, steps: [{rename_component: {from: N, to: Count}}]}]`
