@@ -64,6 +64,7 @@ func TestTableAsPeopleSaveIt(t *testing.T) {
 		"commented header":  {"# run 3\n#" + header + "\n# ----\n" + rows, "comment on line 2 is the header"},
 		"spaced comment":    {"# " + swap(header, ",", " ") + "\n" + swap(rows, ",", "\t"), "comment on line 1 is the header"},
 		"row numbers":       {"," + header + "\n" + swap("9,"+strings.TrimSpace(rows), "\n", "\n9,"), "first column"},
+		"R's write.table":   {swap(header, ",", " ") + "\n" + swap(`"9" `+strings.TrimSpace(rows), ",,,", ` "" "" `, ",", " ", "\n", "\n\"9\" "), "first column"},
 		"thousands commas":  {swap(cleanTable, "1234.5", `"1,234.5"`, "1200", `"1,200"`), "thousands"},
 		"thousands points":  {swap(german, "1234,5", "1.234,5", "1200", "1.200"), "thousands"},
 		"thousands spaces":  {swap(german, "1234,5", "1\u202f234,5"), "thousands"},

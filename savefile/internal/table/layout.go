@@ -2,6 +2,7 @@ package table
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -152,11 +153,17 @@ func fold(name string) string {
 	}, name)
 }
 
+// rowName matches the number that R's write.table puts before each row, and leaves out of the header.
+var rowName = regexp.MustCompile(`^"\d+" `)
+
 // fit reports whether text starts with a row of this table. The rows below a
 // commented header may use another delimiter, which fit adopts.
 func (l *layout) fit(text string, delimiters []byte) bool {
 	if !l.commented {
 		cells, _, _ := split(nil, text, l.delimiter)
+		if l.delimiter == ' ' && len(cells) == len(l.names)+1 && rowName.MatchString(text) && l.hasKeys(cells[1:]) {
+			l.names, l.tick, l.id = slices.Insert(l.names, 0, ""), l.tick+1, l.id+1
+		}
 		return l.hasKeys(cells) && (l.delimiter != ' ' || len(cells) == len(l.names))
 	}
 	if cells, _, _ := split(nil, text, l.delimiter); l.isShortRow(cells) {
