@@ -57,6 +57,9 @@ worldctl project arena --into live --follow`,
 			return err
 		case a.json:
 			return a.emit(report.NewProject(world, options.Into, r))
+		case r.Tick < 0:
+			a.out.Linef("Nothing to project: %s has no ticks yet.", world)
+			return nil
 		}
 		table := a.out.Table(left("COMPONENT"), left("PRESENT"), left("HISTORY"))
 		for _, t := range r.Tables {

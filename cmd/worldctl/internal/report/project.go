@@ -7,12 +7,12 @@ import (
 
 // Project is the answer of project.
 type Project struct {
-	World   string   `json:"world"`
-	Into    string   `json:"into"`
-	Tick    ecs.Tick `json:"tick"`
-	Version int      `json:"version"`
-	Rebuilt bool     `json:"rebuilt"`
-	Tables  []Table  `json:"tables"`
+	World   string    `json:"world"`
+	Into    string    `json:"into"`
+	Tick    *ecs.Tick `json:"tick"`
+	Version *int      `json:"version"`
+	Rebuilt bool      `json:"rebuilt"`
+	Tables  []Table   `json:"tables"`
 }
 
 // Table names the two tables of one component.
@@ -25,7 +25,7 @@ type Table struct {
 // NewProject converts the result of a projection.
 func NewProject(world, into string, r projection.ProjectResult) Project {
 	return Project{
-		World: world, Into: into, Tick: r.Tick, Version: r.Version, Rebuilt: r.Rebuilt,
+		World: world, Into: into, Tick: when(r.Tick >= 0, r.Tick), Version: when(r.Tick >= 0, r.Version), Rebuilt: r.Rebuilt,
 		Tables: list(r.Tables, func(t projection.Table) Table { return Table{t.Component, t.Present, t.History} }),
 	}
 }
