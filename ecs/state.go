@@ -176,9 +176,10 @@ func allDigits(s string) bool {
 
 // Apply folds a commit's events into the state, in order, and moves the state
 // to the commit's tick and, if it states one, its version. A base commit
-// replaces the state.
+// replaces the state. The commit of a frame, which has no events, leaves that
+// frame as it is, whatever its kind.
 func (s *State) Apply(commit Commit) {
-	if commit.Kind == KindBase {
+	if commit.Kind == KindBase && (len(commit.Events) > 0 || commit.Tick != s.Tick) {
 		s.entities, s.values = nil, 0
 	}
 	for _, e := range commit.Events {

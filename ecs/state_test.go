@@ -70,3 +70,22 @@ func TestSetComponentsAndOrder(t *testing.T) {
 		t.Errorf("IDs = %v, Len = %d, NumValues = %d", got, s.Len(), s.NumValues())
 	}
 }
+
+func TestApplyingABase(t *testing.T) {
+	for name, test := range map[string]struct {
+		base ecs.Commit
+		want []string
+	}{
+		"with values":   {ecs.Commit{Tick: 5, Events: []ecs.Event{{Entity: "new", Component: "N", Data: "1"}}}, []string{"new"}},
+		"of nothing":    {ecs.Commit{Tick: 6}, nil},
+		"a frame's own": {ecs.Commit{Tick: 5}, []string{"old"}},
+	} {
+		state := ecs.State{Tick: 5}
+		state.Set("old", "N", "1")
+		test.base.Kind = ecs.KindBase
+		state.Apply(test.base)
+		if got := state.IDs(); !slices.Equal(got, test.want) {
+			t.Errorf("%s: entities = %v; want %v", name, got, test.want)
+		}
+	}
+}
