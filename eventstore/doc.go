@@ -7,7 +7,7 @@
 // package projection, which upcasts and selects.
 //
 // By task:
-//   - connect: [migrations.Up], [Open], [New]
+//   - connect: migrations.Up, [Open], [New]
 //   - append: [Store.OpenWriter], [Writer.Append], [Writer.AppendTx]
 //   - read: [Store.Log], [Log.State], [Log.Commits], [Log.History], [Log.Resolve]
 //   - keep up: [Log.Wait], [Log.MoveCheckpoint]

@@ -15,7 +15,7 @@ import (
 
 // Errors that callers act on, to be matched with [errors.Is]. Bad input matches [ecs.ErrInvalid].
 var (
-	// ErrNotMigrated means that the database lacks worldstore's tables. See [migrations.Up].
+	// ErrNotMigrated means that the database lacks worldstore's tables. See migrations.Up.
 	ErrNotMigrated = errors.New("the database is not migrated; run `worldctl db migrate`")
 	// ErrTooNew means that a later release has changed the database in a way that this one cannot use.
 	ErrTooNew = errors.New("the database needs a newer worldstore")
@@ -56,6 +56,7 @@ type RangeError struct {
 	Pruned      bool // the position is before First, and earlier history was discarded
 }
 
+// Error names the position and the ticks that the world has.
 func (e *RangeError) Error() string {
 	if e.Empty {
 		return fmt.Sprintf("world %q has no ticks yet", e.World)

@@ -26,7 +26,8 @@
 //
 // # Caveats
 //
-// The zero [ecs.Position] is the head, at both ends of a range.
+// The zero [ecs.Position] is the head, except that a range for [Diff] or [Play]
+// starts at the first commit.
 //
 // The schema stored with a world holds only the names of its Go steps. To read
 // across one, pass the game's own schema in [Options], or read as written.

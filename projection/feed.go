@@ -53,6 +53,7 @@ type feed struct {
 	sizes  []int        // the footprint of each
 	floor  ecs.Tick
 	bytes  int
+	unsure bool          // a failover may have lost some of recent, so none is handed out
 	err    error         // why there will be no more
 	moved  chan struct{} // closed and replaced when any of the above changes
 	frame  *frameCache   // nil until someone wants it
@@ -101,6 +102,7 @@ func (f *feed) read(head eventstore.Header) error {
 			if err := f.confirm(last); err != nil {
 				return err
 			}
+			f.update(func() { f.unsure = false })
 		}
 		head, err := f.log.Wait(f.ctx, last.Tick)
 		if err == nil && time.Since(heard) > failoverSilence {
@@ -121,6 +123,7 @@ func (f *feed) read(head eventstore.Header) error {
 	for {
 		err := advance()
 		if cutOff = errors.Is(err, eventstore.ErrUnavailable); cutOff {
+			f.update(func() { f.unsure = true })
 			err = retry.pause(f.ctx, err)
 		} else {
 			retry.reset()
@@ -163,14 +166,21 @@ func (f *feed) confirm(read sighting) error {
 
 func (f *feed) publish(c ecs.Commit) {
 	size := footprint(c)
+	f.update(func() {
+		f.recent, f.sizes, f.bytes = append(f.recent, c), append(f.sizes, size), f.bytes+size
+		for f.bytes > feedBytes && len(f.recent) > 1 {
+			f.floor, f.bytes = f.recent[0].Tick, f.bytes-f.sizes[0]
+			f.recent[0] = ecs.Commit{}
+			f.recent, f.sizes = f.recent[1:], f.sizes[1:]
+		}
+	})
+}
+
+// update runs change under the lock and lets every follower look again.
+func (f *feed) update(change func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.recent, f.sizes, f.bytes = append(f.recent, c), append(f.sizes, size), f.bytes+size
-	for f.bytes > feedBytes && len(f.recent) > 1 {
-		f.floor, f.bytes = f.recent[0].Tick, f.bytes-f.sizes[0]
-		f.recent[0] = ecs.Commit{}
-		f.recent, f.sizes = f.recent[1:], f.sizes[1:]
-	}
+	change()
 	close(f.moved)
 	f.moved = make(chan struct{})
 }
@@ -182,10 +192,7 @@ func (f *feed) end(err error) {
 		delete(feeds.running, f.key)
 	}
 	feeds.Unlock()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.err = err
-	close(f.moved)
+	f.update(func() { f.err, f.unsure = err, f.unsure || errors.Is(err, eventstore.ErrLostTicks) })
 }
 
 // await waits until there is a commit after tick. It returns a batch of them, or, if the next is
@@ -194,7 +201,7 @@ func (f *feed) await(ctx context.Context, tick ecs.Tick) (batch []ecs.Commit, fl
 	for ctx.Err() == nil {
 		f.mu.RLock()
 		floor, err, moved := f.floor, f.err, f.moved
-		if tick >= floor {
+		if tick >= floor && !f.unsure {
 			start, _ := slices.BinarySearchFunc(f.recent, tick, func(c ecs.Commit, tick ecs.Tick) int {
 				return cmp.Or(cmp.Compare(c.Tick, tick), -1)
 			})

@@ -46,8 +46,9 @@ func (c Catchup) String() string {
 // that line, and follow with the same [Options] as before.
 type Resume struct {
 	Tick ecs.Tick
-	// Time tells that commit from another with the same tick. If it is zero, a world that was
-	// rewound and has passed Tick again cannot be told from one that was not.
+	// Time tells that commit from another with the same tick. If it is zero, or the game works its
+	// times out from its ticks, a world that was rewound and has passed Tick again cannot be told
+	// from one that was not. [CatchupFrame] is right in any case.
 	Time time.Time
 	// Version spares a frame when the world has been upgraded since. It may be zero.
 	Version int

@@ -1,10 +1,13 @@
 package projection_test
 
 import (
+	"bytes"
 	"context"
+	"log/slog"
 	"testing"
 	"time"
 
+	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/pgtest"
 	"github.com/worldstore/worldstore/projection"
@@ -129,4 +132,82 @@ func TestFollowOnAStandbyAndThroughAFailover(t *testing.T) {
 	proxy.Cut()
 	onStandby.expect("2 kept.N=2")
 	onPrimary.expect("2 frame a.N=1 kept.N=2")
+}
+
+// commitOnTheClock commits a tick whose time follows from its number.
+func (g liveGame) commitOnTheClock(tick ecs.Tick, specs ...string) liveGame {
+	g.t.Helper()
+	commit := ecs.Commit{Tick: tick, Time: time.Unix(int64(tick), 0), Events: events(specs...)}
+	if err := g.Append(g.t.Context(), []eventstore.Entry{{Commit: commit}}); err != nil {
+		g.t.Fatal(err)
+	}
+	return g
+}
+
+// loseTicksAfterOne leaves the database as a standby that had got no further than tick 1.
+const loseTicksAfterOne = `DELETE FROM worldstore.event WHERE tick > 1; DELETE FROM worldstore.commit WHERE tick > 1;
+	DELETE FROM worldstore.snapshot_page; DELETE FROM worldstore.snapshot; UPDATE worldstore.world SET head = 1`
+
+func TestASlowReadModelIsNotGivenATickThatWasLost(t *testing.T) {
+	t.Parallel()
+	store := process(t, pgtest.New(t), briskly)
+	g := startGame(t, store, "w").commitOnTheClock(0, "a.N=0")
+	w := watch(t, store, "w", projection.FollowOptions{})
+	w.next()
+	goOn := make(chan struct{})
+	keepRunning(t, func(ctx context.Context) error {
+		_, err := journal(nil).Run(ctx, store, "w", projection.RunOptions{Follow: true, Progress: func(s projection.Status) {
+			if s.Tick == 1 {
+				select {
+				case <-goOn:
+				case <-ctx.Done():
+				}
+			}
+		}})
+		return err
+	})
+	waitForCheckpoint(t, store, "w", 0)
+	g.commitOnTheClock(1, "a.N=1")
+	waitForCheckpoint(t, store, "w", 1)
+	g.commitOnTheClock(2, "lost.N=2")
+	w.expect("1 a.N=1", "2 lost.N=2")
+
+	_ = g.Close(t.Context())
+	must(store.Pool().Exec(t.Context(), loseTicksAfterOne))
+	w.expect("1 frame a.N=1")
+	startGame(t, store, "w").commitOnTheClock(2, "kept.N=2")
+	close(goOn)
+	waitForCheckpoint(t, store, "w", 2)
+	expectSQL(t, store, readJournal, "0,a.N=0; 1,a.N=1; 2,kept.N=2")
+}
+
+// alarm is a log that signals when a feed loses the database.
+type alarm chan struct{}
+
+func (a alarm) Write(text []byte) (int, error) {
+	if bytes.Contains(text, []byte("following was interrupted")) && len(a) == 0 {
+		a <- struct{}{}
+	}
+	return len(text), nil
+}
+
+func TestTicksReadBeforeAnOutageWaitUntilTheyAreFoundAgain(t *testing.T) {
+	t.Parallel()
+	url := pgtest.New(t)
+	store, proxy, interrupted := process(t, url, eventstore.Config{}), pgtest.NewProxy(t, url), make(alarm, 1)
+	readers := process(t, proxy.URL(), eventstore.Config{Poll: briskly.Poll, Logger: slog.New(slog.NewTextHandler(interrupted, nil))})
+	g := startGame(t, store, "w").count(0, 1)
+	quick, slow := watch(t, readers, "w", projection.FollowOptions{}), watch(t, readers, "w", projection.FollowOptions{})
+	quick.next()
+	slow.next()
+	g.commit(2, "lost.N=2")
+	quick.expect("2 lost.N=2")
+
+	proxy.Refuse(true)
+	proxy.Cut()
+	<-interrupted
+	_ = g.Close(t.Context())
+	must(store.Pool().Exec(t.Context(), loseTicksAfterOne))
+	proxy.Refuse(false)
+	slow.expect("1 frame a.N=1")
 }
