@@ -160,10 +160,9 @@ func (r *Recorder) allConfirmed() error {
 	return nil
 }
 
-// commitNow commits events at the next tick, confirms it and waits until it is
-// durable. The recorder must have settled, with nothing unconfirmed. Typed
-// handles see the new values. It returns how many events were stored, those of
-// a pending upgrade included.
+// commitNow commits events at the next tick and confirms it. The recorder must have
+// settled, with nothing unconfirmed. Typed handles see the new values. It returns how
+// many events will be stored, those of a pending upgrade included.
 func (r *Recorder) commitNow(ctx context.Context, kind ecs.Kind, meta ecs.Value, events []ecs.Event) (int, error) {
 	if r.head.tick == math.MaxInt64 {
 		return 0, invalid("world %q has no tick left after %d", r.name, r.head.tick)
@@ -171,15 +170,16 @@ func (r *Recorder) commitNow(ctx context.Context, kind ecs.Kind, meta ecs.Value,
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	before := r.Stats().Events
-	if _, err := r.record(eventstore.Entry{Commit: ecs.Commit{Tick: r.NextTick(), Kind: kind, Meta: meta}}, events); err != nil {
+	ahead := len(r.line.upgrade) + len(r.line.sampler.exact(&step{}))
+	n, err := r.record(eventstore.Entry{Commit: ecs.Commit{Tick: r.NextTick(), Kind: kind, Meta: meta}}, events)
+	if err != nil {
 		return 0, err
 	}
-	r.confirm(r.head.tick)
-	if err := r.Wait(ctx, r.head.tick); err != nil {
-		return 0, err
+	if len(r.unconfirmed) > 0 { // then record has counted only the tick's own events
+		n += ahead
+		r.confirm(r.head.tick)
 	}
-	return int(r.Stats().Events - before), nil
+	return n, nil
 }
 
 // commitSamples stores the sampled values that are held back, in a tick of their own.
@@ -233,7 +233,9 @@ func (e *AbortError) Unwrap() error { return e.Err }
 // the changes since the last commit are taken back, so that they cannot land
 // later without their SQL, and the error is an [*AbortError]. If ctx ends while
 // the outcome is unknown, the recorder stops: both landed or neither did, and
-// opening the world again shows which.
+// opening the world again shows which. A call that is refused outright, for a bad
+// tick or with [ErrUnconfirmed], keeps the changes: repeat it, or else take them
+// back with [Recorder.Rollback] before the next commit.
 func (r *Recorder) CommitTx(ctx context.Context, tick ecs.Tick, sql func(context.Context, pgx.Tx) error) error {
 	if r.replaying {
 		return r.Commit(ctx, tick) // a replay repeats the game, not its purchases

@@ -1,4 +1,4 @@
-// Package recorder writes a running game's world to a [eventstore.Store].
+// Package recorder writes a running game's world to an [eventstore.Store].
 //
 // A [Recorder] holds the world's newest state in memory. The game hands it values
 // and ends each tick with [Recorder.Commit]; the recorder keeps what really

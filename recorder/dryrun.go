@@ -15,7 +15,8 @@ type Outcome struct {
 	Head ecs.Tick
 	// Version is the version that the world is, or would be, left in.
 	Version int
-	// Written reports whether a commit was made.
+	// Written reports whether a commit was made. Beside an error, it means that the
+	// commit is not known to be durable yet; see [Recorder.Wait].
 	Written bool
 	// Events is the number of events that the commit has, or would have.
 	Events int
@@ -119,7 +120,7 @@ func (s *site) finish(ctx context.Context, kind ecs.Kind, changes []ecs.Change, 
 	return s.recorder.commitRequest(ctx, outcome, kind, eventsFor(changes, "worldstore:"+string(kind)), request)
 }
 
-// commitRequest commits events and completes the outcome.
+// commitRequest commits events, completes the outcome and waits until it is durable.
 func (r *Recorder) commitRequest(ctx context.Context, outcome Outcome, kind ecs.Kind, events []ecs.Event, request any) (Outcome, error) {
 	meta, err := ecs.Encode(map[ecs.Kind]any{kind: request})
 	if err != nil {
@@ -129,5 +130,5 @@ func (r *Recorder) commitRequest(ctx context.Context, outcome Outcome, kind ecs.
 		return Outcome{}, err
 	}
 	outcome.Head, outcome.Written = r.head.tick, true
-	return outcome, nil
+	return outcome, r.Wait(ctx, r.head.tick)
 }

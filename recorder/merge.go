@@ -65,10 +65,13 @@ func (s *site) merge(ctx context.Context, save *ecs.State, opts MergeOptions) (M
 		request := mergeRequest{Tick: save.Tick, Version: cmp.Or(save.Version, 1), NewIDs: opts.NewIDs, Resources: opts.Resources}
 		result.Outcome, err = s.finish(ctx, ecs.KindMerge, result.Changes, request)
 	}
-	if err != nil {
-		return MergeResult{}, fmt.Errorf("merge: %w", err)
+	if err == nil {
+		return result, nil
 	}
-	return result, nil
+	if !result.Written {
+		result = MergeResult{}
+	}
+	return result, fmt.Errorf("merge: %w", err)
 }
 
 func (s *site) planMerge(ctx context.Context, save *ecs.State, opts MergeOptions) (result MergeResult, err error) {

@@ -96,6 +96,9 @@ func (p *replay) run(ctx context.Context) error {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
+		if commit.Kind == ecs.KindBase { // a prune has overtaken the replay, and this tick's own events are gone
+			return &eventstore.RangeError{World: p.world, Position: ecs.AtTick(p.result.To), First: commit.Tick, Head: to.Tick, Pruned: true}
+		}
 		if err := p.play(ctx, commit); err != nil {
 			return fmt.Errorf("tick %d: %w", commit.Tick, err)
 		}

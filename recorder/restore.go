@@ -11,7 +11,7 @@ import (
 
 // RestoreOptions say what [Recorder.Restore] takes back.
 type RestoreOptions struct {
-	// To is the position to return to.
+	// To is the position to return to. Required.
 	To ecs.Position
 	// Selection limits the restore to a part of the world, named as in the head's
 	// version. An entity is chosen if it matches then or now.
@@ -50,6 +50,9 @@ type Skip struct {
 // world, and goes on from [Recorder.NextTick]. What it has handed over since its last
 // commit counts as the present, and is stored at the front of this one. Earlier ticks
 // must have been confirmed. Restore returns once the commit is durable.
+//
+// If only that wait fails, as when ctx ends in an outage, the tick stays committed and
+// the result comes with the error. So apply its Changes whenever it is marked Written.
 func (r *Recorder) Restore(ctx context.Context, opts RestoreOptions) (RestoreResult, error) {
 	site, err := r.site(ctx)
 	if err != nil {
@@ -72,10 +75,13 @@ func (s *site) restore(ctx context.Context, opts RestoreOptions) (RestoreResult,
 	if err == nil {
 		result.Outcome, err = s.finish(ctx, ecs.KindRestore, result.Changes, restoreMeta(opts, result.To))
 	}
-	if err != nil {
-		return RestoreResult{}, fmt.Errorf("restore: %w", err)
+	if err == nil {
+		return result, nil
 	}
-	return result, nil
+	if !result.Written {
+		result = RestoreResult{}
+	}
+	return result, fmt.Errorf("restore: %w", err)
 }
 
 func (s *site) planRestore(ctx context.Context, opts RestoreOptions) (result RestoreResult, err error) {
@@ -85,6 +91,9 @@ func (s *site) planRestore(ctx context.Context, opts RestoreOptions) (result Res
 	sel, err := selector.New(opts.Selection, s.schema)
 	if err != nil {
 		return result, err
+	}
+	if opts.To == (ecs.Position{}) {
+		return result, invalid("RestoreOptions.To is not set; name the position to return to")
 	}
 	then, err := s.log.Resolve(ctx, opts.To)
 	if err != nil {

@@ -109,11 +109,14 @@ func (s *site) follow(ctx context.Context, past *ecs.State, entities []string, a
 // every change that is not stored yet.
 func (s *site) eachEvent(ctx context.Context, after ecs.Tick, query eventstore.HistoryQuery, visit func(ecs.Tick, ecs.Event)) error {
 	if after < s.head {
-		for record, err := range s.log.History(ctx, after+1, s.head, query) {
+		// Starting a tick early makes a prune up to the next commit, which erases its actors, an error.
+		for event, err := range s.log.History(ctx, after, s.head, query) {
 			if err != nil {
 				return err
 			}
-			visit(record.Tick, record.Event)
+			if event.Tick > after {
+				visit(event.Tick, event.Event)
+			}
 		}
 	}
 	for _, e := range s.unstored {

@@ -37,6 +37,8 @@ func TestRestoreOfEverythingAndItsUndoing(t *testing.T) {
 	}
 	_, err := s.rec.Restore(t.Context(), recorder.RestoreOptions{Selection: ecs.Selection{Where: ".a |"}})
 	s.refused(err, "where")
+	_, err = s.rec.Restore(t.Context(), recorder.RestoreOptions{By: "mal"})
+	s.refused(err, "To is not set")
 	_, err = s.rec.Restore(t.Context(), recorder.RestoreOptions{To: ecs.First(), Selection: ecs.Selection{Descendants: true}})
 	s.refused(err, "none is named")
 }
