@@ -2,7 +2,6 @@ package pages
 
 import (
 	"iter"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -37,73 +36,47 @@ func PackEvents(commits []ecs.Commit) (Segment, []EventPage) {
 		page.Checksum = page.Sum(segment)
 		pages, body, from = append(pages, page), body[:0], until
 	}
-	for entity, places := range byEntity(commits) {
-		if len(body) >= pageBytes {
-			closePage(entity)
+	var last *ecs.Event
+	for commit, seq := range byEntity(commits) {
+		e := &commit.Events[seq]
+		if last == nil || e.Entity != last.Entity {
+			entity := Escape(e.Entity)
+			if len(body) >= pageBytes {
+				closePage(entity)
+			}
+			body = append(append(body, blockMark), entity...)
 		}
-		body = append(append(body, blockMark), entity...)
-		for _, at := range places {
-			commit := &commits[at.commit]
-			e := &commit.Events[at.seq]
-			body = append(append(body, eventMark), Escape(e.Actor)...)
-			body = append(append(body, fieldMark), Escape(e.Component)...)
-			body = append(append(body, fieldMark), e.Data...)
-			body = appendNumber(append(body, fieldMark), int64(commit.Tick)-segment.From)
-			body = appendNumber(append(body, fieldMark), int64(at.seq))
-		}
+		body = append(append(body, eventMark), Escape(e.Actor)...)
+		body = append(append(body, fieldMark), Escape(e.Component)...)
+		body = append(append(body, fieldMark), e.Data...)
+		body = appendNumber(append(body, fieldMark), int64(commit.Tick)-segment.From)
+		body = appendNumber(append(body, fieldMark), int64(seq))
+		last = e
 	}
 	closePage("")
 	return segment, pages
 }
 
-type place struct{ commit, seq int32 }
-
-// byEntity yields each stored id, in order, with where its events are. It is a
-// counting sort, so that only the distinct ids are ever compared.
-func byEntity(commits []ecs.Commit) iter.Seq2[string, []place] {
-	type group struct {
-		entity string
-		number int32
+// byEntity yields the events of commits, each as its commit and its place there,
+// in order of stored id and then as they happened.
+func byEntity(commits []ecs.Commit) iter.Seq2[*ecs.Commit, int] {
+	type place struct {
+		entity      string
+		commit, seq int32
 	}
-	total := 0
-	for i := range commits {
-		total += len(commits[i].Events)
-	}
-	var groups []group
-	var counts []int32
-	numbers := make(map[string]int32, min(total, 1<<14))
-	owner := make([]int32, 0, total)
-	for i := range commits {
-		for j := range commits[i].Events {
-			entity := commits[i].Events[j].Entity
-			n, ok := numbers[entity]
-			if !ok {
-				n = int32(len(groups))
-				numbers[entity] = n
-				groups, counts = append(groups, group{Escape(entity), n}), append(counts, 0)
+	return func(yield func(*ecs.Commit, int) bool) {
+		total := 0
+		for i := range commits {
+			total += len(commits[i].Events)
+		}
+		places := make([]place, 0, total)
+		for i := range commits {
+			for seq := range commits[i].Events {
+				places = append(places, place{Escape(commits[i].Events[seq].Entity), int32(i), int32(seq)})
 			}
-			counts[n]++
-			owner = append(owner, n)
 		}
-	}
-	slices.SortFunc(groups, func(a, b group) int { return strings.Compare(a.entity, b.entity) })
-
-	ends, end := make([]int32, len(groups)), int32(0)
-	for _, g := range groups {
-		ends[g.number] = end
-		end += counts[g.number]
-	}
-	places := make([]place, total)
-	for i := range commits {
-		for j := range commits[i].Events {
-			places[ends[owner[0]]] = place{int32(i), int32(j)}
-			ends[owner[0]]++
-			owner = owner[1:]
-		}
-	}
-	return func(yield func(string, []place) bool) {
-		for _, g := range groups {
-			if !yield(g.entity, places[ends[g.number]-counts[g.number]:ends[g.number]]) {
+		for _, r := range order(total, func(i int32) string { return places[i].entity }) {
+			if at := places[r.index]; !yield(&commits[at.commit], int(at.seq)) {
 				return
 			}
 		}

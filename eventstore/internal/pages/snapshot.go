@@ -74,10 +74,12 @@ type column struct {
 	changes []change // since the pages were laid out
 }
 
+// keptChanges bounds the list that a column keeps for next time, as after the commit that fills a large world.
+const keptChanges = 1 << 16
+
 type change struct {
 	entity string // stored form
 	value  ecs.Value
-	order  int
 }
 
 // Set notes a new value, or a removal if it is "".
@@ -90,7 +92,7 @@ func (s *Snapshot) Set(entity, component string, value ecs.Value) {
 		c = new(column)
 		s.columns[strings.Clone(component)] = c
 	}
-	c.changes = append(c.changes, change{Escape(entity), value, len(c.changes)})
+	c.changes = append(c.changes, change{Escape(entity), value})
 }
 
 // SnapshotOf returns the snapshot of a state.
@@ -129,13 +131,17 @@ func (c *column) merge(component string) {
 	if len(changes) == 0 {
 		return
 	}
-	slices.SortFunc(changes, func(a, b change) int {
-		if order := strings.Compare(a.entity, b.entity); order != 0 {
-			return order
+	ranks := order(len(changes), func(i int32) string { return changes[i].entity })
+	latest := make([]change, 0, len(changes))
+	for _, r := range ranks {
+		if next := changes[r.index]; len(latest) > 0 && latest[len(latest)-1].entity == next.entity {
+			latest[len(latest)-1] = next
+		} else {
+			latest = append(latest, next)
 		}
-		return b.order - a.order // the latest first
-	})
-	changes = slices.CompactFunc(changes, func(a, b change) bool { return a.entity == b.entity })
+	}
+	spare := changes
+	changes = latest
 
 	out := columnWriter{component: component}
 	for old := (cursor{pages: c.pages}); old.next(); {
@@ -151,7 +157,10 @@ func (c *column) merge(component string) {
 		out.add(change.entity, string(change.value))
 	}
 	out.closePage("")
-	*c = out.column
+	if *c = out.column; cap(spare) <= keptChanges {
+		clear(spare)
+		c.changes = spare[:0]
+	}
 }
 
 type columnWriter struct {
