@@ -12,7 +12,11 @@ type Change struct {
 // Diff returns what changes between two states, ordered by entity
 // ([CompareIDs]) and then component. Values that are [Value.Equal] are no change.
 func Diff(from, to *State) []Change {
-	var ids []string
+	type pair struct {
+		id            string
+		before, after []Component
+	}
+	var pairs []pair
 	kept, room := 0, 0
 	for id, after := range to.entities {
 		before, ok := from.entities[id]
@@ -20,20 +24,20 @@ func Diff(from, to *State) []Change {
 			kept++
 		}
 		if !slices.EqualFunc(before, after, func(a, b Component) bool { return a.Name == b.Name && a.Value.Equal(b.Value) }) {
-			ids, room = append(ids, id), room+differing(before, after)
+			pairs, room = append(pairs, pair{id, before, after}), room+differing(before, after)
 		}
 	}
 	if kept < len(from.entities) {
 		for id, before := range from.entities {
 			if _, ok := to.entities[id]; !ok {
-				ids, room = append(ids, id), room+len(before)
+				pairs, room = append(pairs, pair{id, before, nil}), room+len(before)
 			}
 		}
 	}
-	slices.SortFunc(ids, CompareIDs)
+	slices.SortFunc(pairs, func(a, b pair) int { return CompareIDs(a.id, b.id) })
 	changes := slices.Grow([]Change(nil), room)
-	for _, id := range ids {
-		changes = appendChanges(changes, id, from.entities[id], to.entities[id])
+	for _, p := range pairs {
+		changes = appendChanges(changes, p.id, p.before, p.after)
 	}
 	return changes
 }

@@ -21,6 +21,24 @@ func Fill(state *ecs.State, parts [][]StatePage, keep func(entity string) bool) 
 		queue.sink(i)
 	}
 
+	// Each entity of a large state misses the cache on its way in. Looked up
+	// first in a tight loop, several of them wait for memory at once.
+	type entity struct {
+		id         string
+		components []ecs.Component
+	}
+	batch := make([]entity, 0, 128)
+	flush := func() {
+		for _, e := range batch {
+			_ = state.Components(e.id)
+		}
+		for _, e := range batch {
+			state.SetComponents(e.id, e.components)
+		}
+		batch = batch[:0]
+	}
+	defer flush()
+
 	var slab, components []ecs.Component
 	slabSize := 16
 	for len(queue) > 0 {
@@ -40,7 +58,9 @@ func Fill(state *ecs.State, parts [][]StatePage, keep func(entity string) bool) 
 				slab = make([]ecs.Component, 0, max(slabSize, len(components)))
 			}
 			slab = append(slab, components...)
-			state.SetComponents(id, slab[len(slab)-len(components):])
+			if batch = append(batch, entity{id, slab[len(slab)-len(components):]}); len(batch) == cap(batch) {
+				flush()
+			}
 		}
 	}
 }
