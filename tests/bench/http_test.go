@@ -54,8 +54,8 @@ func BenchmarkPost(b *testing.B) {
 					post(fmt.Sprintf("%s/v1/worlds/%s/ticks?after=%d", address, world, i*ticksAPost-1), batch)
 				}
 			})
-		atLeast(fmt.Sprintf("POST of %d ticks at a time, as a share of `import`", ticksAPost), ratio(times[0], times[1]), 0.7,
-			"%s and %s", rate(events, times[1]), rate(events, times[0]))
+		atLeast(fmt.Sprintf("POST of %d ticks at a time ÷ `import`", ticksAPost), ratio(times[0], times[1]), 0.7,
+			"%s, %s", rate(events, times[1]), rate(events, times[0]))
 	}
 }
 
