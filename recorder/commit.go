@@ -76,6 +76,7 @@ func (r *Recorder) commit(ctx context.Context, tick ecs.Tick) error {
 
 // checkNext checks that the game may commit tick.
 func (r *Recorder) checkNext(ctx context.Context, tick ecs.Tick) error {
+	r.catchUp()
 	switch err := r.Err(); {
 	case err != nil:
 		r.draft = &draft{} // a game that plays on regardless must not pile its changes up
@@ -126,7 +127,7 @@ func (r *Recorder) takeDraft() *draft {
 
 // loosen sends what has been handed over to the timeline without making it a tick.
 func (r *Recorder) loosen() {
-	if len(r.draft.edits) > 0 {
+	if r.catchUp(); len(r.draft.edits) > 0 {
 		j := job{draft: r.takeDraft(), confirm: noTick}
 		j.reserved = j.draft.size
 		r.out.announce(r.head.tick, j.reserved)

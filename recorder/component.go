@@ -76,13 +76,17 @@ func (c *Component[K, T]) SyncBy(values iter.Seq2[K, T], actor func(id K) string
 func (c *Component[K, T]) Get(id K) (T, bool) { return c.table.get(id) }
 
 // Len returns the number of entities that have the component.
-func (c *Component[K, T]) Len() int { return len(c.table.index) }
+func (c *Component[K, T]) Len() int {
+	c.table.rec.catchUp()
+	return len(c.table.index)
+}
 
 // All yields the latest values in the order of [ecs.CompareIDs], which is the
 // same in every run. The loop may use the handle.
 func (c *Component[K, T]) All() iter.Seq2[K, T] {
 	return func(yield func(K, T) bool) {
 		t := c.table
+		t.rec.catchUp()
 		slots := slices.SortedFunc(maps.Values(t.index), func(a, b int32) int {
 			return ecs.CompareIDs(t.notes[a].entity, t.notes[b].entity)
 		})
@@ -125,6 +129,7 @@ func DespawnBy[K Key](rec *Recorder, id K, actor string) error {
 	if err := cmp.Or(ecs.CheckName(entity), checkActor(actor)); err != nil {
 		return fmt.Errorf("despawn entity %q: %w", entity, err)
 	}
+	rec.catchUp()
 	d := rec.draft
 	d.add(edit{column: despawned, row: int32(d.keep(entity)), actor: d.keep(actor)}, 0)
 	for _, h := range rec.handles {

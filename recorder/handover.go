@@ -23,6 +23,7 @@ func (t *table[K, T]) sync(values iter.Seq2[K, T], actor func(K) string) error {
 	if t.ignored() {
 		return nil
 	}
+	t.rec.catchUp()
 	p := &t.pass
 	*p = pass[K, T]{visit: p.visit, actor: actor, round: p.round + 1}
 	values(p.visit)

@@ -34,6 +34,7 @@ func (ref *Ref) UnmarshalJSON(text []byte) error {
 // restored away or pruned: the next decimal number. The count is stored with
 // each tick, so a [Replay] or a rollback is given the same ids again.
 func (r *Recorder) NewID() Ref {
+	r.catchUp()
 	for {
 		r.head.lastID++
 		id := strconv.FormatInt(r.head.lastID, 10)

@@ -39,6 +39,7 @@ type Recorder struct {
 	schema      *upcast.Schema
 	storedWith  *upcast.Schema // the schema that the world has
 	draft       *draft
+	queue       []handle // one for each queued call of Set
 	inputs      ecs.Value
 	meta        ecs.Value
 	handles     []handle
@@ -254,6 +255,7 @@ func (r *Recorder) Close(ctx context.Context) error {
 		return nil
 	}
 	r.closed = true
+	r.catchUp()
 	r.draft = &draft{}
 	r.encoder.drain()
 	healthy := r.Err() == nil

@@ -23,6 +23,8 @@ type handle interface {
 	load(entity string, value ecs.Value) error
 	// drop forgets an entity without recording anything.
 	drop(entity string)
+	// dequeue makes the table's oldest queued call of Set.
+	dequeue()
 	// ignored reports whether the table stores nothing.
 	ignored() bool
 }
@@ -53,6 +55,10 @@ type table[K Key, T any] struct {
 	notes []slotNote   // beside slots, so that comparing touches less memory
 	free  []int32
 	pass  pass[K, T]
+
+	queue    []queuedSet[K, T]
+	dequeued int
+	fetched  slotState // keeps the compiler from dropping the loads that fill the cache
 
 	// given holds the value being looked at. A pointer to a parameter would move it to the heap.
 	given T
@@ -321,9 +327,14 @@ func (t *table[K, T]) addEdit(s *slot[K, T], actor string, data text, size int) 
 }
 
 func (t *table[K, T]) set(key K, value T, actor string) error {
-	if t.ignored() {
+	if t.ignored() || t.enqueue(key, value, actor) {
 		return nil
 	}
+	t.rec.catchUp()
+	return t.setNow(key, value, actor)
+}
+
+func (t *table[K, T]) setNow(key K, value T, actor string) error {
 	t.given = value
 	i := t.find(key)
 	if s := &t.slots[i]; s.state == copied && t.plan.Equal(&s.value, &t.given) {
@@ -338,6 +349,7 @@ func (t *table[K, T]) set(key K, value T, actor string) error {
 }
 
 func (t *table[K, T]) remove(key K, actor string) error {
+	t.rec.catchUp()
 	i := t.index[key]
 	if i == 0 || t.ignored() {
 		return nil
@@ -357,6 +369,7 @@ func (t *table[K, T]) removeSlot(i int32, actor func(K) string) error {
 
 // get returns a copy of a value that the caller may change.
 func (t *table[K, T]) get(key K) (v T, ok bool) {
+	t.rec.catchUp()
 	switch i := t.find(key); t.slots[i].state {
 	case copied:
 		t.given = t.slots[i].value
