@@ -240,8 +240,9 @@ func (c *verification) checkSnapshot(ctx context.Context, v *view, row snapshotR
 	if !slices.EqualFunc(slices.Concat(parts...), copies, func(page pages.StatePage, stored *string) bool { return isCopy(stored, page.ForSQL()) }) {
 		return "there is an extra page, or the copy that SQL reads was altered", nil
 	}
-	state := ecs.NewState(int(row.Entities))
-	if pages.Fill(state, parts, nil); c.sound {
+	if c.sound {
+		state := ecs.NewState(int(row.Entities))
+		pages.Fill(state, parts, nil)
 		if changes := ecs.Diff(c.state, state); len(changes) > 0 {
 			return fmt.Sprintf("it differs from the log in component %q of entity %q", changes[0].Component, changes[0].Entity), nil
 		}

@@ -126,22 +126,24 @@ func (s *Snapshot) Pages() (Header, [][]StatePage) {
 	return header, parts
 }
 
-func (c *column) merge(component string) {
-	changes := c.changes
-	if len(changes) == 0 {
-		return
-	}
-	ranks := order(len(changes), func(i int32) string { return changes[i].entity })
+// latestOf returns the last change of each entity, in order of id.
+func latestOf(changes []change) []change {
 	latest := make([]change, 0, len(changes))
-	for _, r := range ranks {
+	for _, r := range order(len(changes), func(i int32) string { return changes[i].entity }) {
 		if next := changes[r.index]; len(latest) > 0 && latest[len(latest)-1].entity == next.entity {
 			latest[len(latest)-1] = next
 		} else {
 			latest = append(latest, next)
 		}
 	}
-	spare := changes
-	changes = latest
+	return latest
+}
+
+func (c *column) merge(component string) {
+	if len(c.changes) == 0 {
+		return
+	}
+	changes := latestOf(c.changes)
 
 	out := columnWriter{component: component}
 	for old := (cursor{pages: c.pages}); old.next(); {
@@ -157,10 +159,11 @@ func (c *column) merge(component string) {
 		out.add(change.entity, string(change.value))
 	}
 	out.closePage("")
-	if *c = out.column; cap(spare) <= keptChanges {
-		clear(spare)
-		c.changes = spare[:0]
+	if cap(c.changes) <= keptChanges {
+		clear(c.changes)
+		out.changes = c.changes[:0]
 	}
+	*c = out.column
 }
 
 type columnWriter struct {
