@@ -2,10 +2,10 @@ package ecs
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/worldstore/worldstore/internal/errkind"
 	"github.com/worldstore/worldstore/internal/jsontext"
 )
 
@@ -19,12 +19,7 @@ const (
 // ErrInvalid is matched by every error, in every worldstore package, whose cause is the caller's input.
 var ErrInvalid = errors.New("invalid input")
 
-// invalidError matches ErrInvalid without repeating its text.
-type invalidError struct{ error }
-
-func (e invalidError) Unwrap() []error { return []error{e.error, ErrInvalid} }
-
-func invalidf(format string, args ...any) error { return invalidError{fmt.Errorf(format, args...)} }
+func invalidf(format string, args ...any) error { return errkind.Errorf(ErrInvalid, format, args...) }
 
 // Value is one JSON value, without whitespace. The zero Value means absent, as
 // JSON null does. Convert a string to a Value only if it is such JSON already;

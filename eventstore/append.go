@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/sqlstate"
 )
 
 // Append stores entries in order and returns when they are durable. Each is
@@ -56,7 +57,7 @@ func (w *Writer) append(ctx context.Context, entries []Entry, work func(context.
 		if own, ok := errors.AsType[workError](err); ok {
 			return own.error
 		}
-		if sqlState(err) == readOnlyTransaction {
+		if sqlstate.Of(err) == readOnlyTransaction {
 			// The primary has become a standby. New connections may find its successor.
 			w.log.store.pool.Reset()
 			err = fmt.Errorf("%w: %w", ErrUnavailable, err)

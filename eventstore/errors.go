@@ -11,6 +11,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/errkind"
+	"github.com/worldstore/worldstore/internal/sqlstate"
 )
 
 // Errors that callers act on, to be matched with [errors.Is]. Bad input matches [ecs.ErrInvalid].
@@ -76,16 +78,8 @@ func (e *RangeError) Is(target error) bool {
 	return target == ErrOutOfRange || target == ErrPruned && e.Pruned
 }
 
-// kindError matches a sentinel while keeping a message of its own.
-type kindError struct {
-	error
-	kind error
-}
-
-func (e kindError) Unwrap() []error { return []error{e.error, e.kind} }
-
 func errorf(kind error, format string, args ...any) error {
-	return kindError{fmt.Errorf(format, args...), kind}
+	return errkind.Errorf(kind, format, args...)
 }
 
 // damage is a fault in what is stored for one tick.
@@ -116,18 +110,11 @@ func classify(ctx context.Context, err error) error {
 	return err
 }
 
-func sqlState(err error) string {
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return pgErr.Code
-	}
-	return ""
-}
-
 const readOnlyTransaction = "25006"
 
 // transient reports whether the same request might succeed later, or on another connection.
 func transient(err error) bool {
-	if state := sqlState(err); state != "" {
+	if state := sqlstate.Of(err); state != "" {
 		// Connections, rollbacks by the server, resources, shutdowns and cancellations, an idle transaction ended.
 		for _, class := range []string{"08", "40", "53", "57", "25P03"} {
 			if strings.HasPrefix(state, class) {

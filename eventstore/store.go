@@ -13,6 +13,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
+	"github.com/worldstore/worldstore/internal/sqlstate"
 )
 
 // format is the layout of the database that this release reads and writes.
@@ -87,7 +88,7 @@ func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Store, error)
 	}
 	const undefinedTable, undefinedSchema = "42P01", "3F000"
 	found, err := s.queries.Format(ctx)
-	switch state := sqlState(err); {
+	switch state := sqlstate.Of(err); {
 	case state == undefinedTable || state == undefinedSchema || isNoRows(err) || err == nil && found.CurrentFormat < format:
 		return nil, ErrNotMigrated
 	case err != nil:

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/worldstore/worldstore/internal/pgcluster"
+	"github.com/worldstore/worldstore/internal/sqlstate"
 	"github.com/worldstore/worldstore/migrations"
 )
 
@@ -99,7 +100,7 @@ func reachDatabase(ctx context.Context, cluster *pgcluster.Cluster) error {
 	if err == nil {
 		return conn.Close(ctx)
 	}
-	if sqlState(err) != codeNoSuchDatabase {
+	if sqlstate.Of(err) != codeNoSuchDatabase {
 		return err
 	}
 	if conn, err = pgconn.Connect(ctx, cluster.URL("postgres")); err != nil {
@@ -107,7 +108,7 @@ func reachDatabase(ctx context.Context, cluster *pgcluster.Cluster) error {
 	}
 	defer func() { _ = conn.Close(ctx) }()
 	err = conn.Exec(ctx, "CREATE DATABASE "+database).Close()
-	if code := sqlState(err); code == codeDuplicateDatabase || code == codeUniqueViolation {
+	if code := sqlstate.Of(err); code == codeDuplicateDatabase || code == codeUniqueViolation {
 		return nil // the statement of a command that was killed ran on
 	}
 	return err
@@ -118,15 +119,8 @@ func passing(err error) bool {
 	if _, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
 		return false
 	}
-	code := sqlState(err)
+	code := sqlstate.Of(err)
 	return code == "" || code == codeCannotConnectNow || code == codeAdminShutdown
-}
-
-func sqlState(err error) string {
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return pgErr.Code
-	}
-	return ""
 }
 
 func migrate(ctx context.Context, url string) error {

@@ -9,15 +9,15 @@ import (
 	"context"
 	"database/sql"
 	"embed"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
+
+	"github.com/worldstore/worldstore/internal/sqlstate"
 )
 
 //go:embed *.sql
@@ -105,6 +105,5 @@ func apply(ctx context.Context, db *sql.DB) error {
 
 func isDuplicate(err error) bool {
 	const uniqueViolation, duplicateSchema, duplicateTable, duplicateObject = "23505", "42P06", "42P07", "42710"
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && slices.Contains([]string{uniqueViolation, duplicateSchema, duplicateTable, duplicateObject}, pgErr.Code)
+	return slices.Contains([]string{uniqueViolation, duplicateSchema, duplicateTable, duplicateObject}, sqlstate.Of(err))
 }

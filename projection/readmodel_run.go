@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/selector"
+	"github.com/worldstore/worldstore/internal/sqlstate"
 	"github.com/worldstore/worldstore/projection/internal/tables"
 )
 
@@ -88,10 +88,7 @@ func (m *modelRun) run(ctx context.Context) error {
 	}
 }
 
-func isDeadlock(err error) bool {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && pgErr.Code == "40P01"
-}
+func isDeadlock(err error) bool { return sqlstate.Of(err) == "40P01" }
 
 func (m *modelRun) attempt(ctx context.Context) error {
 	r, err := newReader(ctx, m.store, m.world, m.reading)

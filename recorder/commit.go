@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/sqlstate"
 )
 
 // samplesMeta marks the tick in which Close stores held-back samples. The game did not step for it.
@@ -308,6 +308,6 @@ func stopsWriter(err error) bool {
 // after the function returned: by a deferred constraint or trigger, or by an
 // error that the function kept to itself.
 func refusedByServer(err error) bool {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (strings.HasPrefix(pgErr.Code, "23") || strings.HasPrefix(pgErr.Code, "P0") || pgErr.Code == "25P02")
+	state := sqlstate.Of(err)
+	return strings.HasPrefix(state, "23") || strings.HasPrefix(state, "P0") || state == "25P02"
 }

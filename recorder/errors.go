@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/errkind"
 )
 
 var (
@@ -18,12 +19,9 @@ var (
 	ErrUnconfirmed = errors.New("earlier ticks are not confirmed")
 )
 
-// refusal is bad input. It matches [ecs.ErrInvalid] without repeating its text.
-type refusal struct{ error }
-
-func (e refusal) Unwrap() []error { return []error{e.error, ecs.ErrInvalid} }
-
-func invalid(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+func invalid(format string, args ...any) error {
+	return errkind.Errorf(ecs.ErrInvalid, format, args...)
+}
 
 // describe names a value for a message.
 func describe(entity, component string) string {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/errkind"
 )
 
 var (
@@ -61,18 +62,12 @@ func (e *StepError) Error() string {
 // Unwrap returns the cause and [ecs.ErrInvalid].
 func (e *StepError) Unwrap() []error { return []error{e.Err, ecs.ErrInvalid} }
 
-// invalidError makes its cause match ecs.ErrInvalid and adds no words to it.
-type invalidError struct{ cause error }
-
-func (e invalidError) Error() string   { return e.cause.Error() }
-func (e invalidError) Unwrap() []error { return []error{e.cause, ecs.ErrInvalid} }
-
 // invalidf describes bad input. Line is where it stands in a file, or 0.
 func invalidf(line int, format string, args ...any) error {
 	if line > 0 {
 		format = fmt.Sprintf("line %d: %s", line, format)
 	}
-	return invalidError{fmt.Errorf(format, args...)}
+	return errkind.Errorf(ecs.ErrInvalid, format, args...)
 }
 
 func abridge(text string, limit int) string {

@@ -1,7 +1,6 @@
 package upcast
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -177,7 +176,7 @@ func Get[T any](e *Entity, component string) (value T, ok bool, err error) {
 func (e *Entity) Set(component string, value any) error {
 	text, err := encode(value)
 	if err == nil && text == "" {
-		err = invalidError{errors.New("the value encodes to null; Remove takes a component away")}
+		err = invalidf(0, "the value encodes to null; Remove takes a component away")
 	}
 	if err == nil {
 		err = ecs.CheckName(component)

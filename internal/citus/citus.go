@@ -12,8 +12,9 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/worldstore/worldstore/internal/sqlstate"
 )
 
 const (
@@ -133,7 +134,7 @@ func lock(ctx context.Context, tx pgx.Tx, tables []string) error {
 	_, err := tx.Exec(ctx, fmt.Sprintf(
 		"SET LOCAL lock_timeout = %d; LOCK TABLE %s IN ACCESS EXCLUSIVE MODE; SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0",
 		lockWait.Milliseconds(), strings.Join(tables, ", ")))
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && (pgErr.Code == lockNotAvailable || pgErr.Code == deadlock) {
+	if state := sqlstate.Of(err); state == lockNotAvailable || state == deadlock {
 		return errTablesBusy
 	}
 	return err

@@ -10,6 +10,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/worldstore/worldstore/internal/sqlstate"
 )
 
 // lockPause is how long readers have the tables to themselves between two attempts to lock them.
@@ -125,7 +127,7 @@ func (t *Target) lock(ctx context.Context, tx pgx.Tx, tables []string) error {
 				"SET LOCAL lock_timeout = DEFAULT",
 			})
 		})
-		if pgErr, ok := errors.AsType[*pgconn.PgError](err); !ok || pgErr.Code != "55P03" { // lock_not_available
+		if sqlstate.Of(err) != "55P03" { // lock_not_available
 			return err
 		}
 		select {
