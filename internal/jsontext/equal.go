@@ -26,22 +26,24 @@ func Equal(a, b string) bool {
 // texts agree up to their first differing byte, so a number that holds that
 // byte sits at the same path in both; if the two are unequal, so are the values.
 func plainlyDiffer(a, b string) bool {
-	i, inString := 0, false
+	i, token, inString := 0, 0, false
 	for ; i < len(a) && i < len(b) && a[i] == b[i]; i++ {
 		switch a[i] {
 		case '\\':
 			return false
 		case '"':
 			inString = !inString
+		case ':', ',', '[':
+			if !inString {
+				token = i + 1
+			}
 		}
 	}
 	if inString {
 		return false
 	}
 	digitsDiffer := i < len(a) && i < len(b) && isDigit(a[i]) && isDigit(b[i])
-	for i > 0 && a[i-1] != ':' && a[i-1] != ',' && a[i-1] != '[' {
-		i--
-	}
+	i = token
 	if !startsNumber(a[i]) || !startsNumber(b[i]) {
 		return false
 	}

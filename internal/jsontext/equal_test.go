@@ -25,3 +25,19 @@ func TestEqualsShortcutsAgreeWithTheCanonicalSpelling(t *testing.T) {
 		}
 	}
 }
+
+func TestEqualTakesNoNumberFromInsideAString(t *testing.T) {
+	for _, c := range []struct {
+		a, b string
+		want bool
+	}{
+		{`["10:30 hello"]`, `["10:30 hello","bye"]`, false},
+		{`["a,1"]`, `["a,1",2]`, false},
+		{`{"at":"[1","n":1}`, `{"at":"[1"}`, false},
+		{`{"at":"9:15","n":1.0}`, `{"at":"9:15","n":1}`, true},
+	} {
+		if Equal(c.a, c.b) != c.want || Equal(c.b, c.a) != c.want {
+			t.Errorf("Equal(%s, %s) is not %t", c.a, c.b, c.want)
+		}
+	}
+}
