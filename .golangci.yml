@@ -16,13 +16,13 @@ linters:
     depguard:
       rules:
         testcontainers:
-          files: ["$all", "!${base-path}/internal/pgtest/container/*.go"]
+          files: ["$all", "!${base-path}/internal/testing/pgtest/container/*.go"]
           deny:
             - { pkg: github.com/testcontainers, desc: only the test fixture's container program links it }
         fixtures:
-          files: ["$all", "!${base-path}/tests/**", "!${base-path}/internal/pgtest/**", "!$test"]
+          files: ["$all", "!${base-path}/tests/**", "!${base-path}/internal/testing/pgtest/**", "!$test"]
           deny:
-            - { pkg: github.com/worldstore/worldstore/internal/pgtest, desc: only tests may use the fixtures }
+            - { pkg: github.com/worldstore/worldstore/internal/testing/pgtest, desc: only tests may use the fixtures }
         library:
           files: ["$all", "!${base-path}/cmd/**", "!${base-path}/examples/**", "!${base-path}/tests/**", "!$test"]
           deny:
@@ -65,7 +65,7 @@ linters:
             - { pkg: github.com/worldstore/worldstore/upcast, desc: imports point down }
             - { pkg: github.com/jackc/pgx, desc: this package knows no database }
         foundations:
-          files: ["${base-path}/localdb/**", "${base-path}/migrations/**", "${base-path}/internal/dbsqlc/**", "${base-path}/internal/pgcluster/**", "${base-path}/internal/pgtest/**", "!$test"]
+          files: ["${base-path}/localdb/**", "${base-path}/migrations/**", "${base-path}/internal/dbsqlc/**", "${base-path}/internal/postgres/pgcluster/**", "${base-path}/internal/testing/pgtest/**", "!$test"]
           deny:
             - { pkg: github.com/worldstore/worldstore/savefile, desc: imports point down }
             - { pkg: github.com/worldstore/worldstore/recorder, desc: imports point down }

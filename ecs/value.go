@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/worldstore/worldstore/internal/errkind"
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/errkind"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // The limits of what a world can hold.

@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/sqlstate"
+	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 )
 
 // Append stores entries in order and returns when they are durable. Each is

@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/worldstore/worldstore/internal/citus"
+	"github.com/worldstore/worldstore/internal/postgres/citus"
 )
 
 // Distribute shards the store across a Citus cluster, keeping each world with

@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/errkind"
-	"github.com/worldstore/worldstore/internal/sqlstate"
+	"github.com/worldstore/worldstore/internal/base/errkind"
+	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 )
 
 // Errors that callers act on, to be matched with [errors.Is]. Bad input matches [ecs.ErrInvalid].

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // Entry is a commit on its way into the log. A zero Time means now, a zero

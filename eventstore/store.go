@@ -13,7 +13,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
-	"github.com/worldstore/worldstore/internal/sqlstate"
+	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 )
 
 // format is the layout of the database that this release reads and writes.

@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/worldstore/worldstore/internal/pgcluster"
+	"github.com/worldstore/worldstore/internal/postgres/pgcluster"
 )
 
 // Config says where the private server lives and how it starts. The zero value

@@ -9,8 +9,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/worldstore/worldstore/internal/pgcluster"
-	"github.com/worldstore/worldstore/internal/sqlstate"
+	"github.com/worldstore/worldstore/internal/postgres/pgcluster"
+	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 	"github.com/worldstore/worldstore/migrations"
 )
 

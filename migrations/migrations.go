@@ -17,7 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
-	"github.com/worldstore/worldstore/internal/sqlstate"
+	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 )
 
 //go:embed *.sql

@@ -6,7 +6,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/selector"
+	"github.com/worldstore/worldstore/internal/read/selector"
 )
 
 // Cursor plays a world's history a commit at a time, in either direction.

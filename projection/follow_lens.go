@@ -6,7 +6,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/selector"
+	"github.com/worldstore/worldstore/internal/read/selector"
 )
 
 // lens turns a feed's as-written commits into one follower's lines. It keeps a state only if it

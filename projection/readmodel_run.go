@@ -11,8 +11,8 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/selector"
-	"github.com/worldstore/worldstore/internal/sqlstate"
+	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
+	"github.com/worldstore/worldstore/internal/read/selector"
 	"github.com/worldstore/worldstore/projection/internal/tables"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // Divergence is the first place where a replay differs from the record: in the

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/errkind"
+	"github.com/worldstore/worldstore/internal/base/errkind"
 )
 
 var (

@@ -7,7 +7,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/demo"
+	"github.com/worldstore/worldstore/internal/games/demo"
 	"github.com/worldstore/worldstore/recorder"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/selector"
+	"github.com/worldstore/worldstore/internal/read/selector"
 )
 
 // trail follows one value through the events after the tick to return to.

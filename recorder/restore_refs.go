@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/selector"
+	"github.com/worldstore/worldstore/internal/read/selector"
 	"github.com/worldstore/worldstore/upcast"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/itchyny/gojq"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/internal/testing/pgtest"
 	"github.com/worldstore/worldstore/savefile"
 )
 

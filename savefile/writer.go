@@ -15,7 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 	"github.com/worldstore/worldstore/savefile/internal/jsonline"
 )
 

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jq"
+	"github.com/worldstore/worldstore/internal/base/jq"
 )
 
 // Entity upcasts one entity's components, or the resources if id is empty. The

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // Entity is one entity on its way through the steps. A function given to

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/errkind"
+	"github.com/worldstore/worldstore/internal/base/errkind"
 )
 
 var (

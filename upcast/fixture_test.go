@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 	"github.com/worldstore/worldstore/upcast"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // Func converts each value of a component with a Go function. Old must have a

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jq"
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jq"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // childOf is the component whose value is always a reference, to the parent.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jq"
+	"github.com/worldstore/worldstore/internal/base/jq"
 )
 
 // Report says what upcasting a state would do.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jq"
+	"github.com/worldstore/worldstore/internal/base/jq"
 )
 
 // kind is a step's name in a schema file.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/internal/testing/pgtest"
 )
 
 const repository = "../.."

@@ -16,7 +16,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/cli"
-	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/internal/testing/pgtest"
 	"github.com/worldstore/worldstore/recorder"
 	"github.com/worldstore/worldstore/upcast"
 )

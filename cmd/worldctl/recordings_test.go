@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/internal/testing/pgtest"
 )
 
 // TestRealRecordings checks the one command that each kind of file needs.

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/internal/testing/pgtest"
 )
 
 // served is a running worldctl serve. The tests of its routes are in package server.

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/internal/testing/pgtest"
 )
 
 var (

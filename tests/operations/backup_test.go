@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/internal/testing/pgtest"
 	"github.com/worldstore/worldstore/migrations"
 	"github.com/worldstore/worldstore/recorder"
 )

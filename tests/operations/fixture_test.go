@@ -15,7 +15,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/internal/testing/pgtest"
 	"github.com/worldstore/worldstore/projection"
 	"github.com/worldstore/worldstore/recorder"
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/demo"
+	"github.com/worldstore/worldstore/internal/games/demo"
 	"github.com/worldstore/worldstore/recorder"
 	"github.com/worldstore/worldstore/upcast"
 )

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // Segment is the range of ticks whose events a set of pages holds.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // The separators, none of which can occur in compact JSON or in a stored name.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // maxFields is the most columns a component gets. An object with more keys than this over its

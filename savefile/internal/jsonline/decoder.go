@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 	"github.com/worldstore/worldstore/savefile/internal/source"
 	"github.com/worldstore/worldstore/savefile/internal/spelling"
 )

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 	"github.com/worldstore/worldstore/savefile/internal/source"
 	"github.com/worldstore/worldstore/savefile/internal/spelling"
 )

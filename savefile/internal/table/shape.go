@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // shape says how cells become a JSON value: it is one column, or an object of shapes.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // Entity is the name under which an entity, or the world's resources, is shown.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
-	"github.com/worldstore/worldstore/internal/jq"
+	"github.com/worldstore/worldstore/internal/base/jq"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/internal/testing/pgtest"
 )
 
 func TestMain(m *testing.M) { pgtest.Main(m) }

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/worldstore/worldstore/internal/pgtest"
+	"github.com/worldstore/worldstore/internal/testing/pgtest"
 )
 
 func compressed(t *testing.T, text string) string {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/worldstore/worldstore/internal/pgcluster"
+	"github.com/worldstore/worldstore/internal/postgres/pgcluster"
 )
 
 // pgBouncerConfig hands out server connections in turn, so that a client which

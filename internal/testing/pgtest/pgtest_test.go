@@ -16,7 +16,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/worldstore/worldstore/internal/pgcluster"
+	"github.com/worldstore/worldstore/internal/postgres/pgcluster"
 )
 
 func TestMain(m *testing.M) { Main(m) }

@@ -4,7 +4,7 @@ import (
 	"iter"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // members yields the entities of the set that exist in the state.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/worldstore/worldstore/internal/citus"
+	"github.com/worldstore/worldstore/internal/postgres/citus"
 )
 
 // node is a member of a Citus cluster. Group 0 is the coordinator.

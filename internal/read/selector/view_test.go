@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/selector"
+	"github.com/worldstore/worldstore/internal/read/selector"
 	"github.com/worldstore/worldstore/upcast"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/worldstore/worldstore/internal/jsontext"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 func FuzzCompact(f *testing.F) {

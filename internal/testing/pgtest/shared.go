@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/worldstore/worldstore/internal/pgcluster"
+	"github.com/worldstore/worldstore/internal/postgres/pgcluster"
 	"github.com/worldstore/worldstore/localdb"
 )
 
@@ -61,7 +61,7 @@ func dockerAnswers() bool {
 // startContainer leaves testcontainers to a program of its own, so that no test
 // binary has to link it. That program ends with its standard input, and so with us.
 func startContainer() (string, error) {
-	cmd := exec.Command("go", "run", "github.com/worldstore/worldstore/internal/pgtest/container")
+	cmd := exec.Command("go", "run", "github.com/worldstore/worldstore/internal/testing/pgtest/container")
 	cmd.Dir = startDir
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/demo"
+	"github.com/worldstore/worldstore/internal/games/demo"
 )
 
 // match returns the recording and the state at each of its ticks.

@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/worldstore/worldstore/internal/sqlstate"
+	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/worldstore/worldstore/internal/pgcluster"
+	"github.com/worldstore/worldstore/internal/postgres/pgcluster"
 )
 
 // ServerConfig sets up a [Server]. The zero value works.
