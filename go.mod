@@ -7,6 +7,7 @@ ignore node_modules
 
 require (
 	github.com/ByteArena/box2d v1.0.2
+	github.com/agnivade/levenshtein v1.2.2
 	github.com/chromedp/cdproto v0.161.4
 	github.com/chromedp/chromedp v0.24.8
 	github.com/fergusstrange/embedded-postgres/v2 v2.0.1
