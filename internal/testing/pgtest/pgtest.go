@@ -20,9 +20,13 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
+
+	"go.uber.org/goleak"
 )
 
 // Main runs a package's tests, stops what this package started for them, and exits.
+// It fails if a goroutine outlives the tests.
 func Main(m *testing.M) { os.Exit(Wrap(m).Run()) }
 
 // Runner is a [testing.M] that stops what this package started once its tests have run.
@@ -36,11 +40,26 @@ func Wrap(m interface{ Run() int }) Runner { return Runner{m} }
 // Run runs the tests and returns their exit code.
 func (r Runner) Run() int {
 	code := r.m.Run()
-	if err := errors.Join(stopSharedServer(), removeScratch()); err != nil {
+	err := errors.Join(stopSharedServer(), removeScratch())
+	if err == nil && code == 0 { // a test that failed may not have cleaned up
+		err = findLeaks(10 * time.Second)
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "pgtest:", err)
 		return max(code, 1)
 	}
 	return code
+}
+
+// findLeaks waits longer than goleak's half a second, which is too little for
+// goroutines that are already ending on a loaded machine.
+func findLeaks(patience time.Duration) error {
+	deadline := time.Now().Add(patience)
+	for {
+		if err := goleak.Find(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
 }
 
 // Data returns the path of a file or folder under ../shared/data, which lies
