@@ -208,6 +208,7 @@ func (w *Writer) advance(commits []staged) {
 	}
 	w.tip = commits[len(commits)-1].row
 	w.mu.Lock()
+	w.head = w.log.commitID(w.tip)
 	if w.world.Empty {
 		w.world.Empty, w.world.First = false, commits[0].commit.Tick
 	}

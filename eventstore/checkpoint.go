@@ -54,8 +54,11 @@ type CheckpointMove struct {
 	// From is the checkpoint as the caller found it, or nil if there was none.
 	From *Checkpoint
 	To   Checkpoint
-	// Time, unless zero, is that of the commit at To as the caller read it. If a
-	// failover has put another commit there, the move fails with [ErrLostTicks].
+	// Checksum, unless zero, is that of the commit at To as the caller read it. If
+	// a failover has put another commit there, the move fails with [ErrLostTicks].
+	Checksum uint64
+	// Time, unless zero, is checked likewise. It cannot tell two commits apart in
+	// a game that works its times out from its ticks, so prefer Checksum.
 	Time time.Time
 	// Rebuild marks work that starts from nothing. Its transaction may take any
 	// time, on a connection beyond the pool's, so the work can read the store.
@@ -154,8 +157,8 @@ func (l *Log) startMove(ctx context.Context, t transaction, move CheckpointMove)
 		}
 	}
 	at, err := v.resolve(ctx, ecs.AtTick(move.To.Tick))
-	lost := move.To.Tick > v.world.Head || err == nil && !at.Time.Equal(move.Time)
-	if lost && !move.Time.IsZero() {
+	replaced := err == nil && (!move.Time.IsZero() && !at.Time.Equal(move.Time) || !v.holds(at, CommitID{l.id, move.To.Tick, move.Checksum}))
+	if replaced || move.To.Tick > v.world.Head && (move.Checksum != 0 || !move.Time.IsZero()) {
 		return errorf(ErrLostTicks, "%v: tick %d of world %q is not the one that was read", ErrLostTicks, move.To.Tick, l.name)
 	}
 	return err
@@ -165,7 +168,8 @@ func (l *Log) startMove(ctx context.Context, t transaction, move CheckpointMove)
 func (l *Log) endMove(ctx context.Context, t transaction, move CheckpointMove) error {
 	to := dbsqlc.PutCheckpointParams{Family: l.id.family, World: l.id.world, Name: move.To.Name, Tick: int64(move.To.Tick), Version: int32(move.To.Version)}
 	if !move.Force && move.From != nil && move.From.Tick <= move.To.Tick {
-		// The row has held pruning back all along, and whatever else matters has deleted it.
+		// A step forward needs no lock on the family. Prune cannot have passed the
+		// old checkpoint, and a rewind or a drop deletes it, so that the update finds no row.
 		updated, err := t.q.UpdateCheckpoint(ctx, dbsqlc.UpdateCheckpointParams{Family: to.Family, World: to.World, Name: to.Name, Tick: to.Tick, Version: to.Version})
 		if err == nil && updated == 0 {
 			return l.movedMeanwhile(move)

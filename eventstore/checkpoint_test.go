@@ -26,9 +26,11 @@ func TestMoveCheckpointRefusesWhatWouldRepeatOrSkip(t *testing.T) {
 	}{
 		{"the first", eventstore.CheckpointMove{To: *at(0)}, nil, 0},
 		{"the first again", eventstore.CheckpointMove{To: *at(0)}, eventstore.ErrConflict, 0},
-		{"a step", eventstore.CheckpointMove{From: at(0), To: *at(1), Time: gold(1, 1).Time}, nil, 1},
+		{"a step", eventstore.CheckpointMove{From: at(0), To: *at(1), Time: gold(1, 1).Time, Checksum: must(log.Resolve(t.Context(), ecs.AtTick(1))).Checksum}, nil, 1},
 		{"that step again", eventstore.CheckpointMove{From: at(0), To: *at(1)}, eventstore.ErrConflict, 1},
 		{"to another history's tick", eventstore.CheckpointMove{From: at(1), To: *at(2), Time: epoch}, eventstore.ErrLostTicks, 1},
+		{"to another commit of that tick and time", eventstore.CheckpointMove{From: at(1), To: *at(2), Checksum: 1}, eventstore.ErrLostTicks, 1},
+		{"to a tick that was lost", eventstore.CheckpointMove{From: at(1), To: *at(3), Checksum: 1}, eventstore.ErrLostTicks, 1},
 		{"past the head", eventstore.CheckpointMove{From: at(1), To: *at(3)}, eventstore.ErrOutOfRange, 1},
 		{"a forced step", eventstore.CheckpointMove{To: *at(2), Force: true}, ecs.ErrInvalid, 1},
 		{"a forced rebuild", eventstore.CheckpointMove{To: *at(2), Force: true, Rebuild: true}, nil, 2},

@@ -45,6 +45,10 @@ func (l *Log) dropIfUnused(ctx context.Context, epoch int64) error {
 }
 
 func (v *view) unname(ctx context.Context) error {
+	// The first release does not note the names that it gives out.
+	if err := v.q.AddFirstOfName(ctx, v.world.Name, v.family); err != nil {
+		return err
+	}
 	if err := v.q.DeleteName(ctx, v.world.Name); err != nil {
 		return err
 	}

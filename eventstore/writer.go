@@ -73,6 +73,7 @@ type Writer struct {
 
 	mu    sync.Mutex
 	world World
+	head  CommitID
 }
 
 var errWriterClosed = errors.New("the writer is closed")
@@ -112,6 +113,7 @@ func (s *Store) OpenWriter(ctx context.Context, name string, config WriterConfig
 			return nil, errors.Join(err, w.log.release(ctx, w.epoch))
 		}
 	}
+	w.head = w.log.commitID(w.tip)
 	if config.SnapshotShare > 0 {
 		w.snapshots = startSnapshotter(ctx, w.log, config.SnapshotShare, last, w.world.Empty)
 	}
@@ -164,10 +166,12 @@ func (s *Store) create(ctx context.Context, name string) (*Log, error) {
 
 func (t transaction) addName(ctx context.Context, name string, id WorldID) error {
 	added, err := t.q.AddName(ctx, name, id.family, id.world)
-	if err == nil && added == 0 {
+	if err != nil {
+		return err
+	} else if added == 0 {
 		return errorf(ErrExists, "there is already a world named %q", name)
 	}
-	return err
+	return t.q.AddFirstOfName(ctx, name, id.family)
 }
 
 func (t transaction) addSpans(ctx context.Context, id WorldID, spans []span) error {
@@ -192,6 +196,14 @@ func (w *Writer) World() World {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.world
+}
+
+// Head identifies the world's newest commit, as of the writer's last durable
+// append. Its Tick is -1 while the world is empty.
+func (w *Writer) Head() CommitID {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.head
 }
 
 // Log returns the handle for reading the writer's world.

@@ -16,6 +16,12 @@ UPDATE worldstore.directory SET world = @world WHERE name = @name;
 -- name: DeleteName :exec
 DELETE FROM worldstore.directory WHERE name = @name;
 
+-- name: FirstOfName :one
+SELECT root FROM worldstore.first_of_name WHERE name = @name;
+
+-- name: AddFirstOfName :exec
+INSERT INTO worldstore.first_of_name (name, root) VALUES (@name, @root) ON CONFLICT DO NOTHING;
+
 -- name: AddFamily :exec
 INSERT INTO worldstore.family (family) VALUES (@family);
 

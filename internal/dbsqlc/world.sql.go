@@ -18,6 +18,15 @@ func (q *Queries) AddFamily(ctx context.Context, family int32) error {
 	return err
 }
 
+const addFirstOfName = `-- name: AddFirstOfName :exec
+INSERT INTO worldstore.first_of_name (name, root) VALUES ($1, $2) ON CONFLICT DO NOTHING
+`
+
+func (q *Queries) AddFirstOfName(ctx context.Context, name string, root int32) error {
+	_, err := q.db.Exec(ctx, addFirstOfName, name, root)
+	return err
+}
+
 const addName = `-- name: AddName :execrows
 INSERT INTO worldstore.directory (name, family, world) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING
 `
@@ -135,6 +144,17 @@ func (q *Queries) FindName(ctx context.Context, name string) (FindNameRow, error
 	var i FindNameRow
 	err := row.Scan(&i.Family, &i.World)
 	return i, err
+}
+
+const firstOfName = `-- name: FirstOfName :one
+SELECT root FROM worldstore.first_of_name WHERE name = $1
+`
+
+func (q *Queries) FirstOfName(ctx context.Context, name string) (int32, error) {
+	row := q.db.QueryRow(ctx, firstOfName, name)
+	var root int32
+	err := row.Scan(&root)
+	return root, err
 }
 
 const format = `-- name: Format :one
