@@ -48,6 +48,9 @@ type Line struct {
 
 	// Frame is the whole state, or nil for a delta.
 	Frame *State
+	// Actors names, by entity, who caused a frame's changes to it. The id ""
+	// stands for the resources. A delta's events name their own actors.
+	Actors map[string]string
 	// Upgraded marks a delta that raises the version and already holds the upgrade's own events.
 	Upgraded bool
 }

@@ -38,6 +38,11 @@ func contentHash(line *ecs.Line) uint64 {
 			}
 			sum += xxh3.Hash(buf)
 		}
+		for id, actor := range line.Actors {
+			buf = buf[:0]
+			add(id, actor)
+			sum += xxh3.Hash(buf)
+		}
 		sum = ^sum // an empty frame is not an empty delta
 	}
 	for i := range line.Events {
@@ -132,11 +137,19 @@ func (r *Recorder) compareStored(ctx context.Context, line *ecs.Line, stored eve
 		if changes := ecs.Diff(state, line.Frame); len(changes) > 0 {
 			return "another value for " + describe(changes[0].Entity, changes[0].Component), nil
 		}
-		return "", nil
+		if len(line.Actors) == 0 {
+			return "", nil
+		}
 	}
 	for commit, err := range r.Log().Commits(ctx, line.Tick, line.Tick) {
 		if err != nil {
 			return "", err
+		}
+		if line.Frame != nil {
+			if slices.ContainsFunc(commit.Events, func(e ecs.Event) bool { return e.Actor != line.Actors[e.Entity] }) {
+				return "other actors", nil
+			}
+			return "", nil
 		}
 		if slices.EqualFunc(commit.Events, line.Events, sameEvent) {
 			return "", nil

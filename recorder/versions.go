@@ -153,7 +153,13 @@ func (r *Recorder) eventsOf(ctx context.Context, line *ecs.Line) ([]ecs.Event, i
 				return nil, 0, err
 			}
 		}
-		return eventsFor(ecs.Diff(r.line.state, frame), ""), version, nil
+		events := eventsFor(ecs.Diff(r.line.state, frame), "")
+		for i := range events {
+			events[i].Actor = line.Actors[events[i].Entity]
+		}
+		return events, version, nil
+	case len(line.Actors) > 0:
+		return nil, 0, invalid("Actors belongs to a frame; in a delta, each event names its actor")
 	case version < head:
 		return nil, 0, invalid("a delta of version %d cannot follow version %d: send a frame, which can be upcast", version, head)
 	case version > head && !line.Upgraded:

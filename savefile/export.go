@@ -109,7 +109,7 @@ func exportHeader(ctx context.Context, log *eventstore.Log, frame ecs.Line, to e
 			return Header{}, err
 		}
 		events := commit.Events
-		if partial || commit.Tick != world.First {
+		if partial {
 			events = creditedIn(frame.Frame, events)
 		}
 		if slices.ContainsFunc(events, func(e ecs.Event) bool { return e.Actor != "" }) {

@@ -3,6 +3,7 @@ package savefile_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -174,14 +175,33 @@ func TestFailedExportLeavesTheOldFile(t *testing.T) {
 	}
 }
 
-func TestAClipCreditsWhoeverWroteItsFirstValuesLast(t *testing.T) {
+func TestPiecesOfAnExportKeepTheirActors(t *testing.T) {
+	t.Parallel()
+	store := newStore(t)
+	mustImport(t, store, "w", saga)
+	whole := commitsOf(t, store, "w")
+	for i, cut := range whole[1:] {
+		joined := fmt.Sprint("cut at ", cut.Tick)
+		rest := exportText(t, store, "w", savefile.ExportOptions{From: ecs.AtTick(cut.Tick)})
+		mustImport(t, store, joined, exportText(t, store, "w", savefile.ExportOptions{To: ecs.AtTick(whole[i].Tick)}))
+		mustImport(t, store, joined, rest)
+		if diff := cmp.Diff(whole, commitsOf(t, store, joined)); diff != "" {
+			t.Errorf("%s:\n%s", joined, diff)
+		}
+		if again := mustImport(t, store, joined, rest); again.Ticks != 0 {
+			t.Errorf("%s: a resend wrote %d ticks", joined, again.Ticks)
+		}
+	}
+}
+
+func TestAPartialClipCreditsWhoeverWroteItsFirstValuesLast(t *testing.T) {
 	t.Parallel()
 	store := newStore(t)
 	mustImport(t, store, "w", `{"tick":0}
 {"tick":1,"events":[
 	{"component":"A","data":1,"actor":"bob"},{"component":"A","data":2},{"component":"A","data":1,"actor":"ann"},
 	{"component":"B","data":1,"actor":"bob"},{"component":"B","data":2},{"component":"B","data":1}]}`)
-	mustImport(t, store, "clip", exportText(t, store, "w", savefile.ExportOptions{From: ecs.Head()}))
+	mustImport(t, store, "clip", exportText(t, store, "w", savefile.ExportOptions{From: ecs.Head(), Selection: ecs.Selection{Without: []string{"C"}}}))
 	want := []ecs.Event{{Component: "A", Data: "1", Actor: "ann"}, {Component: "B", Data: "1"}}
 	if diff := cmp.Diff(want, commitsOf(t, store, "clip")[0].Events); diff != "" {
 		t.Error(diff)

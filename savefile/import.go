@@ -12,6 +12,8 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/panics"
+	"github.com/worldstore/worldstore/internal/delta"
 	"github.com/worldstore/worldstore/recorder"
 	"github.com/worldstore/worldstore/upcast"
 )
@@ -38,6 +40,14 @@ type ImportOptions struct {
 	Progress func(ImportResult)
 }
 
+// logPanic logs the stack behind err if it is a panic of the input's Read, which runs on a goroutine of ours.
+func (o *ImportOptions) logPanic(err error) error {
+	if _, reading := errors.AsType[*Error](err); !reading || o.Recorder.Logger == nil {
+		return err
+	}
+	return panics.Log(o.Recorder.Logger, err)
+}
+
 // ImportResult says what an import has made durable.
 type ImportResult struct {
 	World string
@@ -62,7 +72,7 @@ type ImportResult struct {
 func Import(ctx context.Context, store *eventstore.Store, world string, r io.Reader, opts ImportOptions) (ImportResult, error) {
 	reader, err := NewReader(ctx, r, opts.ReadOptions)
 	if err != nil {
-		return untouched(ctx, store, world, err)
+		return untouched(ctx, store, world, opts.logPanic(err))
 	}
 	defer reader.Close()
 	cfg := opts.Recorder
@@ -159,6 +169,7 @@ func (im *importer) finish(ctx context.Context, err error, flush func(context.Co
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
 	failure := im.rec.Err()
+	err = im.opts.logPanic(err)
 	if flushErr := flush(lingering); err == nil {
 		err = flushErr
 	} else if flushErr != nil && (failure == nil || !errors.Is(err, failure)) {
@@ -179,6 +190,7 @@ func (im *importer) run(ctx context.Context, reader *Reader) error {
 	var first, last ecs.Tick
 	seen := im.opts.After
 	started := false
+	times := timeCheck{notify: im.opts.notify}
 	for line, err := range reader.Lines() {
 		if err != nil {
 			return err
@@ -202,6 +214,8 @@ func (im *importer) run(ctx context.Context, reader *Reader) error {
 		}
 		if last = max(last, line.Tick); written.Skipped {
 			im.skipped++
+		} else {
+			times.check(line.Tick, line.Time)
 		}
 		if im.opts.Progress != nil {
 			im.opts.Progress(im.result())
@@ -235,8 +249,8 @@ func (im *importer) checkAfter(seen, tick ecs.Tick) (*ecs.Tick, error) {
 
 // begin applies the header, and may rewrite the first line by it.
 func (im *importer) begin(ctx context.Context, header Header, line *ecs.Line) error {
-	empty := im.rec.Stats().Head < 0
-	if header.Partial && !empty {
+	head := im.rec.Stats().Head
+	if header.Partial && head >= 0 {
 		if err := im.checkResumed(ctx, *line); err != nil {
 			return err
 		}
@@ -252,15 +266,31 @@ func (im *importer) begin(ctx context.Context, header Header, line *ecs.Line) er
 	}
 	im.rec.ReserveIDs(header.LastID)
 	// A jq program may have made the frame something that those events never led to.
-	if empty && line.Frame != nil && len(header.FirstEvents) > 0 && im.opts.JQ == "" {
-		reached := ecs.NewState(line.Frame.Len())
-		reached.Apply(ecs.Commit{Events: header.FirstEvents})
-		line.Events = slices.Clone(header.FirstEvents)
-		for _, change := range ecs.Diff(reached, line.Frame) {
-			line.Events = append(line.Events, ecs.Event{Entity: change.Entity, Component: change.Component, Data: change.After})
-		}
-		line.Frame = nil
+	if line.Frame == nil || len(header.FirstEvents) == 0 || im.opts.JQ != "" || line.Tick <= head {
+		return nil
 	}
+	return im.frameToDelta(ctx, line, header.FirstEvents, head)
+}
+
+// frameToDelta rewrites an opening frame as the events of its tick, which name
+// their actors, followed by whatever else it takes to get from the head to that frame.
+func (im *importer) frameToDelta(ctx context.Context, line *ecs.Line, events []ecs.Event, head ecs.Tick) (err error) {
+	state := ecs.NewState(line.Frame.Len())
+	if head >= 0 {
+		if state, err = im.rec.Log().State(ctx, ecs.AtTick(head), eventstore.Filter{}); err != nil {
+			return err
+		}
+		if line.Version < state.Version {
+			return nil // Only a frame can be upcast.
+		}
+		line.Upgraded = line.Version > state.Version
+	}
+	state.Apply(ecs.Commit{Events: events})
+	rest := delta.Of(ecs.Diff(state, line.Frame), "").Events
+	for i := range rest {
+		rest[i].Actor = line.Actors[rest[i].Entity]
+	}
+	line.Events, line.Frame, line.Actors = slices.Concat(events, rest), nil, nil
 	return nil
 }
 

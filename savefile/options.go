@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/worldstore/worldstore/savefile/internal/jsonline"
 	"github.com/worldstore/worldstore/savefile/internal/source"
 	"github.com/worldstore/worldstore/savefile/internal/spelling"
 	"github.com/worldstore/worldstore/savefile/internal/table"
@@ -32,6 +33,11 @@ type ReadOptions struct {
 	TimeZone *time.Location
 	// DateOrder is "dmy" or "mdy". Without it a date like 01/02/2026 is refused.
 	DateOrder string
+	// NullAsMarker reads a null component of a frame as {}, since serde and Bevy
+	// write a marker so. By default it is absent, with a notice.
+	NullAsMarker bool
+	// TickOffset is added to every tick, for a game that counts from below 0.
+	TickOffset int64
 	// CSV applies when the input is a table.
 	CSV CSVOptions
 	// OnlyJSON refuses tables, which are read whole and may use temporary files.
@@ -46,6 +52,8 @@ type ReadOptions struct {
 // components. Column names match whatever their letter case, spaces, hyphens and
 // underscores.
 type CSVOptions struct {
+	// Columns names the columns, in order, of a table that has no header.
+	Columns []string
 	// TickColumn defaults to "tick", else "frame".
 	TickColumn string
 	// EntityColumn defaults to "entity", else "id".
@@ -67,13 +75,15 @@ type CSVOptions struct {
 	Decimal rune
 	// Text lists columns to keep as text, whatever they look like.
 	Text []string
+	// JSON lists columns whose cells are JSON, such as [1.5, 2]. A null is an empty cell.
+	JSON []string
 	// Missing lists cells to read as empty, such as "NA".
 	Missing []string
 }
 
 func (o *CSVOptions) isZero() bool {
 	return o.TickColumn == "" && o.EntityColumn == "" && o.TimeColumn == "" && o.TickRate == 0 && !o.Sparse &&
-		o.Delimiter == 0 && o.Decimal == 0 && len(o.Components)+len(o.Text)+len(o.Missing) == 0
+		o.Delimiter == 0 && o.Decimal == 0 && len(o.Components)+len(o.Columns)+len(o.Text)+len(o.JSON)+len(o.Missing) == 0
 }
 
 func (o *ReadOptions) validate() error {
@@ -103,11 +113,16 @@ func (o *ReadOptions) notify(message string) {
 	}
 }
 
-func (o *CSVOptions) forTable(times *spelling.Times, notice func(string)) table.Options {
+func (o *ReadOptions) forJSON(times *spelling.Times) jsonline.Options {
+	return jsonline.Options{Times: times, NullAsMarker: o.NullAsMarker, TickOffset: o.TickOffset, MaxBytes: o.MaxBytes, Notice: o.notify}
+}
+
+func (o *ReadOptions) forTable(times *spelling.Times) table.Options {
+	csv := &o.CSV
 	return table.Options{
-		TickColumn: o.TickColumn, EntityColumn: o.EntityColumn, TimeColumn: o.TimeColumn,
-		TickRate: o.TickRate, Sparse: o.Sparse, Components: o.Components,
-		Delimiter: byte(o.Delimiter), Decimal: byte(o.Decimal), Text: o.Text, Missing: o.Missing,
-		Times: times, Notice: notice, SortBytes: sortBytes,
+		Columns: csv.Columns, TickColumn: csv.TickColumn, EntityColumn: csv.EntityColumn, TimeColumn: csv.TimeColumn,
+		TickRate: csv.TickRate, TickOffset: o.TickOffset, Sparse: csv.Sparse, Components: csv.Components,
+		Delimiter: byte(csv.Delimiter), Decimal: byte(csv.Decimal), Text: csv.Text, JSON: csv.JSON, Missing: csv.Missing,
+		Times: times, Notice: o.notify, SortBytes: sortBytes,
 	}
 }

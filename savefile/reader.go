@@ -31,8 +31,8 @@ type Header struct {
 	LastID int64
 	// Partial marks a recording of a selection, whose frames lack the rest of the world.
 	Partial bool
-	// FirstEvents holds the events behind the opening frame, if any of them
-	// names an actor, since a frame cannot.
+	// FirstEvents holds the events of the opening frame's tick, if any of them
+	// names an actor.
 	FirstEvents []ecs.Event
 }
 
@@ -99,7 +99,7 @@ func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) error
 	var filter *jqFilter
 	if opts.JQ != "" {
 		var err error
-		if filter, err = newJQFilter(opts.JQ, jsonline.NewDecoder(nil, times)); err != nil {
+		if filter, err = newJQFilter(opts.JQ, jsonline.NewDecoder(nil, opts.forJSON(times))); err != nil {
 			return err
 		}
 	}
@@ -109,7 +109,8 @@ func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) error
 	}
 	r.cleanup = append(r.cleanup, text.Close)
 
-	decoder := jsonline.NewDecoder(text.Reader, times)
+	decoder := jsonline.NewDecoder(text.Reader, opts.forJSON(times))
+	r.cleanup = append(r.cleanup, decoder.Close)
 	isJSON := opts.OnlyJSON || filter != nil || looksLikeJSON(text, opts.Name)
 	misplacedTable := isJSON && isTableLine(text)
 	switch {
@@ -117,8 +118,10 @@ func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) error
 		r.pull(filter.records(ctx, decoder))
 	case isJSON:
 		r.next = decoder.Next
+	case opts.NullAsMarker:
+		return source.Errorf(0, "the input is read as a table, so --null-as-marker does not apply")
 	default:
-		rows, err := table.Read(ctx, text, opts.CSV.forTable(times, opts.notify))
+		rows, err := table.Read(ctx, text, opts.forTable(times))
 		if err != nil {
 			return err
 		}

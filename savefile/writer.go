@@ -129,6 +129,13 @@ func AppendLine(dst []byte, line ecs.Line) []byte {
 		}
 		return append(appendEvents(append(dst, `,"events":`...), line.Events), '}')
 	}
+	if len(line.Actors) > 0 {
+		dst = append(dst, `,"actors":{`...)
+		for i, id := range slices.SortedFunc(maps.Keys(line.Actors), ecs.CompareIDs) {
+			dst = jsontext.AppendQuote(appendKey(dst, i, id), line.Actors[id])
+		}
+		dst = append(dst, '}')
+	}
 	dst = append(dst, `,"entities":{`...)
 	for i, id := range line.Frame.IDs() {
 		dst = appendComponents(appendKey(dst, i, id), line.Frame.Components(id))

@@ -12,15 +12,14 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/base/charset"
 )
 
 // decodeText returns a file as UTF-8 with \n line ends.
 func decodeText(data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, err := charset.Decode(data)
 	if err != nil {
 		return nil, invalidf(0, "%w; save the file as UTF-8", err)
 	}

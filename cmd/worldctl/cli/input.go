@@ -11,9 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/worldstore/worldstore/internal/base/charset"
 	"github.com/worldstore/worldstore/savefile"
 )
 
@@ -40,6 +39,9 @@ func inputFlags(cmd *cobra.Command) *input {
 	f.StringVar(&o.Encoding, "encoding", "", "the `NAME` of an encoding other than Unicode, such as windows-1252")
 	f.StringVar(&in.timeZone, "time-zone", "", "the `ZONE` of times that state none, such as Europe/Berlin")
 	f.StringVar(&o.DateOrder, "date-order", "", "the `ORDER` of dates such as 01/02/2026: dmy or mdy")
+	f.BoolVar(&o.NullAsMarker, "null-as-marker", false, "in a frame, a null component is the marker {}")
+	f.Int64Var(&o.TickOffset, "tick-offset", 0, "add `N` to every tick")
+	f.StringSliceVar(&o.CSV.Columns, "columns", nil, "CSV: the `NAMES` of the columns of a file with no header, as tick,id,x")
 	f.StringVar(&o.CSV.TickColumn, "tick-column", "", "CSV: the `COLUMN` of the tick (default: tick or frame)")
 	f.StringVar(&o.CSV.EntityColumn, "entity-column", "", "CSV: the `COLUMN` of the entity (default: entity or id)")
 	f.StringVar(&o.CSV.TimeColumn, "time-column", "", "CSV: the `COLUMN` of the commit's time")
@@ -47,6 +49,7 @@ func inputFlags(cmd *cobra.Command) *input {
 	f.BoolVar(&o.CSV.Sparse, "sparse", false, "CSV: the rows of a tick are only its changes")
 	f.StringArrayVar(&in.components, "component", nil, "CSV: group columns, as `NAME=x,y` (repeatable)")
 	f.StringArrayVar(&o.CSV.Text, "text", nil, "CSV: keep this `COLUMN` as text (repeatable)")
+	f.StringArrayVar(&o.CSV.JSON, "json-column", nil, "CSV: the cells of this `COLUMN` are JSON, such as [1.5, 2] (repeatable)")
 	f.StringArrayVar(&o.CSV.Missing, "missing", nil, "CSV: a cell with this `TEXT` is absent, such as NA (repeatable)")
 	f.StringVar(&in.delimiter, "delimiter", "", "CSV: the `CHAR` between cells, or tab or space (default: detected)")
 	f.StringVar(&in.decimal, "decimal", "", "CSV: the decimal `CHAR`, . or , (default: detected)")
@@ -113,10 +116,10 @@ func (in *input) open(a *app, path string) error {
 		if err != nil {
 			return err
 		}
-		if in.options.JQ, _, err = transform.String(unicode.BOMOverride(transform.Nop), string(program)); err != nil {
+		if program, err = charset.Decode(program); err != nil {
 			return fmt.Errorf("%s: %w", in.jqFile, err)
 		}
-		if in.options.JQ == "" {
+		if in.options.JQ = string(program); in.options.JQ == "" {
 			return fmt.Errorf("%s: the jq program is empty", in.jqFile)
 		}
 	}

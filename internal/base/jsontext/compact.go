@@ -15,7 +15,8 @@ const MaxDepth = 512
 
 // Options widen what [Compact] accepts.
 type Options struct {
-	// NonFinite reads the bare words NaN, Infinity and -Infinity as those strings.
+	// NonFinite reads the bare words NaN, Infinity and -Infinity as those
+	// strings, and nan, -nan, inf and -inf as the same.
 	NonFinite bool
 	// ExtraDepth allows for levels that wrap the values of interest.
 	ExtraDepth int
@@ -116,14 +117,15 @@ func (c *compactor) value(i, depth int) (int, *SyntaxError) {
 	case 'f':
 		return c.word(i, "false")
 	case 'n':
-		return c.word(i, "null")
-	case 'N':
-		return c.nonFinite(i, "NaN")
-	case 'I':
-		return c.nonFinite(i, "Infinity")
+		if !strings.HasPrefix(c.src[i:], "na") {
+			return c.word(i, "null")
+		}
+		return c.nonFinite(i)
+	case 'N', 'I', 'i':
+		return c.nonFinite(i)
 	case '-':
-		if strings.HasPrefix(c.src[i:], "-I") {
-			return c.nonFinite(i, "-Infinity")
+		if i+1 < len(c.src) && strings.IndexByte("Iin", c.src[i+1]) >= 0 {
+			return c.nonFinite(i)
 		}
 		return c.number(i + 1)
 	}
@@ -142,15 +144,28 @@ func (c *compactor) word(i int, word string) (int, *SyntaxError) {
 	return i + len(word), nil
 }
 
-func (c *compactor) nonFinite(i int, word string) (int, *SyntaxError) {
-	if !c.opts.NonFinite {
-		return 0, c.unexpected(i, "a value")
+// nonFiniteWords are as Python's json module writes them, and as C, Lua and Rust print them.
+var nonFiniteWords = [...]struct{ start, word, value string }{
+	{"N", "NaN", `"NaN"`},
+	{"n", "nan", `"NaN"`},
+	{"-n", "-nan", `"NaN"`},
+	{"I", "Infinity", `"Infinity"`},
+	{"i", "inf", `"Infinity"`},
+	{"-I", "-Infinity", `"-Infinity"`},
+	{"-i", "-inf", `"-Infinity"`},
+}
+
+func (c *compactor) nonFinite(i int) (int, *SyntaxError) {
+	for _, w := range &nonFiniteWords {
+		if c.opts.NonFinite && strings.HasPrefix(c.src[i:], w.start) {
+			end, err := c.word(i, w.word)
+			if err == nil {
+				c.replace(i, end, w.value)
+			}
+			return end, err
+		}
 	}
-	end, err := c.word(i, word)
-	if err == nil {
-		c.replace(i, end, `"`+word+`"`)
-	}
-	return end, err
+	return 0, c.unexpected(i, "a value")
 }
 
 func (c *compactor) digits(i int) (int, *SyntaxError) {

@@ -7,11 +7,11 @@ import (
 	"container/heap"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
-	"os"
 	"slices"
+
+	"github.com/worldstore/worldstore/savefile/internal/source"
 )
 
 const (
@@ -29,7 +29,7 @@ type Sorter struct {
 	arena  []byte
 	spans  []span
 
-	file *os.File
+	file *source.TempFile
 	size int64
 	runs []run
 }
@@ -85,8 +85,7 @@ func (s *Sorter) All() iter.Seq2[[]byte, error] {
 // Close releases the memory and the temporary file.
 func (s *Sorter) Close() {
 	if s.file != nil {
-		_ = s.file.Close()
-		_ = os.Remove(s.file.Name()) // Windows could not remove it while it was open.
+		s.file.Release()
 	}
 	*s = Sorter{budget: s.budget}
 }
@@ -110,12 +109,10 @@ func (s *Sorter) spill() error {
 		return nil
 	}
 	if s.file == nil {
-		file, err := os.CreateTemp("", "worldstore-sort-*")
+		file, err := source.NewTempFile()
 		if err != nil {
-			return diskError(err)
+			return err
 		}
-		// Unlinked at once, so that a killed process leaves nothing behind.
-		_ = os.Remove(file.Name())
 		s.file = file
 	}
 	err := s.writeRun(s.held())
@@ -134,12 +131,12 @@ func (s *Sorter) writeRun(records iter.Seq2[[]byte, error]) error {
 		prefix = binary.AppendUvarint(prefix[:0], uint64(len(record)))
 		_, _ = w.Write(prefix) // A bufio.Writer keeps its first error for the next call.
 		if _, err := w.Write(record); err != nil {
-			return diskError(err)
+			return source.TempFileError(err)
 		}
 		s.size += int64(len(prefix) + len(record))
 	}
 	if err := w.Flush(); err != nil {
-		return diskError(err)
+		return source.TempFileError(err)
 	}
 	s.runs = append(s.runs, run{start, s.size - start})
 	return nil
@@ -151,7 +148,7 @@ func (s *Sorter) merge(runs []run) iter.Seq2[[]byte, error] {
 		for _, r := range runs {
 			c := &cursor{in: bufio.NewReaderSize(io.NewSectionReader(s.file, r.offset, r.length), bufferSize)}
 			if err := c.advance(); err != nil {
-				yield(nil, diskError(err))
+				yield(nil, source.TempFileError(err))
 				return
 			}
 			heap.Push(&open, c)
@@ -163,15 +160,11 @@ func (s *Sorter) merge(runs []run) iter.Seq2[[]byte, error] {
 			case errors.Is(err, io.EOF):
 				heap.Pop(&open)
 			default:
-				yield(nil, diskError(err))
+				yield(nil, source.TempFileError(err))
 				return
 			}
 		}
 	}
-}
-
-func diskError(err error) error {
-	return fmt.Errorf("sort in a temporary file (TMPDIR chooses the folder): %w", err)
 }
 
 // cursor is the next record of one run.

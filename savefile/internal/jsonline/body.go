@@ -82,6 +82,32 @@ func (d *Decoder) frame() (*ecs.State, error) {
 	return state, nil
 }
 
+// actors reads a frame's "actors".
+func (d *Decoder) actors() (map[string]string, error) {
+	actors := map[string]string{}
+	_, err := d.collection('{', "an object of actors by entity id", func() error {
+		id, err := d.key()
+		if err == nil && id != "" {
+			err = ecs.CheckName(id)
+		}
+		if err != nil {
+			return err
+		}
+		if _, repeated := actors[id]; repeated {
+			return fmt.Errorf("the key %q is repeated", id)
+		}
+		actors[id], err = d.name(true, true)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("actors: %w", err)
+	}
+	return actors, nil
+}
+
+// maxNullNames bounds the notices about null components.
+const maxNullNames = 50
+
 // components appends the members of an object that are not null, sorted by name.
 func (d *Decoder) components(dst []ecs.Component) ([]ecs.Component, error) {
 	_, err := d.collection('{', "an object of components by name", func() error {
@@ -92,6 +118,13 @@ func (d *Decoder) components(dst []ecs.Component) ([]ecs.Component, error) {
 		value, err := d.data()
 		if err != nil {
 			return fmt.Errorf("component %q: %w", name, err)
+		}
+		switch {
+		case value != "":
+		case d.opts.NullAsMarker:
+			value = "{}"
+		case len(d.nullNames) < maxNullNames && !slices.Contains(d.nullNames, name):
+			d.nullNames = append(d.nullNames, strings.Clone(name))
 		}
 		dst = append(dst, ecs.Component{Name: name, Value: value})
 		// Checking at each doubling stops an endless run of one key.
@@ -162,6 +195,7 @@ func (d *Decoder) event(e *ecs.Event) error {
 	if _, err := d.take('{', '{', "an object"); err != nil {
 		return err
 	}
+	d.depth++
 	var seen int
 	var despawn bool
 	for {

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/base/charset"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
 	"github.com/worldstore/worldstore/savefile/internal/source"
 	"github.com/worldstore/worldstore/savefile/internal/spelling"
@@ -38,24 +39,40 @@ type Record struct {
 	At int64
 }
 
+// Options are those of savefile.ReadOptions that apply to JSON.
+type Options struct {
+	Times        *spelling.Times
+	NullAsMarker bool
+	TickOffset   int64
+	MaxBytes     int64
+	Notice       func(string)
+}
+
 // Decoder reads records.
 type Decoder struct {
 	scanner
-	times *spelling.Times
+	opts Options
+	// nullNames lists the components that frames gave as null, of which nullsNoticed have been named in a notice.
+	nullNames    []string
+	nullsNoticed int
 	// inArray is set between the brackets of an array of lines, and firstInArray before its first.
 	inArray, firstInArray bool
 	// events and entities are the sizes of the last delta and frame, a guess at the next.
 	events, entities int
 }
 
-// NewDecoder returns a Decoder that reads in.
-func NewDecoder(in *bufio.Reader, times *spelling.Times) *Decoder {
-	return &Decoder{scanner: scanner{in: in, line: 1}, times: times}
+// NewDecoder returns a Decoder that reads in. The caller closes it.
+func NewDecoder(in *bufio.Reader, opts Options) *Decoder {
+	d := &Decoder{scanner: scanner{limits: defaultLimits, in: in, input: in, line: 1}, opts: opts}
+	if opts.MaxBytes > 0 && opts.MaxBytes <= d.maxLine {
+		d.longLine = d.maxLine // The input's own limit comes first, so a server needs no temporary file.
+	}
+	return d
 }
 
 // Reset makes the Decoder read text instead of its input.
 func (d *Decoder) Reset(text string) {
-	d.scanner, d.inArray = scanner{text: text, ended: true, line: 1}, false
+	d.scanner, d.inArray = scanner{limits: d.limits, text: text, ended: true, line: 1}, false
 }
 
 // Next returns the next record, or io.EOF. A fault in the text is a [*source.Error].
@@ -64,7 +81,9 @@ func (d *Decoder) Next() (Record, error) {
 		return Record{}, d.locate(err, 0)
 	}
 	record := Record{At: d.lineNumber()}
+	d.startLine()
 	d.pos++
+	d.depth, d.unmeasured = 1, true
 	// A record that is not pretty-printed is meant to be one line, whichever line shows its fault.
 	var oneLine int64
 	if c, _ := d.peekPast(isPadding); c != '\n' && c != '\r' {
@@ -80,6 +99,11 @@ func (d *Decoder) Next() (Record, error) {
 	if err != nil {
 		return Record{}, d.locate(err, oneLine)
 	}
+	if names := d.nullNames[d.nullsNoticed:]; len(names) > 0 {
+		d.nullsNoticed = len(d.nullNames)
+		d.opts.Notice(fmt.Sprintf("at tick %d, null components are read as absent: %s (--null-as-marker keeps each as {})",
+			record.Tick, source.QuoteAll(names, ", ")))
+	}
 	return record, nil
 }
 
@@ -89,8 +113,9 @@ func (d *Decoder) Document() (ecs.Value, int64, error) {
 		return "", 0, d.locate(err, 0)
 	}
 	at := d.lineNumber()
+	d.unmeasured = true
 	// The levels around a value in foreign JSON are unknown, so they get as many again.
-	value, err := d.limitedValue(maxLineBytes, jsontext.Options{NonFinite: true, ExtraDepth: ecs.MaxDepth})
+	value, err := d.limitedValue(d.maxLine, jsontext.Options{NonFinite: true, ExtraDepth: ecs.MaxDepth})
 	if err != nil {
 		return "", 0, d.locate(err, 0)
 	}
@@ -102,7 +127,7 @@ func isPadding(c byte) bool { return c == ' ' || c == '\t' }
 // peekTop moves to the next top-level value, past the marks that joined files and DOS leave.
 func (d *Decoder) peekTop() (byte, error) {
 	d.startLine()
-	c, err := d.peekPast(func(c byte) bool { return strings.IndexByte(" \t\r\n\x1a"+source.BOM, c) >= 0 })
+	c, err := d.peekPast(func(c byte) bool { return strings.IndexByte(" \t\r\n\x1a"+charset.BOM, c) >= 0 })
 	d.startLine()
 	return c, err
 }

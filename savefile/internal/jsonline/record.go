@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	lineKeys   = []string{"tick", "time", "version", "kind", "inputs", "meta", "upgraded", "events", "entities", "resources"}
+	lineKeys   = []string{"tick", "time", "version", "kind", "inputs", "meta", "upgraded", "events", "entities", "resources", "actors"}
 	headerKeys = []string{"format", "schema", "tags", "last_id", "partial", "first_events"}
 	kinds      = []ecs.Kind{ecs.KindTick, ecs.KindRestore, ecs.KindMerge, ecs.KindUpgrade, ecs.KindBase}
 )
@@ -51,6 +51,8 @@ func (d *Decoder) record(r *Record) error {
 			header.FirstEvents, err = d.eventList(0)
 		case key == "entities":
 			r.Frame, err = d.frame()
+		case key == "actors":
+			r.Actors, err = d.actors()
 		case key == "resources":
 			if resources, err = d.components(nil); err != nil {
 				err = fmt.Errorf("resources: %w", err)
@@ -93,6 +95,8 @@ func (d *Decoder) record(r *Record) error {
 		r.Frame.Tick = r.Tick
 	case slices.Contains(seen, "entities") && !isDelta:
 		return errors.New(`"entities" is null; a frame of an empty world has "entities":{}`)
+	case len(r.Actors) > 0:
+		return errors.New(`"actors" belongs to a frame, which needs "entities" too; in a delta, each event names its "actor"`)
 	case len(resources) > 0:
 		return errors.New(`"resources" belongs to a frame, which needs "entities" too; in a delta, a resource is an event with no "entity"`)
 	}
@@ -113,10 +117,9 @@ func (d *Decoder) setField(line *ecs.Line, header *Header, key, value string) (e
 	var n int64
 	switch key {
 	case "tick":
-		n, err = count(value)
-		line.Tick = ecs.Tick(n)
+		line.Tick, err = d.tick(value)
 	case "time":
-		line.Time, err = d.times.Parse(textOf(value))
+		line.Time, err = d.opts.Times.Parse(textOf(value))
 	case "version":
 		if n, err = count(value); err == nil && (n < 1 || n > math.MaxInt32) {
 			return fmt.Errorf("%d is out of range; versions count from 1", n)
@@ -141,7 +144,7 @@ func (d *Decoder) setField(line *ecs.Line, header *Header, key, value string) (e
 	case "schema":
 		header.Schema = ecs.Value(strings.Clone(value))
 	case "tags":
-		header.Tags, err = tags(value)
+		header.Tags, err = d.tags(value)
 	case "last_id":
 		if header.LastID, err = count(value); header.LastID > math.MaxInt64/2 {
 			return fmt.Errorf("%d leaves no room for new ids", header.LastID)
@@ -160,13 +163,30 @@ func textOf(value string) string {
 	return value
 }
 
-// count reads 12, 12.0 or "12".
-func count(value string) (int64, error) {
+// number reads 12, 12.0 or "12".
+func number(value string) (string, error) {
 	number, grouped, ok := spelling.Number(spelling.Unpad(strings.TrimSpace(textOf(value))), '.')
 	if !ok || grouped {
-		return 0, fmt.Errorf("%.40s is not a number", value)
+		return "", fmt.Errorf("%.40s is not a number", value)
 	}
-	return spelling.Count(number)
+	return number, nil
+}
+
+func count(value string) (int64, error) {
+	number, err := number(value)
+	if err != nil {
+		return 0, err
+	}
+	return spelling.Count(number, 0)
+}
+
+func (d *Decoder) tick(value string) (ecs.Tick, error) {
+	number, err := number(value)
+	if err != nil {
+		return 0, err
+	}
+	n, err := spelling.Count(number, d.opts.TickOffset)
+	return ecs.Tick(n), spelling.AdviseOffset(err)
 }
 
 func boolean(value string) (bool, error) {
@@ -176,7 +196,7 @@ func boolean(value string) (bool, error) {
 	return value == "true", nil
 }
 
-func tags(value string) (map[string]ecs.Tick, error) {
+func (d *Decoder) tags(value string) (map[string]ecs.Tick, error) {
 	if value[0] != '{' {
 		return nil, errors.New("expected an object of names and ticks")
 	}
@@ -185,11 +205,11 @@ func tags(value string) (map[string]ecs.Tick, error) {
 		if position, err := ecs.ParsePosition(name); err != nil || position != ecs.AtTag(name) {
 			return nil, fmt.Errorf("%.100q cannot be a tag, because it would be read as another position", name)
 		}
-		tick, err := count(text)
+		tick, err := d.tick(text)
 		if err != nil {
 			return nil, fmt.Errorf("%.100q: %w", name, err)
 		}
-		tags[strings.Clone(name)] = ecs.Tick(tick)
+		tags[strings.Clone(name)] = tick
 	}
 	return tags, nil
 }

@@ -12,9 +12,6 @@ import (
 	"github.com/worldstore/worldstore/savefile/internal/source"
 )
 
-// maxLineBytes limits one line of a recording, and one input of a jq program.
-const maxLineBytes = 512 << 20
-
 // minWindow spares input that comes in small pieces a new window for each.
 const minWindow = 4 << 10
 
@@ -26,7 +23,11 @@ const longValue = 64 << 10
 // input than that needs. What it returns are substrings of its window, which is
 // only ever appended to or replaced.
 type scanner struct {
-	in     *bufio.Reader
+	limits
+	// in is what is read next: input, or first the spool of a long line.
+	in, input *bufio.Reader
+	spool     *source.TempFile
+
 	window strings.Builder
 	text   string
 	pos    int
@@ -38,6 +39,10 @@ type scanner struct {
 	offset int64
 	// lineStart is where the current recording line began.
 	lineStart int64
+	// depth counts the objects and arrays of that line that are open at pos.
+	depth int
+	// unmeasured is set inside a line until it is known to end within the limit.
+	unmeasured bool
 
 	// line is the number of the line that holds text[counted].
 	line    int64
@@ -57,19 +62,15 @@ func (s *scanner) lineNumber() int64 {
 	return s.line
 }
 
-func (s *scanner) startLine() { s.lineStart = s.offset + int64(s.pos) }
-
-func (s *scanner) checkLength(end int) error {
-	if s.offset+int64(end)-s.lineStart > maxLineBytes {
-		return fmt.Errorf("the line is longer than the limit of %d MiB", maxLineBytes>>20)
-	}
-	return nil
-}
-
 // fill adds what one read gives to the window, or sets ended.
 func (s *scanner) fill() error {
 	if err := s.checkLength(len(s.text)); err != nil {
 		return err
+	}
+	if s.unmeasured && s.lengthAt(len(s.text)) > s.longLine {
+		if err := s.measureLine(); err != nil {
+			return err
+		}
 	}
 	if _, err := s.in.Peek(1); errors.Is(err, io.EOF) {
 		s.ended = true
@@ -152,6 +153,7 @@ func (s *scanner) unexpected(err error, want string) error {
 // sequence walks an object or array whose opening byte is next, calling item at each member.
 func (s *scanner) sequence(closer byte, item func() error) error {
 	s.pos++
+	s.depth++
 	for first := true; ; first = false {
 		if more, err := s.more(closer, first); !more {
 			return err
@@ -170,6 +172,7 @@ func (s *scanner) more(closer byte, first bool) (bool, error) {
 			want = "',' or ']'"
 		}
 		if c, err := s.take(',', closer, want); c != ',' {
+			s.depth--
 			return false, err
 		}
 	}
@@ -182,6 +185,7 @@ func (s *scanner) more(closer byte, first bool) (bool, error) {
 		return false, fmt.Errorf("JSON allows no trailing comma before %q", closer)
 	}
 	s.pos++
+	s.depth--
 	return false, nil
 }
 

@@ -7,6 +7,9 @@ import (
 	"io"
 
 	"github.com/klauspost/compress/gzip"
+
+	"github.com/worldstore/worldstore/internal/base/charset"
+	"github.com/worldstore/worldstore/internal/base/panics"
 )
 
 // interruptible lets a context end a Read that is blocked on a pipe or a
@@ -35,7 +38,11 @@ func (in *interruptible) Read(p []byte) (int, error) {
 	}
 	done, buf := make(chan result, 1), in.buf[:min(len(p), len(in.buf))]
 	go func() {
-		n, err := in.r.Read(buf)
+		var n int
+		err := panics.Catch(func() (err error) {
+			n, err = in.r.Read(buf)
+			return err
+		})
 		done <- result{n, err}
 	}()
 	select {
@@ -77,6 +84,17 @@ func (d *decompressed) explain(err error) error {
 		return Errorf(0, "the %s data is cut short", d.format)
 	}
 	return Errorf(0, "cannot unpack the %s data: %w", d.format, err)
+}
+
+// decoded tells damaged text from a failure to read it.
+type decoded struct{ r io.Reader }
+
+func (d decoded) Read(p []byte) (int, error) {
+	n, err := d.r.Read(p)
+	if errors.Is(err, charset.ErrDamaged) {
+		err = &Error{Err: err}
+	}
+	return n, err
 }
 
 // ErrTooLarge reports more input than the caller allows.

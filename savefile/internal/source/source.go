@@ -9,23 +9,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/base/charset"
 )
 
 // BufferSize is how far [Text] can peek.
 const BufferSize = 64 << 10
-
-// BOM is the byte-order mark as UTF-8.
-const BOM = "\xef\xbb\xbf"
 
 // maxWindow is the largest zstd window accepted, the same as the zstd command's.
 const maxWindow = 128 << 20
@@ -68,15 +65,15 @@ type Text struct {
 // Close releases the decompressor. It does not close the underlying reader.
 func (t *Text) Close() { t.release() }
 
-// Open recognises compression and Unicode encodings by their content. charset
+// Open recognises compression and Unicode encodings by their content. encodingName
 // names the encoding of text that has no byte-order mark; "" is UTF-8. Reads
 // fail once ctx ends, even if r is blocked, and after maxBytes, if that is not 0.
-func Open(ctx context.Context, r io.Reader, charset string, maxBytes int64) (*Text, error) {
+func Open(ctx context.Context, r io.Reader, encodingName string, maxBytes int64) (*Text, error) {
 	var named encoding.Encoding
-	if charset != "" {
+	if encodingName != "" {
 		var err error
-		if named, err = htmlindex.Get(charset); err != nil {
-			return nil, Errorf(0, "unknown encoding %q; try windows-1252, shift_jis, gbk, euc-kr or utf-16le", charset)
+		if named, err = htmlindex.Get(encodingName); err != nil {
+			return nil, Errorf(0, "unknown encoding %q; try windows-1252, shift_jis, gbk, euc-kr or utf-16le", encodingName)
 		}
 	}
 	in := &interruptible{ctx: ctx, r: r}
@@ -139,28 +136,33 @@ func (t *Text) decode(named encoding.Encoding) error {
 	if err != nil {
 		return err
 	}
+	// A table may begin with the word PAR1, but not with Parquet's next byte.
+	if start, _ := t.Peek(min(5, t.Buffered())); string(start) == "PAR1\x15" {
+		return Errorf(0, "the file is Parquet; convert it to CSV, or export the world as JSON Lines")
+	}
 	if advice, ok := foreign[string(magic)]; ok {
 		return Errorf(0, "the file is %s", advice)
 	}
-	if bytes.HasPrefix(magic, []byte(BOM)) {
-		_, err := t.Discard(len(BOM))
-		return err
+	if named == nil {
+		named = charset.Guess(magic)
 	}
-	// UTF-16 shows even without its mark, since any recording starts with two ASCII characters.
-	unmarked := named == nil && len(magic) == 4
-	var decoder transform.Transformer
-	switch {
-	case string(magic) == "\xff\xfe\x00\x00", string(magic) == "\x00\x00\xfe\xff":
-		decoder = utf32.UTF32(utf32.BigEndian, utf32.UseBOM).NewDecoder()
-	case bytes.HasPrefix(magic, []byte("\xff\xfe")), unmarked && magic[0] != 0 && magic[1]|magic[3] == 0:
-		decoder = strictUTF16(false)
-	case bytes.HasPrefix(magic, []byte("\xfe\xff")), unmarked && magic[1] != 0 && magic[0]|magic[2] == 0:
-		decoder = strictUTF16(true)
-	case named == nil, named == unicode.UTF8:
-		return nil // The UTF-8 decoder would replace bad bytes, which the parsers must see to refuse.
-	default:
-		decoder = named.NewDecoder()
+	if decoder := charset.Decoder(magic, named); decoder != nil {
+		t.Reader = bufio.NewReaderSize(decoded{transform.NewReader(t.Reader, decoder)}, BufferSize)
+	} else if bytes.HasPrefix(magic, []byte(charset.BOM)) {
+		_, err = t.Discard(len(charset.BOM))
 	}
-	t.Reader = bufio.NewReaderSize(transform.NewReader(t.Reader, decoder), BufferSize)
-	return nil
+	return err
+}
+
+// QuoteAll lists names for a message, briefly.
+func QuoteAll(names []string, separator string) string {
+	const most = 20
+	var quoted []string
+	for _, name := range names[:min(len(names), most)] {
+		quoted = append(quoted, fmt.Sprintf("%.40q", name))
+	}
+	if len(names) > most {
+		quoted = append(quoted, "and "+strconv.Itoa(len(names)-most)+" more")
+	}
+	return strings.Join(quoted, separator)
 }

@@ -146,37 +146,46 @@ func Whole(number string) (digits string, ok bool) {
 // ErrFraction is wrapped by [Count] for a number that is not whole.
 var ErrFraction = errors.New("is not a whole number")
 
-// Count reads a JSON number as a whole number from 0 to the largest int64. Its
-// error is a sentence that starts with the number.
-func Count(number string) (int64, error) {
-	digits, ok := Whole(number)
-	if !ok {
-		if _, ok := exact(number); ok {
-			return 0, fmt.Errorf("%.40s %w", number, ErrFraction)
-		}
+var (
+	errNegative   = errors.New("is negative")
+	errOutOfRange = errors.New("is out of range (the limit is 2^63-1)")
+)
+
+// AdviseOffset adds the remedy to an error about a tick, if the tick is negative.
+func AdviseOffset(err error) error {
+	if errors.Is(err, errNegative) {
+		return fmt.Errorf("%w; ticks count from 0, and --tick-offset N adds N to each", err)
 	}
-	n, err := strconv.ParseInt(digits, 10, 64)
-	if n < 0 {
-		return 0, fmt.Errorf("%.40s is negative", number)
-	}
-	if err != nil {
-		return 0, fmt.Errorf("%.40s is out of range (the limit is 2^63-1)", number)
-	}
-	return n, nil
+	return err
 }
 
-// Scale multiplies a JSON number by factor and rounds to the nearest whole
-// number, a half upwards. It is exact, where floats would put 0.145 × 100 at 14.
-func Scale(number string, factor *big.Rat) (int64, error) {
-	value, ok := exact(number)
-	if ok {
+// Count reads a whole JSON number and adds offset, which must give a number from
+// 0 to the largest int64. Its error is a sentence that starts with the number.
+func Count(number string, offset int64) (int64, error) {
+	digits, whole := Whole(number)
+	if n, err := strconv.ParseInt(digits, 10, 64); err == nil && n >= 0 && offset == 0 {
+		return n, nil
+	}
+	if _, ok := exact(number); ok && !whole {
+		return 0, fmt.Errorf("%.40s %w", number, ErrFraction)
+	}
+	return Scale(number, big.NewRat(1, 1), offset)
+}
+
+// Scale multiplies a JSON number by factor, adds offset and rounds to the nearest
+// whole number, a half upwards. It is exact, where floats would put 0.145 × 100 at 14.
+func Scale(number string, factor *big.Rat, offset int64) (int64, error) {
+	fault := errOutOfRange
+	if value, ok := exact(number); ok {
 		value.Add(value.Mul(value, factor), big.NewRat(1, 2))
-		if value.Sign() < 0 {
-			return 0, fmt.Errorf("%.40s is negative", number)
-		}
-		if n := new(big.Int).Quo(value.Num(), value.Denom()); n.IsInt64() {
+		if value.Add(value, big.NewRat(offset, 1)).Sign() < 0 {
+			fault = errNegative
+		} else if n := new(big.Int).Quo(value.Num(), value.Denom()); n.IsInt64() {
 			return n.Int64(), nil
 		}
 	}
-	return 0, fmt.Errorf("%.40s is out of range", number)
+	if offset != 0 {
+		return 0, fmt.Errorf("%.40s with the offset %d %w", number, offset, fault)
+	}
+	return 0, fmt.Errorf("%.40s %w", number, fault)
 }

@@ -93,7 +93,7 @@ func FuzzSpelling(f *testing.F) {
 			if ok && !json.Valid([]byte(number)) {
 				t.Errorf("%q gave %q, which is not JSON", text, number)
 			}
-			if n, err := spelling.Count(number); ok && err == nil && n < 0 {
+			if n, err := spelling.Count(number, 0); ok && err == nil && n < 0 {
 				t.Errorf("%q counts as %d", text, n)
 			}
 		}

@@ -163,7 +163,7 @@ func unixTime(number string) (time.Time, error) {
 		}
 		micros.Quo(micros, big.NewRat(1000, 1))
 	}
-	n, err := Scale(number, micros)
+	n, err := Scale(number, micros, 0)
 	if err != nil {
 		return time.Time{}, errNotTime
 	}

@@ -38,8 +38,8 @@ type column struct {
 	name string
 	// key is set for the tick and entity columns, whose numbers may be padded with zeros.
 	key bool
-	// text is set when the user asked for text.
-	text bool
+	// text is set when the user asked for text, and with json when that text is JSON.
+	text, json bool
 
 	filled, number, notNumber, notBoolean sighting
 	readings                              [2]reading
@@ -152,6 +152,8 @@ func (c *column) announce(delimiter byte, opts *Options) {
 		chosen = c.readings[1]
 	}
 	switch {
+	case strings.HasPrefix(c.filled.text, `"[`), strings.HasPrefix(c.filled.text, `"{`):
+		opts.notify("column %q is text, though line %d holds %s (--json-column reads it as JSON, and --text keeps it)", c.name, c.filled.line, c.filled.text)
 	case c.decimal == 0 && c.notNumber.seen() && c.number.seen():
 		opts.notify("column %q is text, because line %d holds %s (--missing names text that means no value)", c.name, c.notNumber.line, c.notNumber.text)
 	case c.decimal == 0 && c.number.seen():
@@ -167,6 +169,8 @@ func (c *column) announce(delimiter byte, opts *Options) {
 // appendJSON appends a cell that is not empty as a value of the column's type.
 func (c *column) appendJSON(dst []byte, cell string) []byte {
 	switch {
+	case c.json:
+		return append(dst, cell...)
 	case c.text:
 	case !c.notBoolean.seen():
 		return append(dst, strings.ToLower(trim(cell))...)
@@ -179,4 +183,16 @@ func (c *column) appendJSON(dst []byte, cell string) []byte {
 		}
 	}
 	return jsontext.AppendQuote(dst, cell)
+}
+
+// compactCell checks a cell of a JSON column. One that holds null is empty.
+func compactCell(cell string) (string, error) {
+	if cell = trim(cell); cell == "" || cell == "null" {
+		return "", nil
+	}
+	value, n, err := jsontext.Compact(cell, jsontext.Options{NonFinite: true})
+	if err == nil && n < len(cell) {
+		err = fmt.Errorf("more text follows the value at byte %d", n)
+	}
+	return value, err
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -42,6 +41,9 @@ func findLayout(sample string, opts *Options) (*layout, error) {
 	if opts.Delimiter != 0 {
 		delimiters = []byte{opts.Delimiter}
 	}
+	if len(opts.Columns) > 0 {
+		return givenLayout(sample, delimiters, opts)
+	}
 	// Spaces come last, since they make a header of a title like "Positions by frame and id".
 	for _, tried := range [][]byte{delimiters[:len(delimiters)-1], delimiters} {
 		if header := scanSample(sample, tried, opts); header != nil {
@@ -49,6 +51,49 @@ func findLayout(sample string, opts *Options) (*layout, error) {
 		}
 	}
 	return nil, missingHeader(sample, delimiters, opts)
+}
+
+// givenLayout finds the first row of a table whose columns opts names.
+func givenLayout(sample string, delimiters []byte, opts *Options) (*layout, error) {
+	l := &layout{names: make([]string, len(opts.Columns))}
+	for i, name := range opts.Columns {
+		l.names[i] = trim(name)
+	}
+	l.tick, l.id = findColumn(l.names, opts.tickNames()...), findColumn(l.names, opts.entityNames()...)
+	if l.tick < 0 || l.id < 0 {
+		return nil, missingKeys(0, l.names, opts)
+	}
+	for number, n := int64(1), 0; l.dataOffset < len(sample); number, l.dataOffset = number+1, l.dataOffset+n {
+		var line string
+		line, n = cutLine(sample[l.dataOffset:])
+		_, isComment := cutComment(line)
+		var numbers []string // the longest reading of the line that holds a number
+		for _, l.delimiter = range delimiters {
+			cells, _, _ := split(nil, sample[l.dataOffset:], l.delimiter)
+			if len(cells) >= len(l.names) && blank(cells[len(l.names):]) && l.hasKeys(cells) && (!isComment || l.isRow(line)) {
+				return l, nil
+			}
+			if slices.ContainsFunc(cells, isNumber) && len(cells) > len(numbers) {
+				numbers = cells
+			}
+		}
+		if numbers != nil && !isComment {
+			return nil, source.Errorf(number, "--columns names %d columns, with the tick in column %d, but the first row holds %s",
+				len(l.names), l.tick+1, source.QuoteAll(numbers, ", "))
+		}
+		if trim(line) != "" {
+			opts.notify("skipped line %d, which is not a row", number)
+		}
+	}
+	return nil, source.Errorf(0, "the table has no rows")
+}
+
+// origin says where the columns' names came from.
+func (l *layout) origin() string {
+	if l.headerLine == 0 {
+		return "--columns"
+	}
+	return fmt.Sprint("the header on line ", l.headerLine)
 }
 
 func scanSample(sample string, delimiters []byte, opts *Options) *layout {
@@ -217,11 +262,13 @@ func (l *layout) isUnits(cells []string) bool {
 	if len(cells) > max(l.tick, l.id) && cells[l.tick] == "" && strings.ContainsFunc(cells[l.id], unicode.IsLetter) {
 		return false
 	}
-	return !slices.ContainsFunc(cells, func(cell string) bool {
-		_, _, point := spelling.Number(spelling.Unpad(cell), '.')
-		_, _, comma := spelling.Number(cell, ',')
-		return point || comma
-	})
+	return !slices.ContainsFunc(cells, isNumber)
+}
+
+func isNumber(cell string) bool {
+	_, _, point := spelling.Number(spelling.Unpad(cell), '.')
+	_, _, comma := spelling.Number(cell, ',')
+	return point || comma
 }
 
 // announce says what was skipped. titles lists every line that was not blank before the first row.
@@ -235,6 +282,9 @@ func (l *layout) announce(titles []int64, opts *Options) {
 	}
 	if l.commented {
 		opts.notify("the comment on line %d is the header", l.headerLine)
+	}
+	if isNumber(l.names[l.tick]) {
+		opts.notify("line %d is read as the header, though it holds numbers; if it is a row, name the columns with --columns instead", l.headerLine)
 	}
 	for _, line := range l.units {
 		opts.notify("skipped line %d, a row of units", line)
@@ -282,29 +332,25 @@ func missingHeader(sample string, delimiters []byte, opts *Options) error {
 			}
 		}
 	}
-	var lacks, flags []string
-	if findColumn(best, opts.tickNames()...) < 0 {
-		lacks, flags = append(lacks, "no tick column ("+quoteAll(opts.tickNames(), " or ")+")"), append(flags, "--tick-column")
+	const advice = "name its columns in order, as in --columns tick,id,x,y"
+	tick, entity := findColumn(best, opts.tickNames()...), findColumn(best, opts.entityNames()...)
+	switch {
+	case len(best) < 2 || tick >= 0 && entity >= 0:
+		return source.Errorf(bestLine, "the text is neither JSON nor a table whose header has a tick and an entity column; if it is a table with no header, %s", advice)
+	case tick < 0 && entity < 0 && slices.ContainsFunc(best, isNumber):
+		return source.Errorf(bestLine, "the table seems to have no header, as it starts with %s; %s", source.QuoteAll(best, ", "), advice)
 	}
-	if findColumn(best, opts.entityNames()...) < 0 {
-		lacks, flags = append(lacks, "no entity column ("+quoteAll(opts.entityNames(), " or ")+")"), append(flags, "--entity-column")
-	}
-	if len(best) < 2 || len(lacks) == 0 {
-		return source.Errorf(bestLine, "the text is neither JSON nor a table whose header has a tick and an entity column")
-	}
-	return source.Errorf(bestLine, "the table has %s among %s; choose with %s",
-		strings.Join(lacks, " and "), quoteAll(best, ", "), strings.Join(flags, " and "))
+	return missingKeys(bestLine, best, opts)
 }
 
-// quoteAll lists names for a message, briefly.
-func quoteAll(names []string, separator string) string {
-	const most = 20
-	var quoted []string
-	for _, name := range names[:min(len(names), most)] {
-		quoted = append(quoted, fmt.Sprintf("%.40q", name))
+func missingKeys(line int64, names []string, opts *Options) error {
+	var lacks, flags []string
+	if findColumn(names, opts.tickNames()...) < 0 {
+		lacks, flags = append(lacks, "no tick column ("+source.QuoteAll(opts.tickNames(), " or ")+")"), append(flags, "--tick-column")
 	}
-	if len(names) > most {
-		quoted = append(quoted, "and "+strconv.Itoa(len(names)-most)+" more")
+	if findColumn(names, opts.entityNames()...) < 0 {
+		lacks, flags = append(lacks, "no entity column ("+source.QuoteAll(opts.entityNames(), " or ")+")"), append(flags, "--entity-column")
 	}
-	return strings.Join(quoted, separator)
+	return source.Errorf(line, "the table has %s among %s; choose with %s",
+		strings.Join(lacks, " and "), source.QuoteAll(names, ", "), strings.Join(flags, " and "))
 }

@@ -51,7 +51,7 @@ func (t *Table) sort(ctx context.Context, spool *extsort.Sorter) error {
 		r.decodeCells(record)
 		if cell := trim(r.cells[t.tick]); cell == "" || cell != lastTick {
 			if r.tick, err = t.parseTick(cell, rate); err != nil {
-				return source.Errorf(r.line, "tick column %q: %w", t.names[t.tick], err)
+				return source.Errorf(r.line, "tick column %q: %w", t.names[t.tick], spelling.AdviseOffset(err))
 			}
 			lastTick = cell
 		}
@@ -80,7 +80,7 @@ func (t *Table) parseTick(cell string, rate *big.Rat) (ecs.Tick, error) {
 		if !ok {
 			return 0, fmt.Errorf("%.40q is not a number", cell)
 		}
-		tick, err := spelling.Count(number)
+		tick, err := spelling.Count(number, t.opts.TickOffset)
 		if errors.Is(err, spelling.ErrFraction) {
 			err = fmt.Errorf("%w; if the column holds seconds, give the ticks per second with --tick-rate", err)
 		}
@@ -92,7 +92,7 @@ func (t *Table) parseTick(cell string, rate *big.Rat) (ecs.Tick, error) {
 			return 0, err
 		}
 	}
-	tick, err := spelling.Scale(number, rate)
+	tick, err := spelling.Scale(number, rate, t.opts.TickOffset)
 	return ecs.Tick(tick), err
 }
 

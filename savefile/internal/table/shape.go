@@ -8,6 +8,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
+	"github.com/worldstore/worldstore/savefile/internal/source"
 )
 
 // shape says how cells become a JSON value: it is one column, or an object of shapes.
@@ -119,7 +120,7 @@ func entityShape(names []string, used map[int]bool, opts *Options) (*shape, erro
 func requireColumn(names []string, name, flag string) (int, error) {
 	i := findColumn(names, name)
 	if i < 0 {
-		return 0, fmt.Errorf("%s names the column %q, but the columns are %s", flag, name, quoteAll(names, ", "))
+		return 0, fmt.Errorf("%s names the column %q, but the columns are %s", flag, name, source.QuoteAll(names, ", "))
 	}
 	return i, nil
 }

@@ -29,7 +29,8 @@ type Options struct {
 	Sparse                               bool
 	Components                           map[string][]string
 	Delimiter, Decimal                   byte
-	Text, Missing                        []string
+	Columns, Text, JSON, Missing         []string
+	TickOffset                           int64
 
 	Times  *spelling.Times
 	Notice func(string)
@@ -138,6 +139,17 @@ func (t *Table) plan() (err error) {
 		}
 		used[t.time], t.columns[t.time].key = true, true
 	}
+	for _, name := range t.opts.JSON {
+		i, err := requireColumn(t.names, name, "--json-column")
+		if err != nil {
+			return err
+		}
+		c := t.columns[i]
+		if used[i] || c.text && !c.json {
+			return fmt.Errorf("--json-column names %q, which is the tick, the entity, the time or a --text column", c.name)
+		}
+		c.text, c.json = true, true
+	}
 	t.entity, err = entityShape(t.names, used, &t.opts)
 	return err
 }
@@ -190,6 +202,11 @@ func (t *Table) gather(input *records, spool *extsort.Sorter) error {
 			if i != t.id && slices.Contains(t.opts.Missing, cell) {
 				cell = ""
 			}
+			if t.columns[i].json {
+				if cell, err = compactCell(cell); err != nil {
+					return source.Errorf(line, "column %q holds %.40q, which is not JSON: %w", t.names[i], cells[i], err)
+				}
+			}
 			if err := t.observe(line, i, cell); err != nil {
 				return err
 			}
@@ -209,9 +226,9 @@ func (t *Table) ragged(line int64, cells int) error {
 		advice = `spaces do not show which cell is missing, so write an empty one as ""`
 	}
 	if cells == 1 {
-		return source.Errorf(line, "the line is not a row: it has no %q between cells, as the header on line %d has", t.delimiter, t.headerLine)
+		return source.Errorf(line, "the line is not a row: it has no %q between cells, as the table has", t.delimiter)
 	}
-	return source.Errorf(line, "the row has %d cells, but the header on line %d has %d columns; %s", cells, t.headerLine, len(t.names), advice)
+	return source.Errorf(line, "the row has %d cells, but %s has %d columns; %s", cells, t.origin(), len(t.names), advice)
 }
 
 func (t *Table) observe(line int64, i int, cell string) error {
@@ -220,7 +237,7 @@ func (t *Table) observe(line int64, i int, cell string) error {
 	case cell == "":
 		return nil
 	case c.name == "" && i > 0:
-		return source.Errorf(line, "column %d holds %.40q, but has no name in the header on line %d", i+1, cell, t.headerLine)
+		return source.Errorf(line, "column %d holds %.40q, but has no name in %s", i+1, cell, t.origin())
 	case c.name == "" && !c.filled.seen():
 		t.opts.notify("skipped the first column, which has no name")
 		c.text = true

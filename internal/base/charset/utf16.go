@@ -1,21 +1,29 @@
-package source
+package charset
 
 import (
 	"encoding/binary"
+	"fmt"
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// strictUTF16 returns a UTF-16 decoder that refuses a lone surrogate, which the
-// library's alone would silently replace.
-func strictUTF16(bigEndian bool) transform.Transformer {
-	if bigEndian {
-		return transform.Chain(pairCheck{order: binary.BigEndian}, unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder())
-	}
-	return transform.Chain(pairCheck{order: binary.LittleEndian}, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder())
+// strictUTF16 refuses a lone surrogate, which the library's decoder alone would silently replace.
+type strictUTF16 struct {
+	encoding.Encoding
+	order binary.ByteOrder
+}
+
+var (
+	littleEndian = strictUTF16{unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), binary.LittleEndian}
+	bigEndian    = strictUTF16{unicode.UTF16(unicode.BigEndian, unicode.UseBOM), binary.BigEndian}
+)
+
+func (s strictUTF16) NewDecoder() *encoding.Decoder {
+	return &encoding.Decoder{Transformer: transform.Chain(pairCheck{order: s.order}, s.Encoding.NewDecoder())}
 }
 
 // pairCheck copies whole, valid UTF-16 characters.
@@ -34,9 +42,9 @@ func (c pairCheck) Transform(dst, src []byte, atEOF bool) (written, read int, er
 		case len(rest) < size && !atEOF:
 			err = transform.ErrShortSrc
 		case len(rest) < size:
-			err = Errorf(0, "the UTF-16 text ends inside a character")
+			err = fmt.Errorf("%w: it ends inside a character", ErrDamaged)
 		case size == 4 && utf16.DecodeRune(rune(c.order.Uint16(rest)), rune(c.order.Uint16(rest[2:]))) == utf8.RuneError:
-			err = Errorf(0, "the UTF-16 text has a lone surrogate")
+			err = fmt.Errorf("%w: it has a lone surrogate", ErrDamaged)
 		case read+size > len(dst):
 			err = transform.ErrShortDst
 		default:
