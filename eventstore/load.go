@@ -14,9 +14,19 @@ import (
 // the events after it folded in, all read in one transaction. A damaged
 // snapshot is passed over with a warning; a damaged log fails with [ErrCorrupt].
 // To read in another version, or a richer selection, use projection.Load.
-func (l *Log) State(ctx context.Context, position ecs.Position, filter Filter) (state *ecs.State, err error) {
+func (l *Log) State(ctx context.Context, position ecs.Position, filter Filter) (*ecs.State, error) {
+	return l.StateFor(ctx, position, func(World, Header) (Filter, error) { return filter, nil })
+}
+
+// StateFor is [Log.State] for a filter that depends on the world and on the commit
+// found. choose runs inside the transaction, so it must be quick and not use the store.
+func (l *Log) StateFor(ctx context.Context, position ecs.Position, choose func(World, Header) (Filter, error)) (state *ecs.State, err error) {
 	err = l.read(ctx, func(v *view) error {
 		target, err := v.resolve(ctx, position)
+		if err != nil {
+			return err
+		}
+		filter, err := choose(v.world, headerOf(target))
 		if err == nil {
 			state, err = v.load(ctx, target, newSieve(filter, ""))
 		}

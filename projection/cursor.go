@@ -6,7 +6,8 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/read/selector"
+	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/internal/read"
 )
 
 // Cursor plays a world's history a commit at a time, in either direction.
@@ -21,16 +22,15 @@ import (
 // repeated; until one succeeds, [Cursor.State] is undefined. After a rewind,
 // reads fail with [eventstore.ErrRewound]. A Cursor is not safe for concurrent use.
 type Cursor struct {
-	reader *reader
-	tape   tape
-	view   *selector.View
-	stale  bool       // the view is not at the tape's position
-	ahead  *lookahead // the next commit's changes, once Around has asked
+	reader   *read.Reader
+	window   *read.Window
+	pipeline *read.Pipeline // at the window's position, unless it is stale
+	ahead    *lookahead     // the next commit's changes, once Around has asked
 }
 
 type lookahead struct {
 	tick   ecs.Tick
-	values map[[2]string]ecs.Value
+	values map[delta.Key]ecs.Value
 }
 
 // Sample is the value of a component at a tick. It is empty where absent.
@@ -42,35 +42,29 @@ type Sample struct {
 // NewCursor returns a cursor at a position. The version that it shows is
 // settled now: a commit of a newer version, written later, is an error to reach.
 func NewCursor(ctx context.Context, store *eventstore.Store, world string, pos ecs.Position, options Options) (*Cursor, error) {
-	return consistently(func() (*Cursor, error) {
-		r, err := newReader(ctx, store, world, options)
+	return read.Consistently(func() (*Cursor, error) {
+		r, err := openAt(ctx, store, world, pos, options)
 		if err != nil {
 			return nil, err
 		}
-		at, err := r.resolve(ctx, pos)
-		if err != nil {
-			return nil, err
-		}
-		return r.cursor(ctx, at)
+		return newCursor(ctx, r.Reader, read.CommitOf(r.At).Commit, r.World.First, max(r.World.Head, r.At.Tick))
 	})
 }
 
-func (r *reader) cursor(ctx context.Context, at eventstore.Header) (*Cursor, error) {
-	view, err := r.view(ctx, at.Tick)
+func newCursor(ctx context.Context, r *read.Reader, at ecs.Commit, first, last ecs.Tick) (*Cursor, error) {
+	p, err := r.Pipeline(ctx, at.Tick)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cursor{reader: r, view: view, tape: tape{reader: r, first: r.world.First, last: max(r.world.Head, at.Tick)}}
-	c.tape.reset(commitOf(at))
-	return c, nil
+	return &Cursor{reader: r, pipeline: p, window: p.Window(at, first, last)}, nil
 }
 
 // State returns the state at the cursor. It belongs to the cursor: do not
 // change it, and Clone it to keep it past the cursor's next call.
-func (c *Cursor) State() *ecs.State { return c.view.State() }
+func (c *Cursor) State() *ecs.State { return c.pipeline.State() }
 
 // Commit returns the commit at the cursor as it was written, without its events.
-func (c *Cursor) Commit() ecs.Commit { return c.tape.here() }
+func (c *Cursor) Commit() ecs.Commit { return c.window.Here() }
 
 // Next moves to the next commit and returns the net changes, ordered like
 // [ecs.Diff]. At the head it stays and returns false; it goes on once the
@@ -79,14 +73,14 @@ func (c *Cursor) Next(ctx context.Context) (changes []ecs.Change, moved bool, er
 	if err := c.prepare(ctx); err != nil {
 		return nil, false, err
 	}
-	if c.Commit().Tick >= c.tape.last {
-		world, err := c.reader.log.World(ctx)
+	if c.Commit().Tick >= c.window.Last {
+		world, err := c.reader.Log.World(ctx)
 		if err != nil {
 			return nil, false, err
 		}
-		c.tape.last = world.Head
+		c.window.Last = world.Head
 	}
-	d, moved, err := c.forward(ctx)
+	d, moved, err := c.step(ctx, true)
 	return d.Changes(), moved, err
 }
 
@@ -96,7 +90,7 @@ func (c *Cursor) Prev(ctx context.Context) (changes []ecs.Change, moved bool, er
 	if err := c.prepare(ctx); err != nil {
 		return nil, false, err
 	}
-	d, moved, err := c.backward(ctx)
+	d, moved, err := c.step(ctx, false)
 	return d.Changes(), moved, err
 }
 
@@ -110,7 +104,7 @@ func (c *Cursor) Seek(ctx context.Context, pos ecs.Position) ([]ecs.Change, erro
 		c.ahead = nil // this was the head, and may be no longer
 	}
 	changes, err := c.seek(ctx, pos, true)
-	if errors.Is(err, ecs.ErrInvalid) && c.stale && c.prepare(ctx) == nil {
+	if errors.Is(err, ecs.ErrInvalid) && c.pipeline.Stale && c.prepare(ctx) == nil {
 		// What could not be shown may only have been on the way.
 		return c.seek(ctx, pos, false)
 	}
@@ -119,36 +113,33 @@ func (c *Cursor) Seek(ctx context.Context, pos ecs.Position) ([]ecs.Change, erro
 
 func (c *Cursor) seek(ctx context.Context, pos ecs.Position, mayWalk bool) ([]ecs.Change, error) {
 	if tick, ok := pos.Tick(); ok && mayWalk {
-		if tick, ok = c.tape.find(tick); ok {
+		if tick, ok = c.window.Find(tick); ok {
 			return c.walk(ctx, tick)
 		}
 	}
-	to, err := c.reader.log.Resolve(ctx, pos)
+	to, err := c.reader.Log.Resolve(ctx, pos)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.reader.checkVersion(to.Tick, to.Version); err != nil {
+	if err := c.reader.CheckVersion(to.Tick, to.Version); err != nil {
 		return nil, err
 	}
-	c.tape.last = max(c.tape.last, to.Tick)
-	near, err := c.reader.near(ctx, c.Commit().Tick, to.Tick, 256+c.tape.entities)
+	c.window.Last = max(c.window.Last, to.Tick)
+	near, err := c.window.Near(ctx, c.pipeline, to.Tick)
 	if err != nil && !errors.Is(err, eventstore.ErrPruned) {
 		return nil, err
 	}
 	if near && mayWalk {
 		return c.walk(ctx, to.Tick)
 	}
-	written, err := c.reader.written(ctx, to.Tick)
+	p, err := c.reader.Pipeline(ctx, to.Tick)
 	if err != nil {
 		return nil, err
 	}
-	d, err := c.view.Reset(ctx, written)
-	if err != nil {
-		return nil, err
-	}
-	c.tape.reset(commitOf(to))
-	c.ahead = nil
-	return d.AppendChanges(nil), nil
+	changes := ecs.Diff(c.State(), p.State())
+	c.window.Reset(read.CommitOf(to).Commit)
+	c.pipeline, c.ahead = p, nil
+	return changes, nil
 }
 
 // Around returns a component's value at the cursor and at the commit after it,
@@ -163,7 +154,7 @@ func (c *Cursor) Around(ctx context.Context, entity, component string) (before, 
 	}
 	before = Sample{Tick: c.Commit().Tick, Value: c.State().Value(entity, component)}
 	after = Sample{Tick: c.ahead.tick, Value: before.Value}
-	if value, changes := c.ahead.values[[2]string{entity, component}]; changes {
+	if value, changes := c.ahead.values[delta.Key{Entity: entity, Component: component}]; changes {
 		after.Value = value
 	}
 	return before, after, nil
@@ -175,12 +166,12 @@ func (c *Cursor) lookAhead(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ahead := &lookahead{tick: c.Commit().Tick, values: make(map[[2]string]ecs.Value, len(changes))}
+	ahead := &lookahead{tick: c.Commit().Tick, values: make(map[delta.Key]ecs.Value, len(changes))}
 	for _, change := range changes {
-		ahead.values[[2]string{change.Entity, change.Component}] = change.After
+		ahead.values[delta.Key{Entity: change.Entity, Component: change.Component}] = change.After
 	}
 	if moved {
-		if _, _, err := c.backward(ctx); err != nil {
+		if _, _, err := c.step(ctx, false); err != nil {
 			c.abandon(origin)
 			return err
 		}
@@ -189,75 +180,49 @@ func (c *Cursor) lookAhead(ctx context.Context) error {
 	return nil
 }
 
-// prepare rebuilds the view if a failure left it half changed.
+// prepare loads the state again if a failure left it half changed.
 func (c *Cursor) prepare(ctx context.Context) error {
-	if c.stale {
-		view, err := c.reader.view(ctx, c.Commit().Tick)
-		if err != nil {
-			return err
-		}
-		c.view, c.stale = view, false
+	if !c.pipeline.Stale {
+		return nil
 	}
-	c.tape.entities = c.view.Written().Len()
-	return nil
+	p, err := c.reader.Pipeline(ctx, c.Commit().Tick)
+	if err == nil {
+		c.pipeline = p
+	}
+	return err
 }
 
 // abandon returns to where a failed call started.
 func (c *Cursor) abandon(origin ecs.Commit) {
-	c.tape.reset(origin)
-	c.stale, c.ahead = true, nil
+	c.window.Reset(origin)
+	c.pipeline.Stale, c.ahead = true, nil
 }
 
-func (c *Cursor) forward(ctx context.Context) (selector.Delta, bool, error) {
-	next, err := c.tape.peek(ctx)
-	if next == nil {
-		return selector.Delta{}, false, err
+func (c *Cursor) step(ctx context.Context, forward bool) (delta.Delta, bool, error) {
+	move := c.window.Back
+	if forward {
+		move = c.window.Forward
 	}
-	if err := c.reader.checkVersion(next.commit.Tick, next.commit.Version); err != nil {
-		return selector.Delta{}, false, err
+	out, moved, err := move(ctx, c.pipeline)
+	if moved || c.pipeline.Stale {
+		c.ahead = nil
 	}
-	d, err := c.view.Apply(ctx, next.commit)
-	if err != nil {
-		c.abandon(c.Commit())
-		return selector.Delta{}, false, err
-	}
-	next.replaced, c.ahead = d.Replaced, nil
-	c.tape.at++
-	return d, true, nil
-}
-
-func (c *Cursor) backward(ctx context.Context) (selector.Delta, bool, error) {
-	origin := c.Commit()
-	undo, moved, err := c.tape.back(ctx)
-	if !moved {
-		return selector.Delta{}, false, err
-	}
-	d, err := c.view.Apply(ctx, undo)
-	if err != nil {
-		c.abandon(origin)
-		return selector.Delta{}, false, err
-	}
-	c.ahead = nil
-	return d, true, nil
+	return out.Shown, moved, err
 }
 
 // walk steps to the commit at a tick, and returns the net changes.
 func (c *Cursor) walk(ctx context.Context, to ecs.Tick) ([]ecs.Change, error) {
-	origin, move := c.Commit(), c.forward
-	if to < origin.Tick {
-		move = c.backward
-	}
-	var changes []ecs.Change
-	for c.Commit().Tick != to {
-		d, moved, err := move(ctx)
+	var all delta.Delta
+	for origin := c.Commit(); c.Commit().Tick != to; {
+		d, moved, err := c.step(ctx, to > origin.Tick)
 		if err == nil && !moved {
-			err = c.tape.missing(to)
+			err = c.window.Missing(to)
 		}
 		if err != nil {
 			c.abandon(origin)
 			return nil, err
 		}
-		changes = d.AppendChanges(changes)
+		all.Append(d)
 	}
-	return selector.Net(changes), nil
+	return all.Changes(), nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/read"
 )
 
 // Catchup says how a follower gets from where it starts to the head.
@@ -46,12 +47,14 @@ func (c Catchup) String() string {
 // that line, and follow with the same [Options] as before.
 type Resume struct {
 	Tick ecs.Tick
-	// Time tells that commit from another with the same tick. If it is zero, or the game works its
-	// times out from its ticks, a world that was rewound and has passed Tick again cannot be told
-	// from one that was not. [CatchupFrame] is right in any case.
+	// Time tells that commit from another with the same tick, unless their times are equal too.
+	// With neither Time nor ID, only [CatchupFrame] is sure to be right.
 	Time time.Time
 	// Version spares a frame when the world has been upgraded since. It may be zero.
 	Version int
+	// ID, as [FollowOptions.OnLine] gave it, tells that commit from every other: one made after
+	// a rewind or a failover, or in a new world of the same name. It may be zero.
+	ID eventstore.CommitID
 }
 
 // FollowOptions say where [Follow] starts and what it shows. The zero value starts with a frame of
@@ -65,6 +68,13 @@ type FollowOptions struct {
 	Catchup Catchup
 
 	Options
+
+	// OnLine, if set, is called before each line is yielded, with the id of its commit for [Resume].
+	OnLine func(eventstore.CommitID)
+	// SharedFrames promises not to change a frame. Followers with equal options may then get the same
+	// [ecs.State] instead of a copy each, for as long as one of them holds on to it. A shared frame
+	// of 10,000 values or more may be up to five seconds behind the head; the commits since follow it.
+	SharedFrames bool
 }
 
 // Follow yields a frame and then a delta for every commit, in order, with no gap or repeat, waiting
@@ -81,124 +91,104 @@ type FollowOptions struct {
 // [CatchupTicks] still owes the caller are pruned; the other modes give a frame instead.
 //
 // The followers of a world on one store share one reader and one cached frame. A slow one holds no
-// connection and a bounded number of commits, and delays nobody. A frame belongs to the caller; the
-// Events of a delta are shared and must not be changed.
+// connection and a bounded number of commits, and delays nobody. Unless SharedFrames is set, a frame
+// belongs to the caller. The Events of a delta are shared and must not be changed.
 func Follow(ctx context.Context, store *eventstore.Store, world string, options FollowOptions) iter.Seq2[ecs.Line, error] {
 	return func(yield func(ecs.Line, error) bool) {
 		f := follower{
-			store: store, world: world, options: options.Options,
-			from: cmp.Or(options.From, ecs.Head()), resume: options.Resume, catchup: options.Catchup,
-			yield: yield, retry: backoff{log: store.Logger(), world: world},
+			loop:    read.Loop{Store: store, World: world, Options: read.Options(options.Options), Follow: true},
+			options: options, yield: yield, from: cmp.Or(options.From, ecs.Head()), resume: options.Resume,
 		}
-		if err := f.run(ctx); !errors.Is(err, errStopped) {
+		if err := f.run(ctx); err != nil {
 			yield(ecs.Line{}, err)
 		}
 	}
 }
 
-var (
-	// errStopped reports that the caller left the loop.
-	errStopped = errors.New("stopped")
-	// errAgain asks for the world to be opened again.
-	errAgain = errors.New("start again")
-)
+// errStopped reports that the caller left the loop.
+var errStopped = errors.New("stopped")
 
-// follower is one call of [Follow]. It outlives connections, feeds and the world's identity.
+// follower is one call of [Follow].
 type follower struct {
-	store   *eventstore.Store
-	world   string
-	options Options
-	catchup Catchup
+	loop    read.Loop
+	options FollowOptions
 	yield   func(ecs.Line, error) bool
-	retry   backoff
 
 	from     ecs.Position
 	resume   *Resume            // what the caller holds; nil when it needs a frame at from
-	id       eventstore.WorldID // the world that resume is of, once opened
-	opened   bool
-	caughtUp bool // from here on every commit is owed, whatever catchup says
+	world    eventstore.WorldID // of the last attempt
+	caughtUp bool               // from here on every commit is owed, whatever Catchup says
 }
 
 func (f *follower) run(ctx context.Context) error {
-	if f.catchup < CatchupTicks || f.catchup > CatchupFrame {
-		return fmt.Errorf("%w: FollowOptions.Catchup is %d", ecs.ErrInvalid, f.catchup)
+	if c := f.options.Catchup; c < CatchupTicks || c > CatchupFrame {
+		return fmt.Errorf("%w: FollowOptions.Catchup is %d", ecs.ErrInvalid, c)
 	}
 	if f.resume != nil && f.resume.Tick < 0 {
 		return fmt.Errorf("%w: the tick to resume from is %d; ticks are 0 or more", ecs.ErrInvalid, f.resume.Tick)
 	}
-	for {
-		err := f.attempt(ctx)
+	if r := f.resume; r != nil && r.ID != (eventstore.CommitID{}) && r.ID.Tick != r.Tick {
+		return fmt.Errorf("%w: the tick to resume from is %d, but its ID is of tick %d", ecs.ErrInvalid, r.Tick, r.ID.Tick)
+	}
+	return f.loop.Run(ctx, func(ctx context.Context, r *read.Reader) error {
+		err := f.attempt(ctx, r)
+		pruned := errors.Is(err, eventstore.ErrPruned)
 		switch {
 		case errors.Is(err, errStopped):
-			return err
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case errors.Is(err, errAgain), errors.Is(err, errOutdated):
-		case errors.Is(err, eventstore.ErrRewound), errors.Is(err, eventstore.ErrLostTicks):
+			return nil
+		case read.HistoryReplaced(err), pruned && f.resume != nil && f.options.Catchup != CatchupTicks:
 			f.startOver(ecs.Head())
-		case errors.Is(err, eventstore.ErrPruned) && f.resume != nil && f.catchup != CatchupTicks:
-			f.startOver(ecs.Head())
-		case errors.Is(err, eventstore.ErrPruned) && f.resume == nil && (f.from == ecs.Head() || f.from == ecs.First()):
-			// A prune passed between finding the position and reading it.
-			if err := f.retry.pause(ctx, err); err != nil {
-				return err
-			}
-		case errors.Is(err, eventstore.ErrUnavailable) && f.opened:
-			if err := f.retry.pause(ctx, err); err != nil {
-				return err
-			}
-		default:
-			return err
+			return read.ErrRestart
+		case pruned && f.resume == nil && (f.from == ecs.Head() || f.from == ecs.First()):
+			return read.TryLater(err) // a prune passed between finding the position and reading it
 		}
-	}
+		return err
+	})
 }
 
+// startOver makes the next line a frame at a position.
 func (f *follower) startOver(from ecs.Position) { f.from, f.resume = from, nil }
 
-// attempt opens the world and follows it until something goes wrong.
-func (f *follower) attempt(ctx context.Context) error {
-	r, err := newReader(ctx, f.store, f.world, f.options)
-	if err != nil {
-		return err
-	}
-	if f.opened && r.world.ID != f.id {
+// attempt follows the world until something goes wrong.
+func (f *follower) attempt(ctx context.Context, r *read.Reader) error {
+	if f.world != (eventstore.WorldID{}) && f.world != r.World.ID {
 		f.startOver(ecs.Head())
 	}
-	f.id, f.opened = r.world.ID, true
-	if r.world.Empty {
+	if f.world = r.World.ID; r.World.Empty {
 		if f.resume != nil || f.from == ecs.Head() {
 			f.startOver(ecs.First())
 		}
-		if _, err := r.log.Wait(ctx, -1); err != nil {
-			return err
-		}
-		return errAgain
+		return r.AwaitFirstCommit(ctx)
 	}
-	head, err := r.log.Resolve(ctx, ecs.Head())
+	live, err := r.Subscribe(ctx)
 	if err != nil {
 		return err
 	}
-	if head.Version > r.world.Version {
-		return errOutdated
+	defer live.Close()
+	start, err := f.locate(ctx, r, live.Head)
+	if err != nil {
+		return err
 	}
-	feed := joinFeed(f.store, r, head)
-	defer feed.leave()
-
-	lens, err := f.open(ctx, r, feed, head)
+	if r, err = f.chooseVersion(r, start); err != nil {
+		return err
+	}
+	p, err := f.catchUp(ctx, r, live, start)
 	if err != nil {
 		return err
 	}
 	f.caughtUp = true
-	var batch []ecs.Commit
-	for batch, err = range feed.after(ctx, f.resume.Tick, lens.commits) {
+	// The world's schema, as this attempt read it, lacks the steps and references of a later version.
+	needsSchema := !f.fixesVersion() && (r.Version != 0 || f.options.Selection.WithRefs)
+	var batch []read.Commit
+	for batch, err = range live.After(ctx, r, f.resume.Tick) {
 		for _, c := range batch {
-			if lens.outdatedBy(c) {
+			if needsSchema && c.Version > r.World.Version {
 				f.startOver(ecs.AtTick(c.Tick))
-				return errAgain
+				return read.ErrRestart
 			}
-			line, err := lens.apply(ctx, c)
+			out, err := p.Apply(ctx, c.Commit)
 			if err == nil {
-				err = f.send(ctx, line)
+				err = f.send(ctx, out.Line, r.ID(c))
 			}
 			if err != nil {
 				return err
@@ -208,96 +198,107 @@ func (f *follower) attempt(ctx context.Context) error {
 	return err
 }
 
-// open gives the caller what comes before the stream of commits, and leaves f.resume where that starts.
-func (f *follower) open(ctx context.Context, r *reader, feed *feed, head eventstore.Header) (*lens, error) {
-	catchup := f.catchup
-	if f.caughtUp {
-		catchup = CatchupTicks
-	}
-	if catchup == CatchupFrame {
+// locate finds the commit to start from. If the caller's is not in this history, that is the head.
+func (f *follower) locate(ctx context.Context, r *read.Reader, head read.Commit) (read.Commit, error) {
+	if f.options.Catchup == CatchupFrame && !f.caughtUp {
 		f.startOver(ecs.Head())
 	}
-	start, err := f.locate(ctx, r, head)
-	if err != nil {
-		return nil, err
-	}
-	l, err := f.lensAt(r, start)
-	if err != nil {
-		return nil, err
-	}
-	jump := catchup == CatchupDelta && start.Tick < head.Tick
-
-	at := commitOf(start)
-	if f.resume == nil || jump || l.needsState(start.Version) {
-		shared := f.resume == nil && f.from == ecs.Head() // any newer state will do as well
-		if at, err = l.load(ctx, feed, start, shared); err != nil {
-			return nil, err
-		}
-	}
-	if f.resume == nil {
-		if err := f.send(ctx, l.frame(at, !jump)); err != nil {
-			return nil, err
-		}
-	}
-	if jump {
-		line, err := l.jump(ctx, feed, head)
-		if err == nil {
-			err = f.send(ctx, line)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	l.release()
-	return l, nil
-}
-
-// locate finds the commit to start from. If the caller's is not in this history, that is the head.
-func (f *follower) locate(ctx context.Context, r *reader, head eventstore.Header) (eventstore.Header, error) {
 	if f.resume != nil {
-		at, err := r.resolve(ctx, ecs.AtTick(f.resume.Tick))
-		if err == nil && (f.resume.Time.IsZero() || at.Tick == f.resume.Tick && at.Time.Equal(f.resume.Time)) {
-			return at, nil
-		}
-		if err != nil && (!errors.Is(err, eventstore.ErrOutOfRange) || errors.Is(err, eventstore.ErrPruned)) {
-			return at, err
+		at, found, err := f.resume.find(ctx, r)
+		if found || err != nil {
+			return read.CommitOf(at), err
 		}
 		f.startOver(ecs.Head())
 	}
 	if f.from == ecs.Head() {
-		return head, r.checkVersion(head.Tick, head.Version)
+		return head, r.CheckVersion(head.Tick, head.Version)
 	}
-	return r.resolve(ctx, f.from)
+	at, err := r.Resolve(ctx, f.from)
+	return read.CommitOf(at), err
 }
 
-// lensAt decides in which version to show what follows a commit. When that is not the version that
-// the caller holds, it calls for a frame there.
-func (f *follower) lensAt(r *reader, start eventstore.Header) (*lens, error) {
-	if f.options.Schema != nil || f.options.Version != 0 {
-		return newLens(r, false, start), nil
+// find looks for the commit in the reader's history.
+func (held Resume) find(ctx context.Context, r *read.Reader) (at eventstore.Header, found bool, err error) {
+	if held.ID.World != (eventstore.WorldID{}) {
+		if found, err = r.Log.Holds(ctx, held.ID); !found {
+			return at, false, err
+		}
 	}
-	upgradedSince := start.Version < r.world.Version
+	at, err = r.Resolve(ctx, ecs.AtTick(held.Tick))
+	if errors.Is(err, eventstore.ErrOutOfRange) && !errors.Is(err, eventstore.ErrPruned) {
+		return at, false, nil
+	}
+	return at, held.Time.IsZero() || at.Tick == held.Tick && at.Time.Equal(held.Time), err
+}
+
+func (f *follower) fixesVersion() bool { return f.options.Schema != nil || f.options.Version != 0 }
+
+// chooseVersion decides in which version to show what follows a commit. When that is not the version
+// that the caller holds, it calls for a frame there.
+func (f *follower) chooseVersion(r *read.Reader, start read.Commit) (*read.Reader, error) {
+	if f.fixesVersion() {
+		return r, nil
+	}
+	upgradedSince := start.Version < r.World.Version
 	holds := func(version int) bool { return f.resume != nil && f.resume.Version == version }
 	asWritten := f.options.AsWritten || !upgradedSince || holds(start.Version)
-	if f.resume != nil && upgradedSince && !holds(r.version) && (!asWritten || f.options.Selection.WithRefs) {
+	if f.resume != nil && upgradedSince && !holds(r.Version) && (!asWritten || f.options.Selection.WithRefs) {
 		f.startOver(ecs.AtTick(start.Tick))
 	}
 	if asWritten && !f.options.AsWritten {
 		// From here on, the head's version is each commit's own.
-		var err error
-		if r, err = r.with(Options{Selection: f.options.Selection, AsWritten: true}); err != nil {
-			return nil, err
-		}
+		return r.With(read.Options{Selection: f.options.Selection, AsWritten: true})
 	}
-	return newLens(r, true, start), nil
+	return r, nil
 }
 
-func (f *follower) send(ctx context.Context, line ecs.Line) error {
+// catchUp gives the caller what comes before the stream of commits. It leaves f.resume, and the
+// pipeline that it returns, where that stream starts.
+func (f *follower) catchUp(ctx context.Context, r *read.Reader, live *read.Subscription, at read.Commit) (p *read.Pipeline, err error) {
+	jump := f.options.Catchup == CatchupDelta && !f.caughtUp && at.Tick < live.Head.Tick
+	switch atHead, stateless := f.resume == nil && f.from == ecs.Head(), !jump && !r.NeedsState(at.Version); {
+	case stateless && f.resume != nil:
+		return r.Stateless(at.Version), nil
+	case stateless && atHead && f.options.SharedFrames:
+		state, at, err := live.SharedFrame(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		return r.Stateless(at.Version), f.send(ctx, frame(at.Commit, state), r.ID(at))
+	case atHead:
+		p, at, err = live.Newest(ctx, r)
+	default:
+		p, err = r.Pipeline(ctx, at.Tick)
+	}
+	if err != nil {
+		return nil, err
+	}
+	before := p.State()
+	if f.resume == nil && !jump {
+		return p, f.send(ctx, frame(at.Commit, p.TakeState()), r.ID(at))
+	} else if f.resume == nil {
+		err = f.send(ctx, frame(at.Commit, before.Clone()), r.ID(at))
+	}
+	if err == nil && jump {
+		if p, at, err = live.Newest(ctx, r); err == nil {
+			err = f.send(ctx, netLine(at.Commit, ecs.Diff(before, p.State()), before.Version, p.State().Version), r.ID(at))
+		}
+	}
+	if err == nil {
+		p.Release()
+	}
+	return p, err
+}
+
+func (f *follower) send(ctx context.Context, line ecs.Line, id eventstore.CommitID) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	f.resume = &Resume{Tick: line.Tick, Time: line.Time, Version: line.Version}
-	f.retry.reset()
+	f.resume = &Resume{Tick: line.Tick, Version: line.Version, ID: id}
+	f.loop.Progressed()
+	if f.options.OnLine != nil {
+		f.options.OnLine(id)
+	}
 	if !f.yield(line, nil) {
 		return errStopped
 	}

@@ -1,8 +1,6 @@
 package projection
 
 import (
-	"fmt"
-
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/upcast"
 )
@@ -25,14 +23,4 @@ type Options struct {
 
 	// AsWritten turns upcasting off: each tick comes in its own version.
 	AsWritten bool
-}
-
-func (o Options) validate() error {
-	if o.Version < 0 {
-		return fmt.Errorf("%w: Options.Version is %d; versions start at 1", ecs.ErrInvalid, o.Version)
-	}
-	if o.Version != 0 && o.AsWritten {
-		return fmt.Errorf("%w: Options.Version and Options.AsWritten exclude each other", ecs.ErrInvalid)
-	}
-	return nil
 }

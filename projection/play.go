@@ -5,11 +5,11 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/read/selector"
+	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/internal/read"
 )
 
 // PlayOptions are the range and pace of a [Play].
@@ -42,7 +42,7 @@ type PlayOptions struct {
 // yielded. An error is yielded once and ends the sequence.
 func Play(ctx context.Context, store *eventstore.Store, world string, options PlayOptions) iter.Seq2[ecs.Line, error] {
 	return func(yield func(ecs.Line, error) bool) {
-		c, err := consistently(func() (*clip, error) { return newClip(ctx, store, world, options) })
+		c, err := read.Consistently(func() (*clip, error) { return newClip(ctx, store, world, options) })
 		if err == nil {
 			play := c.play
 			if options.Step > 1 {
@@ -63,8 +63,8 @@ func Play(ctx context.Context, store *eventstore.Store, world string, options Pl
 
 // clip is a range and a fixed set of entities.
 type clip struct {
-	*reader
-	from, to eventstore.Header
+	reader   *read.Reader
+	from, to ecs.Commit
 	step     ecs.Tick
 }
 
@@ -72,158 +72,82 @@ func newClip(ctx context.Context, store *eventstore.Store, world string, options
 	if options.Step < 0 {
 		return nil, fmt.Errorf("%w: the step is %d; to play backward, make To earlier than From", ecs.ErrInvalid, options.Step)
 	}
-	r, err := newReader(ctx, store, world, options.Options)
+	r, err := openAt(ctx, store, world, cmp.Or(options.From, ecs.First()), options.Options)
 	if err != nil {
 		return nil, err
 	}
-	c := &clip{reader: r, step: options.Step}
-	if c.from, err = r.resolve(ctx, cmp.Or(options.From, ecs.First())); err != nil {
+	to, err := r.Resolve(ctx, options.To)
+	if err != nil {
 		return nil, err
 	}
-	if c.to, err = r.resolve(ctx, options.To); err != nil {
-		return nil, err
+	c := &clip{from: read.CommitOf(r.At).Commit, to: read.CommitOf(to).Commit, step: options.Step}
+	if c.backward() {
+		c.reader, err = r.ForClip(ctx, c.to, c.from)
+	} else {
+		c.reader, err = r.ForClip(ctx, c.from, c.to)
 	}
-	entities := r.sel.Named()
-	if r.sel.Dynamic() {
-		if entities, err = c.everMatching(ctx); err != nil {
-			return nil, err
-		}
-	}
-	if options.AsWritten {
-		if err := c.addFormerNames(); err != nil {
-			return nil, err
-		}
-	}
-	c.sel = c.sel.Fixed(entities)
-	return c, nil
+	return c, err
 }
 
-// everMatching scans the range for the entities that match at any tick of it,
-// reading only the components that decide that.
-func (c *clip) everMatching(ctx context.Context) (selector.Set, error) {
-	options := c.options
-	options.AsWritten = false
-	options.Selection.Only, options.Selection.Without, options.Selection.Resources = nil, nil, nil
-	r, err := c.with(options)
-	if err != nil {
-		return selector.Set{}, err
-	}
-	r.options.Selection.Only, _ = r.sel.Deciding(r.version)
-	if err := r.checkVersion(max(c.from.Tick, c.to.Tick), max(c.from.Version, c.to.Version)); err != nil {
-		return selector.Set{}, err
-	}
-	start := min(c.from.Tick, c.to.Tick)
-	written, err := r.written(ctx, start)
-	if err != nil {
-		return selector.Set{}, err
-	}
-	return r.sel.Ever(ctx, written, r.version, r.commitsAfter(ctx, start, max(c.from.Tick, c.to.Tick)))
+func (c *clip) backward() bool { return c.to.Tick < c.from.Tick }
+
+// frame is the line that gives the whole state at a commit.
+func frame(at ecs.Commit, state *ecs.State) ecs.Line {
+	at.Version = state.Version
+	return ecs.Line{Commit: at, Frame: state}
 }
 
-// addFormerNames extends the chosen components with what the clip's older
-// versions called them.
-func (c *clip) addFormerNames() error {
-	options, oldest := c.options, min(c.from.Version, c.to.Version)
-	chosen := &options.Selection
-	if oldest >= c.world.Version && options.Schema == nil || len(chosen.Only)+len(chosen.Without)+len(chosen.Resources) == 0 {
-		return nil
-	}
-	latest, err := c.with(Options{Schema: options.Schema})
-	if err != nil {
-		return err
-	}
-	for _, names := range []*[]string{&chosen.Only, &chosen.Without, &chosen.Resources} {
-		*names = slices.Concat(*names, latest.schema.FormerNames(*names, oldest, latest.version))
-	}
-	c.reader, err = c.with(options)
-	return err
-}
-
-// commitsAfter is [reader.commits] without the first tick.
-func (r *reader) commitsAfter(ctx context.Context, after, to ecs.Tick) iter.Seq2[ecs.Commit, error] {
-	if after >= to {
-		return func(func(ecs.Commit, error) bool) {}
-	}
-	return r.commits(ctx, after+1, to)
-}
-
-// commitsBack yields the commits before From, down to To, each with the events
-// that lead back to it.
-func (c *clip) commitsBack(ctx context.Context, entities int) iter.Seq2[ecs.Commit, error] {
-	return func(yield func(ecs.Commit, error) bool) {
-		t := tape{reader: c.reader, first: c.to.Tick, last: c.from.Tick, entities: entities}
-		t.reset(commitOf(c.from))
-		for {
-			undo, moved, err := t.back(ctx)
-			if err != nil {
-				yield(undo, err)
-			}
-			if !moved || !yield(undo, nil) {
-				return
-			}
-		}
-	}
-}
-
-func (c *clip) frame(state *ecs.State) ecs.Line {
-	line := ecs.Line{Commit: commitOf(c.from), Frame: state}
-	line.Version = state.Version
-	return line
+// netLine is the line that arrives at a commit by its net changes, between two versions shown.
+func netLine(at ecs.Commit, changes []ecs.Change, was, version int) ecs.Line {
+	at.Version, at.Events = version, delta.Of(changes, "").Events
+	return ecs.Line{Commit: at, Upgraded: version > was}
 }
 
 // play yields a line for every commit.
 func (c *clip) play(ctx context.Context, yield func(ecs.Line) bool) error {
-	view, err := c.view(ctx, c.from.Tick)
+	p, err := c.reader.Pipeline(ctx, c.from.Tick)
 	if err != nil {
 		return err
 	}
-	commits := c.commitsAfter(ctx, c.from.Tick, c.to.Tick)
-	if c.to.Tick < c.from.Tick {
-		commits = c.commitsBack(ctx, view.Written().Len())
+	if c.backward() {
+		return c.playBackward(ctx, p, yield)
 	}
-	// With nothing to upcast, events pass straight through and no state is kept.
-	state := view.State()
-	if c.version != 0 && min(c.from.Version, c.to.Version) < c.version {
-		state = state.Clone()
-	} else {
-		view = nil
-	}
-	version := state.Version
-	if !yield(c.frame(state)) {
+	if !yield(frame(c.from, p.TakeState())) {
 		return nil
 	}
-	for commit, err := range commits {
+	for commit, err := range c.reader.Commits(ctx, c.from.Tick, c.to.Tick) {
 		if err != nil {
 			return err
 		}
-		line := ecs.Line{Commit: commit, Upgraded: commit.Version > version}
-		if view != nil {
-			d, err := view.Apply(ctx, commit)
-			if err != nil {
-				return fmt.Errorf("upcast tick %d of world %q: %w", commit.Tick, c.world.Name, err)
-			}
-			line = d.Line()
-		} else if !c.sel.Everything() {
-			line.Events = slices.DeleteFunc(line.Events, func(e ecs.Event) bool {
-				return e.Entity != "" && !c.sel.Named().Has(e.Entity) || !c.sel.Keeps(e.Entity, e.Component)
-			})
+		if out, err := p.Apply(ctx, commit.Commit); err != nil || !yield(out.Line) {
+			return err
 		}
-		if version = line.Version; !yield(line) {
-			return nil
+	}
+	return nil
+}
+
+func (c *clip) playBackward(ctx context.Context, p *read.Pipeline, yield func(ecs.Line) bool) error {
+	window, state := p.Window(c.from, c.to.Tick, c.from.Tick), p.State()
+	if c.reader.NeedsState(c.to.Version) {
+		state = state.Clone()
+	} else {
+		p.Release()
+	}
+	for line := frame(c.from, state); yield(line); {
+		out, moved, err := window.Back(ctx, p)
+		if !moved {
+			return err
 		}
+		line = out.Line
 	}
 	return nil
 }
 
 // timelapse yields a line every step ticks.
 func (c *clip) timelapse(ctx context.Context, yield func(ecs.Line) bool) error {
-	cursor, err := c.cursor(ctx, c.from)
-	if err != nil {
+	cursor, err := newCursor(ctx, c.reader, c.from, min(c.from.Tick, c.to.Tick), max(c.from.Tick, c.to.Tick))
+	if err != nil || !yield(frame(c.from, cursor.State().Clone())) {
 		return err
-	}
-	cursor.tape.first, cursor.tape.last = min(c.from.Tick, c.to.Tick), max(c.from.Tick, c.to.Tick)
-	if !yield(c.frame(cursor.State().Clone())) {
-		return nil
 	}
 	for cursor.Commit().Tick != c.to.Tick {
 		version := cursor.State().Version
@@ -232,16 +156,8 @@ func (c *clip) timelapse(ctx context.Context, yield func(ecs.Line) bool) error {
 			return err
 		}
 		changes, err := cursor.Seek(ctx, ecs.AtTick(stop))
-		if err != nil {
+		if err != nil || !yield(netLine(cursor.Commit(), changes, version, cursor.State().Version)) {
 			return err
-		}
-		line := ecs.Line{Commit: cursor.Commit(), Upgraded: cursor.State().Version > version}
-		line.Version, line.Events = cursor.State().Version, make([]ecs.Event, len(changes))
-		for i, change := range changes {
-			line.Events[i] = ecs.Event{Entity: change.Entity, Component: change.Component, Data: change.After}
-		}
-		if !yield(line) {
-			return nil
 		}
 	}
 	return nil
@@ -251,14 +167,10 @@ func (c *clip) timelapse(ctx context.Context, yield func(ecs.Line) bool) error {
 // another commit than the cursor's, or else To.
 func (c *clip) nextStop(ctx context.Context, cursor *Cursor) (ecs.Tick, error) {
 	toStep := func(distance ecs.Tick) ecs.Tick { return (c.step - distance%c.step) % c.step }
-	if c.to.Tick < c.from.Tick {
+	if c.backward() {
 		tick := cursor.Commit().Tick - 1
 		return tick - min(toStep(c.from.Tick-tick), tick-c.to.Tick), nil
 	}
-	next, err := cursor.tape.peek(ctx)
-	if err != nil {
-		return 0, err
-	}
-	tick := next.commit.Tick
-	return tick + min(toStep(tick-c.from.Tick), c.to.Tick-tick), nil
+	tick, err := cursor.window.NextTick(ctx)
+	return tick + min(toStep(tick-c.from.Tick), c.to.Tick-tick), err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/read"
 )
 
 // Update is one tick as a read model sees it: upcast and selected.
@@ -85,7 +86,7 @@ func (m ReadModel) Run(ctx context.Context, store *eventstore.Store, world strin
 
 // Statuses lists the read models of a world, those of [Project] included, by name.
 func Statuses(ctx context.Context, store *eventstore.Store, world string) ([]Status, error) {
-	return consistently(func() ([]Status, error) {
+	return read.Consistently(func() ([]Status, error) {
 		log, err := store.Log(ctx, world)
 		if err != nil {
 			return nil, err
@@ -116,14 +117,15 @@ func Forget(ctx context.Context, store *eventstore.Store, world, name string) er
 	return log.DeleteCheckpoint(ctx, name)
 }
 
-// handlers is a [ReadModel] as a [sink].
+// handlers is a [ReadModel] as a [sink]. Its errors are marked as final, so that one from the
+// application's own use of a store is not taken for news of the world being read.
 type handlers ReadModel
 
 func (handlers) check(context.Context, pgx.Tx, *ecs.State) error { return nil }
 
 func (h handlers) rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Update, error]) error {
 	if err := h.Reset(ctx, tx); err != nil {
-		return handlerError{fmt.Errorf("reset: %w", err)}
+		return read.GiveUp(fmt.Errorf("reset: %w", err))
 	}
 	for updates, err := range history {
 		if err == nil {
@@ -139,14 +141,8 @@ func (h handlers) rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Up
 func (h handlers) apply(ctx context.Context, tx pgx.Tx, updates []Update) error {
 	for _, update := range updates {
 		if err := h.Apply(ctx, tx, update); err != nil {
-			return handlerError{fmt.Errorf("tick %d: %w", update.Tick, err)}
+			return read.GiveUp(fmt.Errorf("tick %d: %w", update.Tick, err))
 		}
 	}
 	return nil
 }
-
-// handlerError marks an error as the application's, so that whatever it wraps is not taken for news
-// of the world being read.
-type handlerError struct{ error }
-
-func (e handlerError) Unwrap() error { return e.error }

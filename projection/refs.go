@@ -7,6 +7,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/read"
 )
 
 // DanglingRef is a reference to the entity Target, which does not exist, from a
@@ -20,28 +21,21 @@ type DanglingRef struct {
 // schema's refs name the others. A selection chooses whose references are
 // checked; their targets may be anywhere in the world.
 func CheckRefs(ctx context.Context, store *eventstore.Store, world string, pos ecs.Position, options Options) ([]DanglingRef, error) {
-	return consistently(func() ([]DanglingRef, error) {
-		r, err := newReader(ctx, store, world, options)
+	return read.Consistently(func() ([]DanglingRef, error) {
+		r, err := openAt(ctx, store, world, pos, options)
 		if err != nil {
 			return nil, err
 		}
-		at, err := r.resolve(ctx, pos)
+		whole, err := r.Whole(ctx, r.At)
 		if err != nil {
 			return nil, err
 		}
-		whole, err := r.log.State(ctx, ecs.AtTick(at.Tick), eventstore.Filter{})
-		if err != nil {
-			return nil, err
-		}
-		if whole, err = r.upcast(ctx, whole); err != nil {
-			return nil, err
-		}
-		holders, err := r.sel.Select(ctx, whole)
+		holders, err := r.Selector.Select(ctx, whole)
 		if err != nil {
 			return nil, err
 		}
 		var dangling []DanglingRef
-		schema := r.schema.Until(whole.Version)
+		schema := r.Schema.Until(whole.Version)
 		for id, components := range holders.All() {
 			for _, c := range components {
 				for _, target := range schema.Refs(c.Name, c.Value) {

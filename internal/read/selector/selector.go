@@ -177,6 +177,11 @@ func (s *Selector) Keeps(entity, component string) bool {
 	return !slices.Contains(s.sel.Without, component)
 }
 
+// KeepsNamed is [Selector.Keeps] for any entity, if the selection is not [Selector.Dynamic].
+func (s *Selector) KeepsNamed(entity, component string) bool {
+	return (entity == "" || s.named.Has(entity)) && s.Keeps(entity, component)
+}
+
 // Match returns the entities of the state that the selection chooses. Named
 // and referenced entities are members even if they do not exist, unless the
 // selection narrows them.

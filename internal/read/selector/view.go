@@ -2,11 +2,11 @@ package selector
 
 import (
 	"context"
-	"iter"
 	"slices"
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/delta"
 )
 
 // View turns as-written commits into upcast, selected deltas. After each one
@@ -16,7 +16,7 @@ import (
 // Events are never upcast one by one, which would revive old values when a
 // component is split or merged. The view upcasts each entity that a commit
 // touched and reports the difference. A commit therefore costs about its own
-// events, unless it changes the version of a view that upcasts.
+// events. One that changes the version also costs that version's steps on the state.
 //
 // A View is not safe for concurrent use. After an error from [View.Apply] its
 // state is undefined, and it must be discarded.
@@ -59,72 +59,84 @@ func (v *View) State() *ecs.State { return v.shown }
 // Written returns the as-written state, on the same terms as [View.State].
 func (v *View) Written() *ecs.State { return v.written }
 
-// Reset moves the view to another as-written state, which it takes over, and
-// returns the net difference. After an error the view is unchanged.
-func (v *View) Reset(ctx context.Context, written *ecs.State) (Delta, error) {
-	next, err := NewView(ctx, written, v.sel, v.version)
-	if err != nil {
-		return Delta{}, err
-	}
-	d := Delta{
-		Commit:   ecs.Commit{Tick: written.Tick, Version: next.shown.Version},
-		Upgraded: next.shown.Version > v.shown.Version,
-	}
-	for _, c := range ecs.Diff(v.shown, next.shown) {
-		d.add(ecs.Event{Entity: c.Entity, Component: c.Component, Data: c.After}, c.Before)
-	}
-	*v = *next
-	return d, nil
+// Output is what one commit did to a [View].
+type Output struct {
+	// Line has the version that the view shows, and the events of Shown. They
+	// may share memory with the commit that was applied.
+	ecs.Line
+	// Shown leads from the view's previous state to its present one, and Written from the previous as-written state.
+	Shown, Written delta.Delta
 }
 
 // Apply folds an as-written commit into the view. Ticks and versions may fall
 // as well as rise, which is how a commit is undone.
-func (v *View) Apply(ctx context.Context, c ecs.Commit) (Delta, error) {
-	if v.version != 0 && c.Version != v.written.Version {
-		return v.changeVersion(ctx, c)
+func (v *View) Apply(ctx context.Context, c ecs.Commit) (out Output, err error) {
+	was, before := v.shown.Version, v.written
+	newVersion := v.version != 0 && c.Version != before.Version
+	if newVersion {
+		v.written = before.Clone()
 	}
-	was := v.shown.Version
-	replaced := fold(v.written, c)
-	d := Delta{Commit: c, Before: replaced, Replaced: replaced}
-	if v.upcast != v.written {
-		if err := v.upcastTouched(ctx, &d); err != nil {
-			return Delta{}, err
-		}
+	out.Written = fold(v.written, c)
+	out.Shown = out.Written
+	if newVersion {
+		out.Shown, err = v.changeVersion(ctx, before)
+	} else if v.upcast != v.written {
+		out.Shown, err = v.upcastEntities(ctx, touched(c.Events))
+		credit(out.Shown.Events, c.Events)
 	}
-	if v.shown != v.upcast {
-		if err := v.selectTouched(ctx, &d); err != nil {
-			return Delta{}, err
-		}
+	if err == nil && v.shown != v.upcast {
+		out.Shown, err = v.selectChanged(ctx, out.Shown.Events)
 	}
-	d.Upgraded = d.Version > was
-	return d, nil
+	if newVersion {
+		out.Shown = delta.Of(out.Shown.Changes(), "")
+		credit(out.Shown.Events, c.Events)
+	}
+	c.Version, c.Events = v.shown.Version, out.Shown.Events
+	out.Line = ecs.Line{Commit: c, Upgraded: c.Version > was}
+	return out, err
 }
 
-// changeVersion upcasts everything afresh. Entities that the upgrade left alone
-// can differ too, if a step has been corrected since it ran.
-func (v *View) changeVersion(ctx context.Context, c ecs.Commit) (Delta, error) {
-	written := v.written.Clone()
-	replaced := fold(written, c)
-	d, err := v.Reset(ctx, written)
-	if err != nil {
-		return Delta{}, err
+// changeVersion updates the upcast state after a commit that changed the as-written version.
+//
+// An entity that only went through that version's steps upcasts to what it did before, so only the
+// others are taken through the remaining versions. That keeps a history of many versions linear.
+// The others are found by running the steps, not from the commit's events: a step may have been
+// corrected since the upgrade ran.
+func (v *View) changeVersion(ctx context.Context, before *ecs.State) (d delta.Delta, err error) {
+	older, newer := before, v.written
+	if older.Version > newer.Version {
+		older, newer = newer, older
 	}
-	credit(d.Events, c.Events)
-	c.Version, c.Events = d.Version, d.Events
-	d.Commit, d.Replaced = c, replaced
-	return d, nil
+	if older, err = v.sel.schema.State(ctx, older, newer.Version); err != nil {
+		return d, err
+	}
+	var ids []string
+	for id, components := range newer.All() {
+		if !slices.Equal(components, older.Components(id)) {
+			ids = append(ids, id)
+		}
+	}
+	for id := range older.All() {
+		if newer.Components(id) == nil {
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, ecs.CompareIDs) // so that the same data always gives the same error
+	if d, err = v.upcastEntities(ctx, ids); v.written.Version == v.version {
+		v.written = v.upcast
+	}
+	return d, err
 }
 
-// fold applies a commit and returns the value that each event replaced. It
-// copies what it keeps: a commit's strings are cut from one buffer, which a
-// single lasting value would otherwise hold in memory.
-func fold(state *ecs.State, c ecs.Commit) []ecs.Value {
-	replaced := make([]ecs.Value, len(c.Events))
+// fold applies a commit. It copies what it keeps: a commit's strings are cut
+// from one buffer, which a single lasting value would otherwise hold in memory.
+func fold(state *ecs.State, c ecs.Commit) delta.Delta {
+	d := delta.Delta{Events: c.Events, Before: make([]ecs.Value, len(c.Events))}
 	for i, e := range c.Events {
-		replaced[i] = keep(state, e)
+		d.Before[i] = keep(state, e)
 	}
 	state.Tick, state.Version = c.Tick, c.Version
-	return replaced
+	return d
 }
 
 func keep(state *ecs.State, e ecs.Event) (before ecs.Value) {
@@ -140,50 +152,81 @@ func keep(state *ecs.State, e ecs.Event) (before ecs.Value) {
 	return before
 }
 
-// upcastTouched replaces the delta's as-written events with upcast ones.
-func (v *View) upcastTouched(ctx context.Context, d *Delta) error {
-	causes := d.Events
-	d.Events, d.Before, d.Version = make([]ecs.Event, 0, len(causes)), make([]ecs.Value, 0, len(causes)), v.version
-	for _, id := range touched(causes) {
+// upcastEntities upcasts afresh the entities whose as-written values have changed, and returns the difference.
+func (v *View) upcastEntities(ctx context.Context, ids []string) (d delta.Delta, err error) {
+	d = delta.WithRoom(len(ids))
+	for _, id := range ids {
 		components := slices.Clone(v.written.Components(id))
 		if len(components) > 0 {
-			var err error
 			if components, err = v.sel.schema.Entity(ctx, id, components, v.written.Version, v.version); err != nil {
-				return err
+				return d, err
 			}
 		}
-		d.replace(v.upcast, id, components)
+		replace(&d, v.upcast, id, components)
 	}
-	credit(d.Events, causes)
-	v.upcast.Tick = d.Tick
-	return nil
+	v.upcast.Tick = v.written.Tick
+	return d, nil
 }
 
-// selectTouched replaces the delta's events with those that the selection
-// shows, and adds the whole of each entity that enters or leaves it.
-func (v *View) selectTouched(ctx context.Context, d *Delta) error {
-	causes := d.Events
-	crossed, err := v.rematch(ctx, causes)
-	if err != nil {
-		return err
+// selectChanged returns those changes to the upcast state that the selection
+// shows, and the whole of each entity that enters or leaves it.
+func (v *View) selectChanged(ctx context.Context, causes []ecs.Event) (d delta.Delta, err error) {
+	if v.crossed, err = v.rematch(ctx, causes); err != nil {
+		return d, err
 	}
-	d.Events, d.Before, v.crossed = nil, nil, crossed
 	for _, e := range causes {
-		if (e.Entity == "" || v.matched.Has(e.Entity) && !crossed.Has(e.Entity)) && v.sel.Keeps(e.Entity, e.Component) {
-			d.add(e, keep(v.shown, e))
+		if (e.Entity == "" || v.matched.Has(e.Entity) && !v.crossed.Has(e.Entity)) && v.sel.Keeps(e.Entity, e.Component) {
+			d.Add(e, keep(v.shown, e))
 		}
 	}
 	passed := len(d.Events)
-	for _, id := range slices.SortedFunc(slices.Values(crossed.IDs()), ecs.CompareIDs) {
+	for _, id := range slices.SortedFunc(slices.Values(v.crossed.IDs()), ecs.CompareIDs) {
 		var components []ecs.Component
 		if v.matched.Has(id) {
 			components = v.sel.kept(id, v.upcast.Components(id))
 		}
-		d.replace(v.shown, id, components)
+		replace(&d, v.shown, id, components)
 	}
 	credit(d.Events[passed:], causes)
-	v.shown.Tick, v.shown.Version = d.Tick, d.Version
-	return nil
+	v.shown.Tick, v.shown.Version = v.upcast.Tick, v.upcast.Version
+	return d, nil
+}
+
+// replace gives an entity of the state new components, and adds the difference to d.
+func replace(d *delta.Delta, state *ecs.State, id string, components []ecs.Component) {
+	old := state.Components(id)
+	for _, c := range old {
+		if valueOf(components, c.Name) == "" {
+			d.Add(ecs.Event{Entity: id, Component: c.Name}, c.Value)
+		}
+	}
+	for _, c := range components {
+		if before := valueOf(old, c.Name); !before.Equal(c.Value) {
+			d.Add(ecs.Event{Entity: id, Component: c.Name, Data: c.Value}, before)
+		}
+	}
+	state.SetComponents(strings.Clone(id), components)
+}
+
+// credit gives each derived event the actor of the last cause on the same
+// component or, since upcasting renames and splits, on the same entity.
+func credit(derived, causes []ecs.Event) {
+	if len(derived) == 0 || !slices.ContainsFunc(causes, func(e ecs.Event) bool { return e.Actor != "" }) {
+		return
+	}
+	type key struct{ entity, component string }
+	actors := make(map[key]string, 2*len(causes))
+	for _, e := range causes {
+		actors[key{e.Entity, e.Component}] = e.Actor
+		actors[key{entity: e.Entity}] = e.Actor
+	}
+	for i, e := range derived {
+		actor, ok := actors[key{e.Entity, e.Component}]
+		if !ok {
+			actor = actors[key{entity: e.Entity}]
+		}
+		derived[i].Actor = actor
+	}
 }
 
 // rematch brings the matched set up to date with events, and returns the
@@ -228,25 +271,11 @@ func touched(events []ecs.Event) []string {
 	return ids
 }
 
-// Ever returns the entities that match, in the given version, at an as-written
-// state or after any of the commits that follow it. It takes over the state.
-func (s *Selector) Ever(ctx context.Context, written *ecs.State, version int, commits iter.Seq2[ecs.Commit, error]) (Set, error) {
-	v, err := NewView(ctx, written, s, version)
-	if err != nil || v.matched.all {
-		return Set{all: true}, err
+// AddEntered adds to a set the entities that entered the selection with the last change, or at the
+// start all that match. It adds those that left too, which a set kept from the start has already.
+func (v *View) AddEntered(set Set) Set {
+	for id := range v.crossed.ids {
+		set.ids[strings.Clone(id)] = struct{}{}
 	}
-	ever := v.matched.Union(Set{})
-	for c, err := range commits {
-		if err != nil {
-			return Set{}, err
-		}
-		if _, err := v.Apply(ctx, c); err != nil {
-			return Set{}, err
-		}
-		// An entity that left was in the set already.
-		for id := range v.crossed.ids {
-			ever.ids[strings.Clone(id)] = struct{}{}
-		}
-	}
-	return ever, nil
+	return set
 }

@@ -72,7 +72,7 @@ func checkView(t *testing.T, rng *rand.Rand, schema *upcast.Schema, sel *selecto
 	ctx := t.Context()
 	written, mirror := &ecs.State{Version: 1}, &ecs.State{}
 	view := must(selector.NewView(ctx, written.Clone(), sel, version))
-	apply := func(c ecs.Commit) selector.Delta {
+	apply := func(c ecs.Commit) selector.Output {
 		written.Apply(c)
 		want := written
 		if version != 0 {
@@ -80,7 +80,7 @@ func checkView(t *testing.T, rng *rand.Rand, schema *upcast.Schema, sel *selecto
 		}
 		want = must(sel.Select(ctx, want))
 		d := must(view.Apply(ctx, c))
-		if got, want := d.Changes(), ecs.Diff(mirror, want); !slices.Equal(got, want) {
+		if got, want := d.Shown.Changes(), ecs.Diff(mirror, want); !slices.Equal(got, want) {
 			t.Fatalf("tick %d: changes are %v, want %v", c.Tick, got, want)
 		}
 		mirror.Apply(d.Commit)
@@ -105,9 +105,7 @@ func checkView(t *testing.T, rng *rand.Rand, schema *upcast.Schema, sel *selecto
 		if want := version == 0 && c.Version > back.Version; d.Upgraded != want {
 			t.Fatalf("tick %d: Upgraded is %v", c.Tick, d.Upgraded)
 		}
-		for i, e := range slices.Backward(c.Events) {
-			back.Events = append(back.Events, ecs.Event{Entity: e.Entity, Component: e.Component, Data: d.Replaced[i]})
-		}
+		back.Events = d.Written.Inverse().Events
 		undo = append(undo, back)
 	}
 	for _, c := range slices.Backward(undo) {

@@ -1,0 +1,184 @@
+package read
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/panics"
+	"github.com/worldstore/worldstore/internal/read/selector"
+)
+
+// errFindEntitiesFirst ends the transaction of a [Load] that cannot know its filter without other reads.
+var errFindEntitiesFirst = errors.New("the selected entities must be found first")
+
+// Load returns the state of a world at a position, upcast and selected. Unless
+// the values decide which entities to read, it takes one transaction.
+func Load(ctx context.Context, store *eventstore.Store, world string, pos ecs.Position, options Options) (*ecs.State, error) {
+	log, err := store.Log(ctx, world)
+	if err != nil {
+		return nil, err
+	}
+	var r *Reader
+	var at eventstore.Header
+	state, err := log.StateFor(ctx, pos, func(w eventstore.World, h eventstore.Header) (_ eventstore.Filter, err error) {
+		if r, err = (Reader{store: store, Log: log, World: w}).With(options); err != nil {
+			return eventstore.Filter{}, err
+		}
+		if at, err = h, r.CheckVersion(h.Tick, h.Version); err == nil && (r.Selector.Widens() || r.foundByComponent()) {
+			err = errFindEntitiesFirst
+		}
+		return r.filter(r.Selector.Named(), r.needed(), h.Version, h.Version), err
+	})
+	if err == nil {
+		state, err = r.upcast(ctx, state)
+	} else if errors.Is(err, errFindEntitiesFirst) {
+		var entities selector.Set
+		if entities, err = r.candidates(ctx, at); err == nil {
+			state, err = r.fetch(ctx, at, entities, r.needed())
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.Selector.Select(ctx, state)
+}
+
+// Whole returns all of the state at a commit, upcast but not selected.
+func (r *Reader) Whole(ctx context.Context, at eventstore.Header) (*ecs.State, error) {
+	return r.fetch(ctx, at, selector.Every(), nil)
+}
+
+// fetch returns, upcast, at least the given components of the given entities.
+func (r *Reader) fetch(ctx context.Context, at eventstore.Header, entities selector.Set, components []string) (*ecs.State, error) {
+	state, err := r.Log.State(ctx, ecs.AtTick(at.Tick), r.filter(entities, components, at.Version, at.Version))
+	if err != nil {
+		return nil, err
+	}
+	return r.upcast(ctx, state)
+}
+
+func (r *Reader) upcast(ctx context.Context, written *ecs.State) (*ecs.State, error) {
+	if !r.upcasts(written.Version) {
+		return written, nil
+	}
+	state, err := r.Schema.State(ctx, written, r.Version)
+	if err != nil {
+		return nil, fmt.Errorf("upcast tick %d of world %q: %w", written.Tick, r.World.Name, err)
+	}
+	return state, nil
+}
+
+// foundByComponent reports whether reading the components of With is the way to narrow the entities down.
+func (r *Reader) foundByComponent() bool {
+	return r.Selector.Named().All() && len(r.Options.Selection.With) > 0
+}
+
+// candidates returns a superset of the entities that match at a commit, having
+// read as little as it can. Selecting among them equals selecting in the world.
+func (r *Reader) candidates(ctx context.Context, at eventstore.Header) (found selector.Set, err error) {
+	chosen, found := r.Options.Selection, r.Selector.Named()
+	if r.foundByComponent() {
+		return r.matchOn(ctx, at, ecs.Selection{With: chosen.With}, chosen.With)
+	}
+	if !r.Selector.Widens() {
+		return found, nil
+	}
+	if chosen.Descendants {
+		found, err = r.matchOn(ctx, at, ecs.Selection{Entities: chosen.Entities, Descendants: true}, []string{selector.ChildOf})
+	}
+	if err != nil || !chosen.WithRefs {
+		return found, err
+	}
+	// Each round follows one more link. A long chain is cheaper read whole.
+	for range 8 {
+		state, err := r.fetch(ctx, at, found, nil)
+		if err != nil {
+			return found, err
+		}
+		reached := r.Selector.Reach(state)
+		if reached.Len() == found.Len() {
+			return reached, nil
+		}
+		found = reached
+	}
+	return selector.Every(), nil
+}
+
+// matchOn evaluates a selection that a few components decide.
+func (r *Reader) matchOn(ctx context.Context, at eventstore.Header, chosen ecs.Selection, components []string) (selector.Set, error) {
+	sel, err := selector.New(chosen, r.Schema)
+	if err != nil {
+		return selector.Set{}, err
+	}
+	state, err := r.fetch(ctx, at, selector.Every(), components)
+	if err != nil {
+		return selector.Set{}, err
+	}
+	return sel.Match(ctx, state)
+}
+
+// End is one end of a [Diff].
+type End struct {
+	*Reader
+	At eventstore.Header
+}
+
+// Diff returns the selected changes between two commits, whose readers must want the same version.
+func Diff(ctx context.Context, from, to End) ([]ecs.Change, error) {
+	entities, err := diffCandidates(ctx, from, to)
+	if err != nil {
+		return nil, err
+	}
+	var states [2]*ecs.State
+	group, loading := errgroup.WithContext(ctx)
+	for i, end := range []End{from, to} {
+		group.Go(func() error {
+			return panics.Catch(func() (err error) {
+				states[i], err = end.fetch(loading, end.At, entities, end.needed())
+				return err
+			})
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, panics.Log(to.store.Logger(), err)
+	}
+	return to.Selector.Diff(ctx, states[0], states[1])
+}
+
+// diffCandidates returns a superset of the selected entities that differ.
+func diffCandidates(ctx context.Context, from, to End) (selector.Set, error) {
+	if from.Reader == to.Reader && from.At.Version == to.At.Version && from.Selector.Named().All() {
+		if near, err := from.near(ctx, from.At.Tick, to.At.Tick, maxFilterEntities); err != nil {
+			return selector.Set{}, err
+		} else if near {
+			return from.touched(ctx, min(from.At.Tick, to.At.Tick), max(from.At.Tick, to.At.Tick))
+		}
+	}
+	before, err := from.candidates(ctx, from.At)
+	if err != nil {
+		return selector.Set{}, err
+	}
+	after, err := to.candidates(ctx, to.At)
+	return before.Union(after), err
+}
+
+// touched returns the entities with an event after one tick, up to another.
+func (r *Reader) touched(ctx context.Context, after, to ecs.Tick) (selector.Set, error) {
+	var ids []string
+	for c, err := range r.commits(ctx, after, to, eventstore.Filter{}, false) {
+		if err != nil {
+			return selector.Set{}, err
+		}
+		for _, e := range c.Events {
+			if e.Entity != "" {
+				ids = append(ids, e.Entity)
+			}
+		}
+	}
+	return selector.SetOf(ids...), nil
+}
