@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/dbsqlc"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 )
 
 const (
@@ -50,9 +50,6 @@ type ActivityMark struct {
 	Version int
 }
 
-// sample is what a summary needs to know of a commit.
-type sample = dbsqlc.SampleCommitsRow
-
 // Activity summarises a range. Its counts are exact, and it reads one commit for
 // each bucket and no events, so its cost does not grow with the history.
 func (l *Log) Activity(ctx context.Context, query ActivityQuery) (Activity, error) {
@@ -78,7 +75,7 @@ func (l *Log) Activity(ctx context.Context, query ActivityQuery) (Activity, erro
 	return activity, err
 }
 
-func (v *view) activity(ctx context.Context, first commitRow, last, most int64) (Activity, error) {
+func (v *view) activity(ctx context.Context, first layout.Header, last, most int64) (Activity, error) {
 	beyond := (last - first.Tick) / most
 	buckets := divide(first.Tick, last, beyond)
 	samples, err := v.sampleEnds(ctx, buckets)
@@ -122,16 +119,16 @@ func divide(first, last, beyond int64) []ActivityBucket {
 }
 
 // sampleEnds returns, in order, the last commit of every bucket and of every span.
-func (v *view) sampleEnds(ctx context.Context, buckets []ActivityBucket) ([]sample, error) {
-	var samples []sample
+func (v *view) sampleEnds(ctx context.Context, buckets []ActivityBucket) ([]layout.Sample, error) {
+	var samples []layout.Sample
 	for _, s := range v.spansOf(int64(buckets[0].From), int64(buckets[len(buckets)-1].To)) {
-		ends := []int64{s.to}
+		ends := []int64{s.To}
 		for _, b := range buckets {
-			if end := int64(b.To); end >= s.from && end < s.to {
+			if end := int64(b.To); end >= s.From && end < s.To {
 				ends = append(ends, end)
 			}
 		}
-		found, err := v.q.SampleCommits(ctx, ends, v.family, s.source, s.from)
+		found, err := v.tables.Samples(ctx, s, ends)
 		if err != nil {
 			return nil, err
 		}
@@ -141,7 +138,7 @@ func (v *view) sampleEnds(ctx context.Context, buckets []ActivityBucket) ([]samp
 }
 
 // spacing is the lower median of the gaps before some commits.
-func spacing(samples []sample) ecs.Tick {
+func spacing(samples []layout.Sample) ecs.Tick {
 	var gaps []int64
 	for _, s := range samples {
 		if s.Previous >= 0 {
@@ -156,7 +153,7 @@ func spacing(samples []sample) ecs.Tick {
 }
 
 // marks finds the commits of another kind than tick by their index, and rises of version between the samples.
-func (v *view) marks(ctx context.Context, first commitRow, samples []sample) ([]ActivityMark, error) {
+func (v *view) marks(ctx context.Context, first layout.Header, samples []layout.Sample) ([]ActivityMark, error) {
 	marks := map[int64]ActivityMark{}
 	before := first
 	var err error
@@ -179,7 +176,7 @@ func (v *view) marks(ctx context.Context, first commitRow, samples []sample) ([]
 	}
 
 	for _, s := range v.spansOf(first.Tick, low) {
-		rows, err := v.q.ListMarks(ctx, dbsqlc.ListMarksParams{Family: v.family, World: s.source, FromTick: s.from, ToTick: s.to, Most: maxMarks})
+		rows, err := v.tables.Marks(ctx, s, maxMarks)
 		if err != nil {
 			return nil, err
 		}
@@ -192,7 +189,7 @@ func (v *view) marks(ctx context.Context, first commitRow, samples []sample) ([]
 }
 
 // findRise bisects for the first commit past a version, which tick low is not and commit high is.
-func (v *view) findRise(ctx context.Context, version int32, low int64, high sample) (sample, error) {
+func (v *view) findRise(ctx context.Context, version int32, low int64, high layout.Sample) (layout.Sample, error) {
 	for high.Previous > low {
 		middle := high.Previous - (high.Previous-low)/2
 		c, err := v.commitAt(ctx, middle)
@@ -200,7 +197,7 @@ func (v *view) findRise(ctx context.Context, version int32, low int64, high samp
 			return high, err
 		}
 		if c.Version > version {
-			high = sample{Tick: c.Tick, Previous: c.Previous, Version: c.Version}
+			high = layout.Sample{Tick: c.Tick, Previous: c.Previous, Version: c.Version}
 		} else {
 			low = middle
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 )
 
@@ -167,8 +168,8 @@ func (w *Writer) settle(ctx context.Context) error {
 		// While the epoch is ours, only our commits can have moved the head.
 		for landed < len(w.pending) && w.pending[landed].row.Tick <= head {
 			if want := w.pending[landed].row; failed != nil {
-				got, err := t.q.LastCommit(ctx, id.family, id.world, want.Tick, want.Tick)
-				if isNoRows(err) || err == nil && (got.Epoch != w.epoch || got.Checksum != want.Checksum) {
+				got, found, err := t.tablesOf(id.family).LastHeader(ctx, layout.Span{Source: id.world, From: want.Tick, To: want.Tick})
+				if err == nil && (!found || got.Epoch != w.epoch || got.Checksum != want.Checksum) {
 					break
 				} else if err != nil {
 					return err

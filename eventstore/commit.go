@@ -2,15 +2,12 @@ package eventstore
 
 import (
 	"context"
-	"encoding/binary"
 	"iter"
 	"math"
 	"time"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore/internal/pages"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 )
 
 // Header is a commit without its events.
@@ -26,66 +23,11 @@ type Header struct {
 	LastID       int64  // see [Entry]
 }
 
-func headerOf(row commitRow) Header {
-	c := commitOf(row)
+func headerOf(row layout.Header) Header {
 	return Header{
-		Tick: c.Tick, Time: c.Time, Version: c.Version, Kind: c.Kind, Inputs: c.Inputs, Meta: c.Meta,
+		Tick: ecs.Tick(row.Tick), Time: row.Time, Version: int(row.Version), Kind: row.Kind, Inputs: row.Inputs, Meta: row.Meta,
 		NumEvents: int(row.Events), Checksum: uint64(row.Checksum), Digest: uint64(row.Digest), LastID: row.LastID,
 	}
-}
-
-func commitOf(row commitRow) ecs.Commit {
-	return ecs.Commit{
-		Tick: ecs.Tick(row.Tick), Time: row.Time.UTC(), Version: int(row.Version), Kind: ecs.Kind(row.Kind),
-		Inputs: ecs.Value(orZero(row.Inputs)), Meta: ecs.Value(orZero(row.Meta)),
-	}
-}
-
-// commitOverhead makes even an empty commit count toward the next snapshot, since a load reads its row.
-const commitOverhead = 4 * pages.Overhead
-
-// measure returns a commit's checksum and its size. The checksum is the XXH3-64
-// of its tick, time in microseconds and version as varints, then its kind,
-// inputs and meta and each event's entity, component, data and actor, every
-// text after its length as a uvarint.
-func measure(c *ecs.Commit) (checksum, size int64) {
-	var space [4096]byte
-	var long *xxh3.Hasher
-	text := func(buf []byte, s string) []byte { return append(binary.AppendUvarint(buf, uint64(len(s))), s...) }
-
-	buf := binary.AppendVarint(space[:0], int64(c.Tick))
-	buf = binary.AppendVarint(buf, c.Time.UnixMicro())
-	buf = binary.AppendVarint(buf, int64(c.Version))
-	buf = text(text(text(buf, string(c.Kind)), string(c.Inputs)), string(c.Meta))
-	size = int64(commitOverhead + len(c.Inputs) + len(c.Meta))
-	for i := range c.Events {
-		if len(buf) > len(space)-512 {
-			if long == nil {
-				long = xxh3.New()
-			}
-			_, _ = long.Write(buf) // hashing cannot fail
-			buf = buf[:0]
-		}
-		e := &c.Events[i]
-		buf = text(text(text(text(buf, e.Entity), e.Component), string(e.Data)), e.Actor)
-		size += int64(pages.Overhead + len(e.Entity) + len(e.Component) + len(e.Data) + len(e.Actor))
-	}
-	if long == nil {
-		return int64(xxh3.Hash(buf)), size
-	}
-	_, _ = long.Write(buf)
-	return int64(long.Sum64()), size
-}
-
-// Resolve returns the commit that a position means. It fails with a
-// [*RangeError] outside the history, and with [ErrNotFound] for an unknown tag.
-func (l *Log) Resolve(ctx context.Context, position ecs.Position) (header Header, err error) {
-	err = l.read(ctx, func(v *view) error {
-		row, err := v.resolve(ctx, position)
-		header = headerOf(row)
-		return err
-	})
-	return header, err
 }
 
 // Commits yields the commits from one tick to another, both included, as
@@ -100,8 +42,8 @@ func (l *Log) Commits(ctx context.Context, from, to ecs.Tick) iter.Seq2[ecs.Comm
 		if err != nil {
 			return nil, 0, err
 		}
-		commits, err := v.readBatch(ctx, b)
-		return commits, b.to, err
+		commits, err := v.tables.Read(ctx, b)
+		return commits, b.To, err
 	})
 }
 
@@ -109,7 +51,7 @@ func (l *Log) Commits(ctx context.Context, from, to ecs.Tick) iter.Seq2[ecs.Comm
 func (l *Log) Headers(ctx context.Context, from, to ecs.Tick) iter.Seq2[Header, error] {
 	return walk(ctx, l, from, to, func(v *view, from, to int64) ([]Header, int64, error) {
 		s := v.spansOf(from, to)[0]
-		rows, err := v.listCommits(ctx, s, batchCommits)
+		rows, err := v.tables.Headers(ctx, s, layout.BatchCommits)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -117,10 +59,10 @@ func (l *Log) Headers(ctx context.Context, from, to ecs.Tick) iter.Seq2[Header, 
 		for i, row := range rows {
 			headers[i] = headerOf(row)
 		}
-		if len(rows) == batchCommits {
-			s.to = rows[len(rows)-1].Tick
+		if len(rows) == layout.BatchCommits {
+			s.To = rows[len(rows)-1].Tick
 		}
-		return headers, s.to, v.checkChain(ctx, s, rows)
+		return headers, s.To, v.checkChain(ctx, s, rows)
 	})
 }
 
@@ -161,4 +103,31 @@ func walk[T any](ctx context.Context, l *Log, first, last ecs.Tick, step func(v 
 			from = reached + 1
 		}
 	}
+}
+
+// nextBatch returns the first batch of a range, with its chain checked. If the
+// chain is broken, the batch is returned along with the damage.
+func (v *view) nextBatch(ctx context.Context, from, to int64) (layout.Batch, error) {
+	b, err := v.tables.FirstBatch(ctx, v.spansOf(from, to)[0])
+	if err != nil {
+		return b, err
+	}
+	return b, v.checkChain(ctx, b.Span, b.Headers)
+}
+
+// checkChain checks that rows are all the commits of a span.
+func (v *view) checkChain(ctx context.Context, s layout.Span, rows []layout.Header) error {
+	for i, row := range rows {
+		switch {
+		case row.Previous >= s.From && (i == 0 || row.Previous > rows[i-1].Tick):
+			return layout.Damagef(row.Previous, "the commit is missing")
+		case i > 0 && row.Previous < rows[i-1].Tick:
+			return layout.Damagef(rows[i-1].Tick, "the commit is not part of the chain")
+		}
+	}
+	if len(rows) > 0 && rows[len(rows)-1].Tick == s.To {
+		return nil
+	}
+	_, err := v.commitAt(ctx, s.To)
+	return err
 }

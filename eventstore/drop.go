@@ -14,12 +14,12 @@ type DropOptions struct {
 
 // Drop deletes the world with its tags and checkpoints. Its name is free at
 // once; its history is then deleted in bounded steps, except what a fork still
-// reads. If that is cut short, the next drop or prune in the database finishes it.
+// reads. If that is cut short, a later drop or prune in the database finishes it.
 func (l *Log) Drop(ctx context.Context, options DropOptions) error {
 	if err := l.asWriter(ctx, options.Takeover, func(v *view) error { return v.unname(ctx) }); err != nil {
 		return err
 	}
-	if err := l.store.sweep(ctx, l.id.family); err != nil {
+	if err := l.store.sweep(ctx, l.id.family, true); err != nil {
 		return fmt.Errorf("world %q is dropped, but not all its space is freed yet: %w", l.name, err)
 	}
 	return nil
@@ -55,11 +55,5 @@ func (v *view) unname(ctx context.Context) error {
 	if err := v.q.RenameWorld(ctx, nil, v.family, v.row.World); err != nil {
 		return err
 	}
-	if err := v.q.DeleteTags(ctx, v.family, v.row.World); err != nil {
-		return err
-	}
-	if err := v.q.DeleteCheckpoints(ctx, v.family, v.row.World); err != nil {
-		return err
-	}
-	return v.q.DeleteSpans(ctx, v.family, v.row.World)
+	return v.q.DeleteBelongings(ctx, v.family, v.row.World)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 	"github.com/worldstore/worldstore/internal/base/errkind"
 	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 )
@@ -46,7 +47,7 @@ var (
 	// ErrPruned is matched by a [*RangeError] for history that was discarded.
 	ErrPruned = errors.New("pruned")
 	// ErrCorrupt means that the stored log is not what was written. See [Log.Verify].
-	ErrCorrupt = errors.New("the log is damaged")
+	ErrCorrupt = layout.ErrCorrupt
 )
 
 // RangeError reports a position outside a world's history.
@@ -81,21 +82,6 @@ func (e *RangeError) Is(target error) bool {
 func errorf(kind error, format string, args ...any) error {
 	return errkind.Errorf(kind, format, args...)
 }
-
-// damage is a fault in what is stored for one tick.
-type damage struct {
-	tick   int64
-	reason string
-}
-
-func damagef(tick int64, format string, args ...any) *damage {
-	return &damage{tick, fmt.Sprintf(format, args...)}
-}
-
-func (d *damage) Error() string {
-	return fmt.Sprintf("%v at tick %d: %s", ErrCorrupt, d.tick, d.reason)
-}
-func (d *damage) Unwrap() error { return ErrCorrupt }
 
 // classify is the one place where the driver's errors become ours.
 func classify(ctx context.Context, err error) error {

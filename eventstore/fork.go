@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
@@ -59,11 +60,11 @@ func (v *view) fork(ctx context.Context, name string, position ecs.Position) (Wo
 	return made.world, nil
 }
 
-func spansAfter(source int32, tick int64) []span {
+func spansAfter(source int32, tick int64) []layout.Span {
 	if tick == math.MaxInt64 {
 		return nil
 	}
-	return []span{{source, tick + 1, math.MaxInt64}}
+	return []layout.Span{{Source: source, From: tick + 1, To: math.MaxInt64}}
 }
 
 // RewindOptions holds the settings of [Log.Rewind].

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 )
 
 // String returns a text that differs for every history in a database, such as "5.7".
@@ -38,11 +39,11 @@ func ParseCommitID(text string) (CommitID, error) {
 
 // Checksum returns the [Header]'s checksum for a commit as [Log.Commits] yields it.
 func Checksum(c ecs.Commit) uint64 {
-	checksum, _ := measure(&c)
+	checksum, _ := layout.Measure(&c)
 	return uint64(checksum)
 }
 
-func (l *Log) commitID(row commitRow) CommitID {
+func (l *Log) commitID(row layout.Header) CommitID {
 	return CommitID{l.id, ecs.Tick(row.Tick), uint64(row.Checksum)}
 }
 
@@ -63,8 +64,8 @@ func (l *Log) Holds(ctx context.Context, id CommitID) (held bool, err error) {
 }
 
 // holds reports whether id, which is of this family, names the commit found at its tick.
-func (v *view) holds(found commitRow, id CommitID) bool {
-	inherited := id.World.world == found.World || id.World.world == orZero(v.row.Parent) && id.Tick <= v.world.ForkTick
+func (v *view) holds(found layout.Header, id CommitID) bool {
+	inherited := id.World.world == found.Source || id.World.world == orZero(v.row.Parent) && id.Tick <= v.world.ForkTick
 	if id.World != v.log.id && !inherited {
 		return false
 	}

@@ -3,11 +3,9 @@ package eventstore
 import (
 	"context"
 	"errors"
-	"math"
-	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore/internal/pages"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 )
 
 // State returns the state at a position, as written: the nearest snapshot with
@@ -28,7 +26,7 @@ func (l *Log) StateFor(ctx context.Context, position ecs.Position, choose func(W
 		}
 		filter, err := choose(v.world, headerOf(target))
 		if err == nil {
-			state, err = v.load(ctx, target, newSieve(filter, ""))
+			state, err = v.load(ctx, target, layout.NewFilter(filter.Entities, filter.Components, ""))
 		}
 		return err
 	})
@@ -38,19 +36,19 @@ func (l *Log) StateFor(ctx context.Context, position ecs.Position, choose func(W
 	return state, nil
 }
 
-func (v *view) load(ctx context.Context, target commitRow, f sieve) (*ecs.State, error) {
+func (v *view) load(ctx context.Context, target layout.Header, f layout.Filter) (*ecs.State, error) {
 	state := new(ecs.State)
-	if !f.none() {
+	if !f.None() {
 		var reached int64
 		var err error
 		if state, reached, err = v.nearestSnapshot(ctx, target.Tick, f); err != nil {
 			return nil, err
 		}
 		for err == nil && reached < target.Tick {
-			if f.entities.all() && f.components.all() {
+			if f.All() {
 				reached, err = v.foldBatch(ctx, state, reached+1, target.Tick)
 			} else {
-				reached, err = v.foldSifted(ctx, state, reached+1, target.Tick, f)
+				reached, err = v.tables.FoldFiltered(ctx, state, v.spansOf(reached+1, target.Tick)[0], f)
 			}
 		}
 		if err != nil {
@@ -63,14 +61,14 @@ func (v *view) load(ctx context.Context, target commitRow, f sieve) (*ecs.State,
 
 // nearestSnapshot returns the newest sound snapshot up to a tick, and its tick;
 // failing that, an empty state and the tick before the first.
-func (v *view) nearestSnapshot(ctx context.Context, tick int64, f sieve) (*ecs.State, int64, error) {
+func (v *view) nearestSnapshot(ctx context.Context, tick int64, f layout.Filter) (*ecs.State, int64, error) {
 	for {
 		row, found, err := v.lastSnapshot(ctx, tick)
 		if err != nil || !found {
 			return new(ecs.State), int64(v.world.First) - 1, err
 		}
-		state, err := v.readSnapshot(ctx, row, f)
-		if !errors.Is(err, pages.ErrAltered) && !errors.Is(err, pages.ErrMissing) {
+		state, err := v.tables.ReadSnapshot(ctx, row, f)
+		if _, damaged := errors.AsType[layout.SnapshotFault](err); !damaged {
 			return state, row.Tick, err
 		}
 		v.log.store.logger.WarnContext(ctx, "passing over a damaged snapshot; `worldctl verify --repair` rebuilds it",
@@ -85,80 +83,5 @@ func (v *view) foldBatch(ctx context.Context, state *ecs.State, from, to int64) 
 	if err != nil {
 		return 0, err
 	}
-	if events, ok := b.allPacked(); ok {
-		return b.to, v.foldSegments(ctx, state, b, events)
-	}
-	commits, err := v.readBatch(ctx, b)
-	for _, commit := range commits {
-		state.Apply(commit)
-	}
-	return b.to, err
-}
-
-// allPacked reports whether the batch has events, how many, and all of them in segments.
-func (b batch) allPacked() (events int, ok bool) {
-	segments := b.segments
-	for _, row := range b.rows {
-		for len(segments) > 0 && segments[0].ToTick < row.Tick {
-			segments = segments[1:]
-		}
-		if row.Events != 0 && (len(segments) == 0 || row.Tick < segments[0].FromTick) {
-			return 0, false
-		}
-		events += int(row.Events)
-	}
-	return events, events > 0
-}
-
-// foldSegments applies pages as they lie, entity by entity, setting each value
-// once. Their own checksums stand in for those of the commits.
-func (v *view) foldSegments(ctx context.Context, state *ecs.State, b batch, events int) error {
-	var latest []ecs.Component
-	err := v.scanSegments(ctx, b.source, b.segments, nil, func(segment segmentRow, block pages.Block) {
-		flush := func() {
-			for _, c := range latest {
-				state.Set(block.Entity, c.Name, c.Value)
-			}
-			latest = latest[:0]
-		}
-		for e := range block.Events(rangeOf(segment)) {
-			if e.Tick > b.to {
-				break
-			}
-			if e.Tick < b.from {
-				continue
-			}
-			events--
-			if i := slices.IndexFunc(latest, func(c ecs.Component) bool { return c.Name == e.Component }); i >= 0 {
-				latest[i].Value = e.Data
-			} else if latest = append(latest, ecs.Component{Name: e.Component, Value: e.Data}); len(latest) > 16 {
-				flush() // keeps the search short
-			}
-		}
-		flush()
-	})
-	if err == nil && events != 0 {
-		return damagef(b.from, "the packed ticks up to %d do not have the events that their commits count", b.to)
-	}
-	return err
-}
-
-// foldSifted applies the events of the first span of a range that pass a sieve.
-func (v *view) foldSifted(ctx context.Context, state *ecs.State, from, to int64, f sieve) (int64, error) {
-	s := v.spansOf(from, to)[0]
-	var segments []segmentRow
-	var err error
-	if f.byEntity() {
-		segments, err = v.listSegments(ctx, s, math.MaxInt32)
-	} else {
-		s, segments, err = v.nextSpan(ctx, from, to)
-	}
-	if err != nil {
-		return 0, err
-	}
-	found, _, err := v.sift(ctx, s, segments, f, math.MaxInt32)
-	for _, m := range found {
-		state.Set(m.Entity, m.Component, m.Data)
-	}
-	return s.to, err
+	return b.To, v.tables.Fold(ctx, state, b)
 }

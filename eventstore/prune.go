@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore/internal/pgcopy"
-	"github.com/worldstore/worldstore/internal/dbsqlc"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 )
 
 // PruneOptions holds the settings of [Log.Prune].
@@ -30,28 +28,23 @@ type PruneReport struct {
 // inherit. The change is atomic, and safe beside a writer and readers; the space
 // is then freed in bounded steps, which running it again will finish.
 func (l *Log) Prune(ctx context.Context, before ecs.Position, options PruneOptions) (report PruneReport, err error) {
-	run := l.change
-	if options.DryRun {
-		run = l.read
-	}
-	err = run(ctx, func(v *view) error {
-		var base commitRow
-		var err error
-		if base, report, err = v.planPrune(ctx, before); err != nil || options.DryRun || report.Commits == 0 {
-			return err
+	err = l.rewrite(ctx, func(v *view) (step rewrite, err error) {
+		var base layout.Header
+		if base, report, err = v.planPrune(ctx, before); err == nil && !options.DryRun && report.Commits > 0 {
+			step.ownCopy, err = v.baseCommit(ctx, base)
 		}
-		return v.rebase(ctx, base)
+		return step, err
 	})
 	if err != nil || options.DryRun {
 		return report, err
 	}
-	if err := l.store.sweep(ctx, l.id.family); err != nil {
+	if err := l.store.sweep(ctx, l.id.family, l.store.leftoversDue()); err != nil {
 		return report, fmt.Errorf("world %q is pruned, but not all the space is freed yet: %w", l.name, err)
 	}
 	return report, nil
 }
 
-func (v *view) planPrune(ctx context.Context, before ecs.Position) (base commitRow, report PruneReport, err error) {
+func (v *view) planPrune(ctx context.Context, before ecs.Position) (base layout.Header, report PruneReport, err error) {
 	first, err := v.resolve(ctx, ecs.First())
 	if err != nil {
 		return base, report, err
@@ -80,7 +73,7 @@ func (v *view) planPrune(ctx context.Context, before ecs.Position) (base commitR
 		report.Events = base.TotalEvents - int64(base.Events) - first.TotalEvents + int64(first.Events)
 	}
 	for _, s := range v.spansOf(0, base.Tick-1) {
-		commits, err := v.q.CountCommits(ctx, v.family, s.source, s.from, s.to)
+		commits, err := v.tables.CountCommits(ctx, s)
 		if err != nil {
 			return base, report, err
 		}
@@ -89,57 +82,30 @@ func (v *view) planPrune(ctx context.Context, before ecs.Position) (base commitR
 	return base, report, nil
 }
 
-// rebase makes a commit the world's first. The base is stored under a number of
-// its own, because a fork may still read the commit that it stands in for.
-func (v *view) rebase(ctx context.Context, row commitRow) error {
+// baseCommit returns what takes the place of the history up to a commit: that commit, holding every live value.
+func (v *view) baseCommit(ctx context.Context, last layout.Header) (*ownCopy, error) {
 	// A load may not read the commit itself, and the base must not give a new checksum to a damaged one.
-	b, err := v.nextBatch(ctx, row.Tick, row.Tick)
+	b, err := v.nextBatch(ctx, last.Tick, last.Tick)
 	if err == nil {
-		_, err = v.readBatch(ctx, b)
+		_, err = v.tables.Read(ctx, b)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	state, err := v.load(ctx, row, sieve{})
+	state, err := v.load(ctx, last, layout.Filter{})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	base := commitOf(row)
-	base.Kind, base.Events = ecs.KindBase, make([]ecs.Event, 0, state.NumValues())
+	header := last
+	header.Previous, header.Kind = -1, ecs.KindBase
+	base := header.Commit()
+	base.Events = make([]ecs.Event, 0, state.NumValues())
 	for _, id := range append([]string{""}, state.IDs()...) {
 		for _, c := range state.Components(id) {
 			base.Events = append(base.Events, ecs.Event{Entity: id, Component: c.Name, Data: c.Value})
 		}
 	}
-	if row.World, err = v.q.NewWorldID(ctx); err != nil {
-		return err
-	}
-	row.Previous, row.Kind, row.Events = -1, string(base.Kind), int32(len(base.Events))
-	row.Checksum, row.Size = measure(&base)
-
-	tables := []*pgcopy.Table{encodeCommits([]commitRow{row})}
-	if row.Size > maxPackedSize {
-		tables = append(tables, encodeRows(v.family, row.World, []ecs.Commit{base}, row.Size))
-	} else {
-		tables = append(tables, encodeSegment(v.family, row.World, []ecs.Commit{base}, true)...)
-	}
-	if err := v.copyAll(ctx, tables); err != nil {
-		return err
-	}
-	if err := v.q.AddWorld(ctx, dbsqlc.AddWorldParams{Family: v.family, World: row.World, Version: row.Version}); err != nil {
-		return err
-	}
-
-	spans := []span{{row.World, row.Tick, row.Tick}}
-	if row.Tick < math.MaxInt64 {
-		spans = append(spans, v.spansOf(row.Tick+1, math.MaxInt64)...)
-	}
-	if err := v.q.DeleteSpans(ctx, v.family, v.row.World); err != nil {
-		return err
-	}
-	if err := v.addSpans(ctx, v.log.id, spans); err != nil {
-		return err
-	}
-	// Last, because the writer waits for this row.
-	return v.q.SetFirst(ctx, row.Tick, v.family, v.row.World)
+	header.Events = int32(len(base.Events))
+	header.Checksum, header.Size = layout.Measure(&base)
+	return &ownCopy{int64(v.world.First), last, []layout.Header{header}, []ecs.Commit{base}}, nil
 }

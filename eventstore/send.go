@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore/internal/pgcopy"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
@@ -84,7 +84,7 @@ func (c *appendCall) send(ctx context.Context) (err error) {
 }
 
 // nextGroup stages the entries of the next transaction. On meeting a bad one, it returns those before it.
-func (c *appendCall) nextGroup(entries []Entry, previous commitRow) (group []staged, size int64, err error) {
+func (c *appendCall) nextGroup(entries []Entry, previous layout.Header) (group []staged, size int64, err error) {
 	limit := int64(rowsSendSize)
 	if c.w.config.Packed {
 		limit = packedSendSize
@@ -100,28 +100,23 @@ func (c *appendCall) nextGroup(entries []Entry, previous commitRow) (group []sta
 }
 
 // encode returns the tables that hold a group's events.
-func (w *Writer) encode(group []staged, size int64) (tables []*pgcopy.Table) {
+func (w *Writer) encode(group []staged, size int64) layout.Encoded {
 	id := w.log.id
 	commits := make([]ecs.Commit, len(group))
 	for i := range group {
 		commits[i] = group[i].commit
 	}
-	if !w.config.Packed || size > maxPackedSize {
-		return []*pgcopy.Table{encodeRows(id.family, id.world, commits, size)}
+	packing := layout.AsRows
+	if w.config.Packed {
+		packing = layout.Packed
 	}
-	for start, end := 0, 1; end <= len(commits); end++ {
-		if end == len(commits) || commits[end].Version != commits[start].Version {
-			tables = append(tables, encodeSegment(id.family, id.world, commits[start:end], false)...)
-			start = end
-		}
-	}
-	return tables
+	return layout.EncodeEvents(id.family, id.world, commits, size, packing)
 }
 
 // launch starts the transaction of a group. It takes its connection before it
 // returns, so that no transaction holds one while waiting for an earlier one
 // that the pool cannot serve.
-func (c *appendCall) launch(ctx context.Context, group []staged, tables []*pgcopy.Table, size int64, ahead *flight) (*flight, error) {
+func (c *appendCall) launch(ctx context.Context, group []staged, tables layout.Encoded, size int64, ahead *flight) (*flight, error) {
 	w := c.w
 	if w.snapshots != nil {
 		if err := w.snapshots.waitForRoom(ctx); err != nil {
@@ -148,7 +143,7 @@ func (c *appendCall) launch(ctx context.Context, group []staged, tables []*pgcop
 			if err := c.runWork(ctx, t, idle); err != nil {
 				return err
 			}
-			if err := t.copyAll(ctx, tables); err != nil {
+			if err := t.tablesOf(w.log.id.family).Write(ctx, tables); err != nil {
 				return err
 			}
 			if ahead != nil {
@@ -200,7 +195,7 @@ func (w *Writer) moveHead(ctx context.Context, t transaction, group []staged) er
 	if moved == 0 {
 		return errHeadMoved
 	}
-	rows := make([]commitRow, len(group))
+	rows := make([]layout.Header, len(group))
 	for i := range group {
 		rows[i] = group[i].row
 		if group[i].schema != "" {
@@ -209,5 +204,5 @@ func (w *Writer) moveHead(ctx context.Context, t transaction, group []staged) er
 			}
 		}
 	}
-	return encodeCommits(rows).Copy(ctx, t.tx)
+	return t.tablesOf(id.family).Write(ctx, layout.EncodeHeaders(id.family, rows))
 }

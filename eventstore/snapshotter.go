@@ -6,13 +6,10 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore/internal/pages"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 )
 
 const (
-	// leastStateSize keeps a tiny world from being snapshotted every few ticks.
-	// It is about 4,000 small values, which load in a few milliseconds.
-	leastStateSize = 256 << 10
 	// snapshotBacklog bounds the size of the durable commits that wait to be folded.
 	snapshotBacklog = 32 << 20
 	snapshotTimeout = 10 * time.Minute
@@ -27,9 +24,9 @@ type snapshotter struct {
 	share float64
 
 	// Only the goroutine uses these.
-	current   *pages.Snapshot // the state so far, or nil if it must be loaded
-	totalSize int64           // of the log, at the last snapshot
-	stateSize int64           // of the last snapshot
+	current   *layout.SnapshotBuilder // the state so far, or nil if it must be loaded
+	totalSize int64                   // of the log, at the last snapshot
+	stateSize int64                   // of the last snapshot
 
 	mu      sync.Mutex
 	queue   []staged
@@ -40,13 +37,13 @@ type snapshotter struct {
 	done    chan struct{}
 }
 
-func startSnapshotter(ctx context.Context, log *Log, share float64, last snapshotRow, empty bool) *snapshotter {
+func startSnapshotter(ctx context.Context, log *Log, share float64, last layout.Snapshot, empty bool) *snapshotter {
 	s := &snapshotter{
 		log: log, share: share, totalSize: last.TotalSize, stateSize: last.Size,
 		wake: make(chan struct{}, 1), room: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	if empty {
-		s.current = new(pages.Snapshot)
+		s.current = new(layout.SnapshotBuilder)
 	}
 	ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	go s.run(ctx)
@@ -125,7 +122,7 @@ func (s *snapshotter) fold(ctx context.Context, c *staged) {
 			s.current.Set(e.Entity, e.Component, e.Data)
 		}
 	}
-	if float64(c.row.TotalSize-s.totalSize) < s.share*float64(max(s.stateSize, leastStateSize)) {
+	if float64(c.row.TotalSize-s.totalSize) < s.share*float64(max(s.stateSize, layout.LeastStateSize)) {
 		return
 	}
 	s.totalSize = c.row.TotalSize
@@ -135,7 +132,7 @@ func (s *snapshotter) fold(ctx context.Context, c *staged) {
 	}
 }
 
-func (s *snapshotter) take(ctx context.Context, at commitRow) error {
+func (s *snapshotter) take(ctx context.Context, at layout.Header) error {
 	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
 	defer cancel()
 	if s.current == nil {
@@ -143,10 +140,9 @@ func (s *snapshotter) take(ctx context.Context, at commitRow) error {
 		if err != nil {
 			return err
 		}
-		s.current = pages.SnapshotOf(state)
+		s.current = layout.SnapshotBuilderOf(state)
 	}
-	header, parts := s.current.Pages()
-	s.stateSize = header.Size
-	_, err := s.log.publish(ctx, at, header, parts, false)
+	s.stateSize = s.current.Merge()
+	_, err := s.log.publish(ctx, at, s.current)
 	return err
 }

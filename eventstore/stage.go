@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
@@ -30,12 +31,12 @@ type Entry struct {
 // staged is an entry that has been checked and chained to the one before it.
 type staged struct {
 	commit ecs.Commit
-	row    commitRow
+	row    layout.Header
 	schema ecs.Value
 }
 
 // stage completes the entry that follows a commit.
-func (w *Writer) stage(entry *Entry, previous *commitRow, now time.Time) (staged, error) {
+func (w *Writer) stage(entry *Entry, previous *layout.Header, now time.Time) (staged, error) {
 	c := entry.Commit
 	if c.Time.IsZero() {
 		c.Time = now
@@ -49,14 +50,14 @@ func (w *Writer) stage(entry *Entry, previous *commitRow, now time.Time) (staged
 	if err != nil {
 		return staged{}, fmt.Errorf("tick %d: %w", c.Tick, err)
 	}
-	checksum, size := measure(&c)
-	row := commitRow{
-		Family: w.log.id.family, World: w.log.id.world, Tick: int64(c.Tick), Previous: previous.Tick,
+	checksum, size := layout.Measure(&c)
+	row := layout.Header{
+		Source: w.log.id.world, Tick: int64(c.Tick), Previous: previous.Tick,
 		Time: c.Time, MaxTime: c.Time, Epoch: w.epoch, Checksum: checksum, Digest: int64(entry.Digest),
 		LastID:      max(previous.LastID, entry.LastID, lastID),
 		TotalEvents: previous.TotalEvents + int64(len(c.Events)), TotalSize: previous.TotalSize + size, Size: size,
-		Events: int32(len(c.Events)), Version: int32(c.Version), Kind: string(c.Kind),
-		Inputs: new(string(c.Inputs)), Meta: new(string(c.Meta)),
+		Events: int32(len(c.Events)), Version: int32(c.Version), Kind: c.Kind,
+		Inputs: c.Inputs, Meta: c.Meta,
 	}
 	if previous.Tick >= 0 && previous.MaxTime.After(c.Time) {
 		row.MaxTime = previous.MaxTime
@@ -65,7 +66,7 @@ func (w *Writer) stage(entry *Entry, previous *commitRow, now time.Time) (staged
 }
 
 // checkEntry refuses what would break a reader, and returns the highest numeric id among the events.
-func checkEntry(entry *Entry, c *ecs.Commit, previous *commitRow) (lastID int64, err error) {
+func checkEntry(entry *Entry, c *ecs.Commit, previous *layout.Header) (lastID int64, err error) {
 	switch year := entry.Time.UTC().Year(); {
 	case int64(c.Tick) <= previous.Tick:
 		return 0, errorf(ecs.ErrInvalid, "ticks must be 0 or more and strictly increase")
@@ -174,7 +175,7 @@ func (w *Writer) checkResent(ctx context.Context, entries []Entry) error {
 			if c.Kind == "" || c.Kind == ecs.KindBase && stored.Previous >= 0 {
 				c.Kind = ecs.KindTick
 			}
-			if checksum, _ := measure(&c); checksum != stored.Checksum {
+			if checksum, _ := layout.Measure(&c); checksum != stored.Checksum {
 				return conflict
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -40,6 +41,8 @@ type Store struct {
 	poll     time.Duration
 	listener listener
 	notifier notifier
+
+	leftoversSought atomic.Int64 // see leftoversDue
 }
 
 // Open connects to a migrated database, with a pool that [Store.Close] closes.

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore/internal/pages"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 )
 
 // VerifyOptions holds the settings of [Log.Verify].
@@ -22,6 +23,9 @@ type VerifyOptions struct {
 type VerifyReport struct {
 	Commits, Events, Snapshots int64
 	Problems                   []Problem // at most 1,000
+	// Warnings are not damage. Each names the start of a run of commits whose times cannot be right:
+	// over an hour after the database's clock, or over an hour before an earlier commit. At most 1,000.
+	Warnings []Problem
 }
 
 // Problem is one fault in what is stored.
@@ -41,8 +45,11 @@ const mostProblems = 1000
 func (l *Log) Verify(ctx context.Context, options VerifyOptions) (VerifyReport, error) {
 	c := verification{state: new(ecs.State), sound: true}
 	var world World
-	err := l.read(ctx, func(v *view) error {
+	err := l.read(ctx, func(v *view) (err error) {
 		world = v.world
+		if c.now, err = v.q.Now(ctx); err != nil {
+			return err
+		}
 		_ = c.note(v.checkSpans()) // damage is never passed on
 		return c.checkEdges(ctx, v)
 	})
@@ -66,25 +73,29 @@ type verification struct {
 	report   VerifyReport
 	state    *ecs.State // the replay so far
 	sound    bool       // the log has been whole so far, so the replay can be trusted
-	previous *commitRow
+	previous *layout.Header
+
+	now       time.Time     // by the database's clock
+	latest    layout.Header // the commit with the latest time that is not in the future
+	wrongTime string        // what was wrong with the previous commit's time
 }
 
 // rebuilt is what a damaged snapshot should have held.
 type rebuilt struct {
 	problem int
-	damaged snapshotRow
-	at      commitRow // the first commit at or after it
-	state   *pages.Snapshot
+	damaged layout.Snapshot
+	at      layout.Header // the first commit at or after it
+	state   *layout.SnapshotBuilder
 }
 
-// repair stores a snapshot anew, or deletes it if its tick has no commit.
+// repair deletes a snapshot, and stores it anew if its tick has a commit.
 func (l *Log) repair(ctx context.Context, r rebuilt) (repaired bool, err error) {
-	if tick := r.damaged.Tick; tick != r.at.Tick {
-		err := l.change(ctx, func(v *view) error { return v.deleteSnapshots(ctx, span{r.damaged.World, tick, tick}) })
+	damaged := layout.Span{Source: r.damaged.Source, From: r.damaged.Tick, To: r.damaged.Tick}
+	err = l.change(ctx, func(v *view) error { return v.tables.DeleteSnapshots(ctx, damaged) })
+	if err != nil || r.damaged.Tick != r.at.Tick {
 		return err == nil, err
 	}
-	header, parts := r.state.Pages()
-	return l.publish(ctx, r.at, header, parts, true)
+	return l.publish(ctx, r.at, r.state)
 }
 
 func (c *verification) problem(tick int64, message string) bool {
@@ -98,8 +109,8 @@ func (c *verification) problem(tick int64, message string) bool {
 
 // note records damage to the log, and passes any other error on.
 func (c *verification) note(err error) error {
-	if d, ok := errors.AsType[*damage](err); ok {
-		c.problem(d.tick, d.reason)
+	if d, ok := errors.AsType[*layout.Damage](err); ok {
+		c.problem(d.Tick, d.Reason)
 		c.sound = false
 		return nil
 	}
@@ -116,7 +127,7 @@ func (c *verification) checkEdges(ctx context.Context, v *view) error {
 		}
 	}
 	for _, s := range outside {
-		ticks, err := v.q.StoredTicks(ctx, v.family, s.source, s.from, s.to)
+		ticks, err := v.tables.StoredTicks(ctx, s)
 		if err != nil {
 			return err
 		}
@@ -132,120 +143,95 @@ func (c *verification) step(ctx context.Context, v *view, from, to int64) (repai
 	if err := c.note(err); err != nil {
 		return nil, 0, err
 	}
-	commits, damages, err := v.inspectBatch(ctx, b)
+	commits, damages, err := v.tables.Inspect(ctx, b)
 	if err != nil {
 		return nil, 0, err
 	}
 	for _, d := range damages {
 		_ = c.note(d) // damage is never passed on
 	}
-	if err := c.checkCopies(ctx, v, b, commits); err != nil {
+	altered, err := v.tables.AlteredCopies(ctx, b)
+	if err != nil {
 		return nil, 0, err
 	}
-	snapshots, err := v.q.ListSnapshots(ctx, v.family, b.source, b.from, b.to)
+	for _, tick := range altered {
+		c.problem(tick, "the copy of a value that SQL reads was altered")
+	}
+	snapshots, err := v.tables.Snapshots(ctx, b.Span)
 	if err != nil {
 		return nil, 0, err
 	}
 	for i, commit := range commits {
-		c.checkTotals(&b.rows[i], &commit)
+		c.checkTime(b.Headers[i])
+		c.checkTotals(&b.Headers[i], &commit)
 		c.state.Apply(commit)
 		c.report.Commits++
 		c.report.Events += int64(len(commit.Events))
-		for ; len(snapshots) > 0 && snapshots[0].Tick <= b.rows[i].Tick; snapshots = snapshots[1:] {
-			fault, err := c.checkSnapshot(ctx, v, snapshots[0], b.rows[i])
+		for ; len(snapshots) > 0 && snapshots[0].Tick <= b.Headers[i].Tick; snapshots = snapshots[1:] {
+			fault, err := c.checkSnapshot(ctx, v, snapshots[0], b.Headers[i])
 			if err != nil {
 				return nil, 0, err
 			}
 			if fault != "" && c.problem(snapshots[0].Tick, "the snapshot is damaged: "+fault) && c.sound {
-				repairs = append(repairs, rebuilt{len(c.report.Problems) - 1, snapshots[0], b.rows[i], pages.SnapshotOf(c.state)})
+				repairs = append(repairs, rebuilt{len(c.report.Problems) - 1, snapshots[0], b.Headers[i], layout.SnapshotBuilderOf(c.state)})
 			}
 		}
 	}
-	return repairs, b.to, nil
+	return repairs, b.To, nil
 }
 
 // checkTotals checks the columns that are derived from earlier commits, and so lie outside the checksum.
-func (c *verification) checkTotals(row *commitRow, commit *ecs.Commit) {
+func (c *verification) checkTotals(row *layout.Header, commit *ecs.Commit) {
 	previous := c.previous
 	c.previous = row
 	if previous == nil || !c.sound {
 		return
 	}
 	if row.Previous != previous.Tick {
-		_ = c.note(damagef(previous.Tick, "the commit is not part of the chain")) // damage is never passed on
+		_ = c.note(layout.Damagef(previous.Tick, "the commit is not part of the chain")) // damage is never passed on
 		return
 	}
 	latest := row.Time
 	if previous.MaxTime.After(latest) {
 		latest = previous.MaxTime
 	}
-	if _, size := measure(commit); row.Size != size || !row.MaxTime.Equal(latest) || row.LastID < previous.LastID ||
+	if _, size := layout.Measure(commit); row.Size != size || !row.MaxTime.Equal(latest) || row.LastID < previous.LastID ||
 		row.TotalEvents != previous.TotalEvents+int64(row.Events) || row.TotalSize != previous.TotalSize+size {
 		c.problem(row.Tick, "the commit's running totals were altered")
 	}
 }
 
-// checkCopies checks the stand-ins that SQL reads for values that jsonb refuses.
-func (c *verification) checkCopies(ctx context.Context, v *view, b batch, commits []ecs.Commit) error {
-	const altered = "the copy of a value that SQL reads was altered"
-	for i, row := range b.rows {
-		if !isCopy(row.InputsSql, pages.ForSQL(string(commits[i].Inputs))) || !isCopy(row.MetaSql, pages.ForSQL(string(commits[i].Meta))) {
-			c.problem(row.Tick, altered)
-		}
+// checkTime warns of the first commit of each run whose times cannot be right.
+func (c *verification) checkTime(h layout.Header) {
+	wrong := ""
+	switch started := c.latest.Kind != ""; {
+	case h.Time.After(c.now.Add(clockSlack)):
+		wrong = "which is in the future; a position such as \"1m ago\" passes over it"
+	case started && h.Time.Before(c.latest.Time.Add(-clockSlack)):
+		wrong = fmt.Sprintf("but the earlier %s; no time leads to it until the clock has caught up", dated(c.latest))
+	case !started || h.Time.After(c.latest.Time):
+		c.latest = h
 	}
-	rows, err := v.q.EventCopies(ctx, v.family, b.source, b.from, b.to)
-	if err != nil {
-		return err
+	if wrong != "" && wrong != c.wrongTime && len(c.report.Warnings) < mostProblems {
+		c.report.Warnings = append(c.report.Warnings, Problem{Tick: ecs.Tick(h.Tick), Message: dated(h) + ", " + wrong})
 	}
-	for _, row := range rows {
-		if !isCopy(row.DataSql, pages.ForSQL(orZero(row.Data))) {
-			c.problem(row.Tick, altered)
-		}
-	}
-	for _, segment := range b.segments {
-		copies, err := v.q.EventPageCopies(ctx, v.family, b.source, segment.ToTick)
-		if err != nil {
-			return err
-		}
-		for _, page := range copies {
-			if !isCopy(page.BodySql, pages.EventPage{Body: page.Body}.ForSQL()) {
-				c.problem(segment.FromTick, altered)
-			}
-		}
-	}
-	return nil
-}
-
-// isCopy reports whether a stored copy is the one wanted, which is NULL in place of "".
-func isCopy(stored *string, want string) bool {
-	return orZero(stored) == want && (stored == nil) == (want == "")
+	c.wrongTime = wrong
 }
 
 // checkSnapshot says what is wrong with a snapshot, if anything, given the commit that the replay has reached.
-func (c *verification) checkSnapshot(ctx context.Context, v *view, row snapshotRow, at commitRow) (fault string, err error) {
+func (c *verification) checkSnapshot(ctx context.Context, v *view, snapshot layout.Snapshot, at layout.Header) (fault string, err error) {
 	c.report.Snapshots++
-	if row.Tick != at.Tick {
+	if snapshot.Tick != at.Tick {
 		return "it has no commit", nil
 	}
-	parts, err := v.readSnapshotPages(ctx, row, sieve{})
-	if errors.Is(err, pages.ErrAltered) || errors.Is(err, pages.ErrMissing) {
-		return err.Error(), nil
-	} else if err != nil {
+	state, err := v.tables.InspectSnapshot(ctx, snapshot)
+	if fault, ok := errors.AsType[layout.SnapshotFault](err); ok {
+		return fault.Error(), nil
+	} else if err != nil || !c.sound {
 		return "", err
 	}
-	copies, err := v.q.SnapshotPageCopies(ctx, v.family, row.World, row.Tick)
-	if err != nil {
-		return "", err
-	}
-	if !slices.EqualFunc(slices.Concat(parts...), copies, func(page pages.StatePage, stored *string) bool { return isCopy(stored, page.ForSQL()) }) {
-		return "there is an extra page, or the copy that SQL reads was altered", nil
-	}
-	if c.sound {
-		state := ecs.NewState(int(row.Entities))
-		pages.Fill(state, parts, nil)
-		if changes := ecs.Diff(c.state, state); len(changes) > 0 {
-			return fmt.Sprintf("it differs from the log in component %q of entity %q", changes[0].Component, changes[0].Entity), nil
-		}
+	if changes := ecs.Diff(c.state, state); len(changes) > 0 {
+		return fmt.Sprintf("it differs from the log in component %q of entity %q", changes[0].Component, changes[0].Entity), nil
 	}
 	return "", nil
 }

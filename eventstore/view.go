@@ -5,29 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
-
-// commitRow is a commit as stored, without its events.
-type commitRow = dbsqlc.WorldstoreCommit
-
-// span is a range of ticks, and the number that their rows are stored under.
-type span struct {
-	source   int32
-	from, to int64
-}
 
 // view is a world as one transaction sees it.
 type view struct {
 	transaction
+	tables layout.Tables
 	log    *Log
 	family int32
 	row    dbsqlc.WorldstoreWorld
 	world  World
-	spans  []span
+	spans  []layout.Span
 }
 
 func (l *Log) view(ctx context.Context, t transaction) (*view, error) {
@@ -42,12 +34,16 @@ func (l *Log) view(ctx context.Context, t transaction) (*view, error) {
 	if err := l.checkName(first.WorldstoreWorld.Name); err != nil {
 		return nil, err
 	}
-	v := &view{transaction: t, log: l, family: l.id.family, row: first.WorldstoreWorld}
+	v := &view{transaction: t, tables: t.tablesOf(l.id.family), log: l, family: l.id.family, row: first.WorldstoreWorld}
 	v.world = describe(v.row, first.ParentName, first.Live)
 	for _, row := range rows {
-		v.spans = append(v.spans, span{row.Source, row.FromTick, row.ToTick})
+		v.spans = append(v.spans, layout.Span{Source: row.Source, From: row.FromTick, To: row.ToTick})
 	}
 	return v, nil
+}
+
+func (t transaction) tablesOf(family int32) layout.Tables {
+	return layout.In(t.tx, unnamed{t.tx}, family)
 }
 
 // checkName checks that the handle's world still goes by its name.
@@ -91,10 +87,10 @@ func (l *Log) within(ctx context.Context, begin string, lock func(*dbsqlc.Querie
 }
 
 // spansOf returns the parts of the spans that lie in a range, oldest first.
-func (v *view) spansOf(from, to int64) []span {
-	var spans []span
+func (v *view) spansOf(from, to int64) []layout.Span {
+	var spans []layout.Span
 	for _, s := range v.spans {
-		if s.from, s.to = max(s.from, from), min(s.to, to); s.from <= s.to {
+		if s.From, s.To = max(s.From, from), min(s.To, to); s.From <= s.To {
 			spans = append(spans, s)
 		}
 	}
@@ -106,15 +102,15 @@ func (v *view) spansOf(from, to int64) []span {
 func (v *view) checkSpans() error {
 	next := int64(v.world.First)
 	for _, s := range v.spans {
-		if s.from > next {
+		if s.From > next {
 			break
 		}
-		if s.to == math.MaxInt64 {
+		if s.To == math.MaxInt64 {
 			return nil
 		}
-		next = s.to + 1
+		next = s.To + 1
 	}
-	return damagef(next, "the record of where this tick is stored is missing")
+	return layout.Damagef(next, "the record of where this tick is stored is missing")
 }
 
 func (v *view) outOfRange(position ecs.Position, early bool) error {
@@ -122,69 +118,18 @@ func (v *view) outOfRange(position ecs.Position, early bool) error {
 	return &RangeError{World: w.Name, Position: position, First: w.First, Head: w.Head, Empty: w.Empty, Pruned: early && v.row.Pruned}
 }
 
-// resolve returns the commit that a position means.
-func (v *view) resolve(ctx context.Context, position ecs.Position) (commitRow, error) {
-	if v.world.Empty {
-		return commitRow{}, v.outOfRange(position, false)
-	}
-	if err := v.checkSpans(); err != nil {
-		return commitRow{}, err
-	}
-	first, head := int64(v.world.First), int64(v.world.Head)
-	tick := first
-	var err error
-	if n, ok := position.Tick(); ok {
-		tick = int64(n)
-	} else if n, ok := position.BeforeHead(); ok {
-		tick = head - int64(n)
-	} else if at, ok := position.Time(); ok {
-		tick, err = v.q.FindTime(ctx, dbsqlc.FindTimeParams{Family: v.family, World: v.row.World, Low: first, High: head, Wanted: at})
-	} else if name, ok := position.Tag(); ok {
-		tick, err = v.tag(ctx, name)
-	}
-	if err != nil {
-		return commitRow{}, err
-	}
-	if tick < first || tick > head {
-		return commitRow{}, v.outOfRange(position, tick < first)
-	}
-	return v.commitAt(ctx, tick)
+func (t transaction) addSpans(ctx context.Context, id WorldID, spans []layout.Span) error {
+	sources, from, to := layout.Columns(spans)
+	return t.q.AddSpans(ctx, dbsqlc.AddSpansParams{Family: id.family, World: id.world, Sources: sources, FromTicks: from, ToTicks: to})
 }
 
-// commitAt returns the last commit at or before a tick that is in range.
-func (v *view) commitAt(ctx context.Context, tick int64) (commitRow, error) {
-	for _, s := range slices.Backward(v.spansOf(0, tick)) {
-		row, err := v.q.LastCommit(ctx, v.family, s.source, s.from, s.to)
-		if isNoRows(err) {
-			continue
-		}
-		if err != nil || row.Tick == tick {
-			return row, err
-		}
-		return row, v.checkGap(ctx, row.Tick, tick)
+// stillHas reports whether a commit that was read earlier is still part of the history. A
+// prune may have discarded it, and after a failover it may have been written again.
+func (v *view) stillHas(ctx context.Context, read layout.Header) (bool, error) {
+	spans := v.spansOf(read.Tick, read.Tick)
+	if len(spans) == 0 || spans[0].Source != read.Source {
+		return false, nil
 	}
-	return commitRow{}, damagef(int64(v.world.First), "the commit is missing")
-}
-
-// checkGap tells a gap that the game left from a commit that has gone missing.
-func (v *view) checkGap(ctx context.Context, found, tick int64) error {
-	missing := int64(v.world.Head)
-	for _, s := range v.spansOf(tick, missing) {
-		next, err := v.listCommits(ctx, s, 1)
-		if err != nil {
-			return err
-		}
-		if len(next) > 0 {
-			missing = next[0].Previous
-			break
-		}
-	}
-	if missing != found {
-		return damagef(missing, "the commit is missing")
-	}
-	return nil
-}
-
-func (v *view) listCommits(ctx context.Context, s span, most int32) ([]commitRow, error) {
-	return v.q.ListCommits(ctx, dbsqlc.ListCommitsParams{Family: v.family, World: s.source, FromTick: s.from, ToTick: s.to, Most: most})
+	now, found, err := v.tables.LastHeader(ctx, spans[0])
+	return found && now.Epoch == read.Epoch, err
 }

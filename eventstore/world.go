@@ -113,8 +113,6 @@ type Info struct {
 
 // Info describes the world in full. Its cost grows with the number of commits.
 func (l *Log) Info(ctx context.Context) (info Info, err error) {
-	// What PostgreSQL adds to a row and its index entries, beyond the store's own measure of size.
-	const commitBytes, eventBytes = 30, 45
 	err = l.read(ctx, func(v *view) error {
 		info.World = v.world
 		if info.Tags, err = v.tags(ctx); err != nil || v.world.Empty {
@@ -130,20 +128,11 @@ func (l *Log) Info(ctx context.Context) (info Info, err error) {
 		}
 		info.Events = head.TotalEvents - first.TotalEvents + int64(first.Events)
 		for _, s := range v.spansOf(first.Tick, head.Tick) {
-			snapshots, err := v.q.CountSnapshots(ctx, v.family, s.source, s.from, s.to)
+			snapshots, bytes, err := v.tables.Usage(ctx, s)
 			if err != nil {
 				return err
 			}
-			paged, err := v.q.PageBytes(ctx, v.family, s.source, s.from, s.to)
-			if err != nil {
-				return err
-			}
-			rows, err := v.q.RowSizes(ctx, v.family, s.source, s.from, s.to)
-			if err != nil {
-				return err
-			}
-			info.Snapshots += snapshots
-			info.Bytes += paged + rows.Size + rows.Commits*commitBytes + rows.Events*eventBytes
+			info.Snapshots, info.Bytes = info.Snapshots+snapshots, info.Bytes+bytes
 		}
 		return nil
 	})

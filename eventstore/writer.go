@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
@@ -44,7 +45,7 @@ func (c WriterConfig) withDefaults() (WriterConfig, error) {
 	case math.IsNaN(c.SnapshotShare) || math.IsInf(c.SnapshotShare, 1):
 		return c, errorf(ecs.ErrInvalid, "SnapshotShare is %v; for no snapshots, make it negative", c.SnapshotShare)
 	case c.SnapshotShare == 0 && c.Packed:
-		c.SnapshotShare = segmentStates
+		c.SnapshotShare = layout.SegmentStates
 	case c.SnapshotShare == 0:
 		c.SnapshotShare = 0.5
 	}
@@ -67,7 +68,7 @@ type Writer struct {
 	abandon   context.CancelFunc
 
 	turn    chan struct{} // held while appending or closing; guards the fields below
-	tip     commitRow     // the last durable commit; its Tick is -1 if there is none
+	tip     layout.Header // the last durable commit; its Tick is -1 if there is none
 	pending []staged      // sent, and not known to have landed
 	failed  error         // permanent
 
@@ -106,8 +107,8 @@ func (s *Store) OpenWriter(ctx context.Context, name string, config WriterConfig
 	}
 	w.epoch, w.world = v.row.Epoch, v.world
 
-	w.tip = commitRow{Tick: -1, Version: 1, LastID: v.row.LastID}
-	var last snapshotRow
+	w.tip = layout.Header{Tick: -1, Version: 1, LastID: v.row.LastID}
+	var last layout.Snapshot
 	if !w.world.Empty {
 		if w.tip, last, err = w.log.headAndSnapshot(ctx, w.world.Head); err != nil {
 			return nil, errors.Join(err, w.log.release(ctx, w.epoch))
@@ -129,7 +130,7 @@ func (s *Store) OpenWriter(ctx context.Context, name string, config WriterConfig
 
 // headAndSnapshot returns the head's commit and the last snapshot. If there is
 // none, the log is measured from its start.
-func (l *Log) headAndSnapshot(ctx context.Context, tick ecs.Tick) (head commitRow, last snapshotRow, err error) {
+func (l *Log) headAndSnapshot(ctx context.Context, tick ecs.Tick) (head layout.Header, last layout.Snapshot, err error) {
 	err = l.read(ctx, func(v *view) (err error) {
 		if head, err = v.resolve(ctx, ecs.AtTick(tick)); err == nil {
 			last, _, err = v.lastSnapshot(ctx, head.Tick)
@@ -160,7 +161,7 @@ func (s *Store) create(ctx context.Context, name string) (*Log, error) {
 		if err := t.q.AddWorld(ctx, dbsqlc.AddWorldParams{Family: id, World: id, Name: &name, Version: 1}); err != nil {
 			return err
 		}
-		return t.addSpans(ctx, log.id, []span{{id, 0, math.MaxInt64}})
+		return t.addSpans(ctx, log.id, spansAfter(id, -1))
 	})
 }
 
@@ -172,16 +173,6 @@ func (t transaction) addName(ctx context.Context, name string, id WorldID) error
 		return errorf(ErrExists, "there is already a world named %q", name)
 	}
 	return t.q.AddFirstOfName(ctx, name, id.family)
-}
-
-func (t transaction) addSpans(ctx context.Context, id WorldID, spans []span) error {
-	for _, s := range spans {
-		err := t.q.AddSpan(ctx, dbsqlc.AddSpanParams{Family: id.family, World: id.world, Source: s.source, FromTick: s.from, ToTick: s.to})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (l *Log) release(ctx context.Context, epoch int64) error {

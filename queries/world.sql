@@ -29,14 +29,12 @@ INSERT INTO worldstore.family (family) VALUES (@family);
 SELECT family FROM worldstore.family WHERE family = @family FOR UPDATE;
 
 -- name: ShareFamily :exec
-SELECT family FROM worldstore.family WHERE family = @family FOR SHARE;
+-- The weakest lock, which only LockFamily excludes: it keeps the spans as they are.
+SELECT family FROM worldstore.family WHERE family = @family FOR KEY SHARE;
 
 -- name: AddWorld :exec
 INSERT INTO worldstore.world (family, world, name, parent, fork_tick, first_tick, head, pruned, version, last_id, schema, past_refs)
 VALUES (@family, @world, @name, @parent, @fork_tick, @first_tick, @head, @pruned, @version, @last_id, @schema, @past_refs);
-
--- name: AddSpan :exec
-INSERT INTO worldstore.span (family, world, source, from_tick, to_tick) VALUES (@family, @world, @source, @from_tick, @to_tick);
 
 -- name: DeleteSpans :exec
 DELETE FROM worldstore.span WHERE family = @family AND world = @world;

@@ -20,14 +20,3 @@ UPDATE worldstore.world
 SET head = @head::bigint, first_tick = coalesce(first_tick, @first_tick::bigint), version = @version, last_id = @last_id,
     lease_until = statement_timestamp() + sqlc.arg(lease_micros)::bigint * interval '1 microsecond'
 WHERE family = @family AND world = @world AND epoch = @epoch AND coalesce(head, -1) = sqlc.arg(expected_head)::bigint;
-
--- name: AddSnapshot :execrows
-INSERT INTO worldstore.snapshot (family, world, tick, checksum, total_size, size, entities, pages, components)
-VALUES (@family, @world, @tick, @checksum, @total_size, @size, @entities, @pages, @components)
-ON CONFLICT DO NOTHING;
-
--- name: DeleteSnapshots :execrows
-DELETE FROM worldstore.snapshot WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick;
-
--- name: DeleteSnapshotPages :exec
-DELETE FROM worldstore.snapshot_page WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick;

@@ -7,22 +7,42 @@ package dbsqlc
 
 import (
 	"context"
+	"time"
 )
 
-const countCommits = `-- name: CountCommits :one
-SELECT count(*) FROM worldstore.commit WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4
+const addSpans = `-- name: AddSpans :exec
+INSERT INTO worldstore.span (family, world, source, from_tick, to_tick)
+SELECT $1::integer, $2::integer, unnest($3::integer[]), unnest($4::bigint[]), unnest($5::bigint[])
 `
 
-func (q *Queries) CountCommits(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) (int64, error) {
-	row := q.db.QueryRow(ctx, countCommits,
-		family,
-		world,
-		fromTick,
-		toTick,
+type AddSpansParams struct {
+	Family    int32
+	World     int32
+	Sources   []int32
+	FromTicks []int64
+	ToTicks   []int64
+}
+
+func (q *Queries) AddSpans(ctx context.Context, arg AddSpansParams) error {
+	_, err := q.db.Exec(ctx, addSpans,
+		arg.Family,
+		arg.World,
+		arg.Sources,
+		arg.FromTicks,
+		arg.ToTicks,
 	)
-	var count int64
-	err := row.Scan(&count)
-	return count, err
+	return err
+}
+
+const deleteBelongings = `-- name: DeleteBelongings :exec
+WITH tags AS (DELETE FROM worldstore.tag t WHERE t.family = $1 AND t.world = $2),
+     checkpoints AS (DELETE FROM worldstore.checkpoint c WHERE c.family = $1 AND c.world = $2)
+DELETE FROM worldstore.span s WHERE s.family = $1 AND s.world = $2
+`
+
+func (q *Queries) DeleteBelongings(ctx context.Context, family int32, world int32) error {
+	_, err := q.db.Exec(ctx, deleteBelongings, family, world)
+	return err
 }
 
 const deleteCheckpoints = `-- name: DeleteCheckpoints :exec
@@ -31,20 +51,6 @@ DELETE FROM worldstore.checkpoint WHERE family = $1 AND world = $2
 
 func (q *Queries) DeleteCheckpoints(ctx context.Context, family int32, world int32) error {
 	_, err := q.db.Exec(ctx, deleteCheckpoints, family, world)
-	return err
-}
-
-const deleteCommits = `-- name: DeleteCommits :exec
-DELETE FROM worldstore.commit WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4
-`
-
-func (q *Queries) DeleteCommits(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) error {
-	_, err := q.db.Exec(ctx, deleteCommits,
-		family,
-		world,
-		fromTick,
-		toTick,
-	)
 	return err
 }
 
@@ -58,151 +64,42 @@ func (q *Queries) DeleteEmptyFamily(ctx context.Context, family int32) error {
 	return err
 }
 
-const deleteEventPages = `-- name: DeleteEventPages :exec
-DELETE FROM worldstore.event_page WHERE family = $1 AND world = $2 AND to_tick >= $3 AND to_tick <= $4
+const deleteWorlds = `-- name: DeleteWorlds :exec
+DELETE FROM worldstore.world WHERE family = $1 AND world = ANY ($2::integer[]) AND name IS NULL
 `
 
-func (q *Queries) DeleteEventPages(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) error {
-	_, err := q.db.Exec(ctx, deleteEventPages,
-		family,
-		world,
-		fromTick,
-		toTick,
-	)
+func (q *Queries) DeleteWorlds(ctx context.Context, family int32, worlds []int32) error {
+	_, err := q.db.Exec(ctx, deleteWorlds, family, worlds)
 	return err
 }
 
-const deleteEvents = `-- name: DeleteEvents :exec
-DELETE FROM worldstore.event WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4 AND seq >= 0
+const limitIdle = `-- name: LimitIdle :exec
+SELECT pg_catalog.set_config('idle_in_transaction_session_timeout', $1::text, true)
 `
 
-func (q *Queries) DeleteEvents(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) error {
-	_, err := q.db.Exec(ctx, deleteEvents,
-		family,
-		world,
-		fromTick,
-		toTick,
-	)
+func (q *Queries) LimitIdle(ctx context.Context, idle string) error {
+	_, err := q.db.Exec(ctx, limitIdle, idle)
 	return err
 }
 
-const deleteSegments = `-- name: DeleteSegments :exec
-DELETE FROM worldstore.segment WHERE family = $1 AND world = $2 AND to_tick >= $3 AND to_tick <= $4
+const lockFamilyStorage = `-- name: LockFamilyStorage :exec
+SELECT family FROM worldstore.family WHERE family = $1 FOR NO KEY UPDATE
 `
 
-func (q *Queries) DeleteSegments(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) error {
-	_, err := q.db.Exec(ctx, deleteSegments,
-		family,
-		world,
-		fromTick,
-		toTick,
-	)
+// For work that changes how ticks are stored and not which are kept. It excludes
+// its like and LockFamily, but not ShareFamily, so it never holds up a snapshot.
+func (q *Queries) LockFamilyStorage(ctx context.Context, family int32) error {
+	_, err := q.db.Exec(ctx, lockFamilyStorage, family)
 	return err
 }
 
-const deleteTags = `-- name: DeleteTags :exec
-DELETE FROM worldstore.tag WHERE family = $1 AND world = $2
+const now = `-- name: Now :one
+SELECT pg_catalog.now()::timestamptz
 `
 
-func (q *Queries) DeleteTags(ctx context.Context, family int32, world int32) error {
-	_, err := q.db.Exec(ctx, deleteTags, family, world)
-	return err
-}
-
-const deleteWorld = `-- name: DeleteWorld :exec
-DELETE FROM worldstore.world WHERE family = $1 AND world = $2 AND name IS NULL
-`
-
-func (q *Queries) DeleteWorld(ctx context.Context, family int32, world int32) error {
-	_, err := q.db.Exec(ctx, deleteWorld, family, world)
-	return err
-}
-
-const eventCopies = `-- name: EventCopies :many
-SELECT tick, data, data_sql FROM worldstore.event
-WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4 AND seq >= 0
-  AND (data_sql IS NOT NULL OR octet_length(data) > 15000 OR data ~ 'u0000|[eE][-+]?[0-9]{4}')
-`
-
-type EventCopiesRow struct {
-	Tick    int64
-	Data    *string
-	DataSql *string
-}
-
-// The rows that have a copy for SQL, or might need one.
-func (q *Queries) EventCopies(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) ([]EventCopiesRow, error) {
-	rows, err := q.db.Query(ctx, eventCopies,
-		family,
-		world,
-		fromTick,
-		toTick,
-	)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []EventCopiesRow
-	for rows.Next() {
-		var i EventCopiesRow
-		if err := rows.Scan(&i.Tick, &i.Data, &i.DataSql); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const eventPageCopies = `-- name: EventPageCopies :many
-SELECT body, body_sql FROM worldstore.event_page WHERE family = $1 AND world = $2 AND to_tick = $3
-`
-
-type EventPageCopiesRow struct {
-	Body    string
-	BodySql *string
-}
-
-func (q *Queries) EventPageCopies(ctx context.Context, family int32, world int32, toTick int64) ([]EventPageCopiesRow, error) {
-	rows, err := q.db.Query(ctx, eventPageCopies, family, world, toTick)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []EventPageCopiesRow
-	for rows.Next() {
-		var i EventPageCopiesRow
-		if err := rows.Scan(&i.Body, &i.BodySql); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const firstLooseTick = `-- name: FirstLooseTick :one
-SELECT coalesce(least(
-    (SELECT min(e.tick) FROM worldstore.event e
-     WHERE e.family = $1 AND e.world = $2 AND e.tick >= $3 AND e.tick <= $4 AND e.seq >= 0),
-    (SELECT g.from_tick FROM worldstore.segment g
-     WHERE g.family = $1 AND g.world = $2 AND g.to_tick >= $3 AND NOT g.sealed ORDER BY g.to_tick LIMIT 1)
-), -1)::bigint
-`
-
-// Where the first event row or unsealed segment is, or -1.
-func (q *Queries) FirstLooseTick(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) (int64, error) {
-	row := q.db.QueryRow(ctx, firstLooseTick,
-		family,
-		world,
-		fromTick,
-		toTick,
-	)
-	var column_1 int64
+func (q *Queries) Now(ctx context.Context) (time.Time, error) {
+	row := q.db.QueryRow(ctx, now)
+	var column_1 time.Time
 	err := row.Scan(&column_1)
 	return column_1, err
 }
@@ -240,15 +137,6 @@ func (q *Queries) OldestHold(ctx context.Context, family int32, world int32) ([]
 	return items, nil
 }
 
-const sealSegment = `-- name: SealSegment :exec
-UPDATE worldstore.segment SET sealed = true WHERE family = $1 AND world = $2 AND to_tick = $3
-`
-
-func (q *Queries) SealSegment(ctx context.Context, family int32, world int32, toTick int64) error {
-	_, err := q.db.Exec(ctx, sealSegment, family, world, toTick)
-	return err
-}
-
 const setFirst = `-- name: SetFirst :exec
 UPDATE worldstore.world SET first_tick = $1::bigint, pruned = true WHERE family = $2 AND world = $3
 `
@@ -258,115 +146,34 @@ func (q *Queries) SetFirst(ctx context.Context, firstTick int64, family int32, w
 	return err
 }
 
-const snapshotPageCopies = `-- name: SnapshotPageCopies :many
-SELECT data_sql FROM worldstore.snapshot_page WHERE family = $1 AND world = $2 AND tick = $3 ORDER BY part, from_entity
-`
-
-func (q *Queries) SnapshotPageCopies(ctx context.Context, family int32, world int32, tick int64) ([]*string, error) {
-	rows, err := q.db.Query(ctx, snapshotPageCopies, family, world, tick)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []*string
-	for rows.Next() {
-		var data_sql *string
-		if err := rows.Scan(&data_sql); err != nil {
-			return nil, err
-		}
-		items = append(items, data_sql)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const spansOfSource = `-- name: SpansOfSource :many
-SELECT from_tick, to_tick FROM worldstore.span WHERE family = $1 AND source = $2 ORDER BY from_tick
-`
-
-type SpansOfSourceRow struct {
-	FromTick int64
-	ToTick   int64
-}
-
-func (q *Queries) SpansOfSource(ctx context.Context, family int32, source int32) ([]SpansOfSourceRow, error) {
-	rows, err := q.db.Query(ctx, spansOfSource, family, source)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []SpansOfSourceRow
-	for rows.Next() {
-		var i SpansOfSourceRow
-		if err := rows.Scan(&i.FromTick, &i.ToTick); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const storedTicks = `-- name: StoredTicks :many
-SELECT c.tick FROM worldstore.commit c WHERE c.family = $1 AND c.world = $2 AND c.tick >= $3 AND c.tick <= $4
-UNION
-SELECT e.tick FROM worldstore.event e WHERE e.family = $1 AND e.world = $2 AND e.tick >= $3 AND e.tick <= $4 AND e.seq >= 0
-UNION
-SELECT g.from_tick FROM worldstore.segment g
-WHERE g.family = $1 AND g.world = $2 AND g.to_tick >= $3 AND g.to_tick <= $4
-ORDER BY 1 LIMIT 100
-`
-
-func (q *Queries) StoredTicks(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) ([]int64, error) {
-	rows, err := q.db.Query(ctx, storedTicks,
-		family,
-		world,
-		fromTick,
-		toTick,
-	)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []int64
-	for rows.Next() {
-		var tick int64
-		if err := rows.Scan(&tick); err != nil {
-			return nil, err
-		}
-		items = append(items, tick)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const sweepableSources = `-- name: SweepableSources :many
-SELECT w.world FROM worldstore.world w
+SELECT DISTINCT w.world, s.from_tick, s.to_tick FROM worldstore.world w
+LEFT JOIN worldstore.span s ON s.family = w.family AND s.source = w.world
 WHERE w.family = $1 AND (w.name IS NULL OR w.pruned)
-ORDER BY EXISTS (SELECT FROM worldstore.span s WHERE s.family = $1 AND s.source = w.world) DESC, w.world
+ORDER BY 1, 2
 `
 
+type SweepableSourcesRow struct {
+	World    int32
+	FromTick *int64
+	ToTick   *int64
+}
+
+// Each with the ranges of it that some world reads, in order, or one NULL range if none does.
 // A world that has its name and was never pruned reads everything that it wrote.
-// Those that nothing reads come last, since they mark the sweep as unfinished.
-func (q *Queries) SweepableSources(ctx context.Context, family int32) ([]int32, error) {
+func (q *Queries) SweepableSources(ctx context.Context, family int32) ([]SweepableSourcesRow, error) {
 	rows, err := q.db.Query(ctx, sweepableSources, family)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []int32
+	var items []SweepableSourcesRow
 	for rows.Next() {
-		var world int32
-		if err := rows.Scan(&world); err != nil {
+		var i SweepableSourcesRow
+		if err := rows.Scan(&i.World, &i.FromTick, &i.ToTick); err != nil {
 			return nil, err
 		}
-		items = append(items, world)
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

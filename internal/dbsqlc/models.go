@@ -8,53 +8,9 @@ import (
 	"time"
 )
 
-type WorldstoreCommit struct {
-	Family      int32
-	World       int32
-	Tick        int64
-	Previous    int64
-	Time        time.Time
-	MaxTime     time.Time
-	Epoch       int64
-	Checksum    int64
-	Digest      int64
-	LastID      int64
-	TotalEvents int64
-	TotalSize   int64
-	Size        int64
-	Events      int32
-	Version     int32
-	Kind        string
-	Inputs      *string
-	Meta        *string
-	InputsSql   *string
-	MetaSql     *string
-}
-
 type WorldstoreFormat struct {
 	CurrentFormat int32
 	OldestAllowed int32
-}
-
-type WorldstoreSegment struct {
-	Family   int32
-	World    int32
-	ToTick   int64
-	FromTick int64
-	Version  int32
-	Sealed   bool
-}
-
-type WorldstoreSnapshot struct {
-	Family     int32
-	World      int32
-	Tick       int64
-	Checksum   int64
-	TotalSize  int64
-	Size       int64
-	Entities   int32
-	Pages      int32
-	Components string
 }
 
 type WorldstoreWorld struct {

@@ -39,29 +39,6 @@ func (q *Queries) AddName(ctx context.Context, name string, family int32, world 
 	return result.RowsAffected(), nil
 }
 
-const addSpan = `-- name: AddSpan :exec
-INSERT INTO worldstore.span (family, world, source, from_tick, to_tick) VALUES ($1, $2, $3, $4, $5)
-`
-
-type AddSpanParams struct {
-	Family   int32
-	World    int32
-	Source   int32
-	FromTick int64
-	ToTick   int64
-}
-
-func (q *Queries) AddSpan(ctx context.Context, arg AddSpanParams) error {
-	_, err := q.db.Exec(ctx, addSpan,
-		arg.Family,
-		arg.World,
-		arg.Source,
-		arg.FromTick,
-		arg.ToTick,
-	)
-	return err
-}
-
 const addWorld = `-- name: AddWorld :exec
 INSERT INTO worldstore.world (family, world, name, parent, fork_tick, first_tick, head, pruned, version, last_id, schema, past_refs)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
@@ -413,9 +390,10 @@ func (q *Queries) SetSchema(ctx context.Context, schema string, pastRefs string,
 }
 
 const shareFamily = `-- name: ShareFamily :exec
-SELECT family FROM worldstore.family WHERE family = $1 FOR SHARE
+SELECT family FROM worldstore.family WHERE family = $1 FOR KEY SHARE
 `
 
+// The weakest lock, which only LockFamily excludes: it keeps the spans as they are.
 func (q *Queries) ShareFamily(ctx context.Context, family int32) error {
 	_, err := q.db.Exec(ctx, shareFamily, family)
 	return err

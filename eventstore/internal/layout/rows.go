@@ -1,4 +1,4 @@
-package eventstore
+package layout
 
 import (
 	"context"
@@ -8,8 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore/internal/pages"
-	"github.com/worldstore/worldstore/eventstore/internal/pgcopy"
+	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pages"
+	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pgcopy"
 )
 
 // The SQL in this file bypasses sqlc because it runs for every event: sqlc's
@@ -38,38 +38,12 @@ func encodeRows(family, source int32, commits []ecs.Commit, size int64) *pgcopy.
 	return t
 }
 
-func encodeCommits(rows []commitRow) *pgcopy.Table {
-	t := pgcopy.New("worldstore.commit (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, "+
-		"total_events, total_size, size, events, version, kind, inputs, meta, inputs_sql, meta_sql)", 20, 200*len(rows))
-	for i := range rows {
-		row := &rows[i]
-		t.Row()
-		t.Int32(row.Family)
-		t.Int32(row.World)
-		t.Int64(row.Tick)
-		t.Int64(row.Previous)
-		t.Time(row.Time)
-		t.Time(row.MaxTime)
-		for _, n := range [...]int64{row.Epoch, row.Checksum, row.Digest, row.LastID, row.TotalEvents, row.TotalSize, row.Size} {
-			t.Int64(n)
-		}
-		t.Int32(row.Events)
-		t.Int32(row.Version)
-		t.Text(row.Kind)
-		inputs, meta := orZero(row.Inputs), orZero(row.Meta)
-		for _, s := range [...]string{inputs, meta, pages.ForSQL(inputs), pages.ForSQL(meta)} {
-			t.TextOrNull(s)
-		}
-	}
-	return t
-}
-
 const selectRows = `SELECT tick, seq, version, entity, component, data, actor FROM worldstore.event
 WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4 AND seq >= 0`
 
 // scanRows visits the event rows of a span, in no particular order.
-func (v *view) scanRows(ctx context.Context, s span, visit func(e *pages.Placed, version int32)) error {
-	rows, err := unnamed{v.tx}.Query(ctx, selectRows, pgx.QueryResultFormats{pgx.BinaryFormatCode}, v.family, s.source, s.from, s.to)
+func (t Tables) scanRows(ctx context.Context, s Span, visit func(e *pages.Placed, version int32)) error {
+	rows, err := t.db.Query(ctx, selectRows, pgx.QueryResultFormats{pgx.BinaryFormatCode}, t.family, s.Source, s.From, s.To)
 	if err != nil {
 		return err
 	}

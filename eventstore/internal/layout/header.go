@@ -1,0 +1,154 @@
+package layout
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/zeebo/xxh3"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/layoutsql"
+	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pages"
+	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pgcopy"
+)
+
+// Header is a commit as stored, without its events.
+type Header struct {
+	Source         int32
+	Tick, Previous int64     // Previous is -1 for the first
+	Time, MaxTime  time.Time // MaxTime is the latest so far, since times may run backwards
+	Epoch          int64     // of the writer
+	Checksum, Size int64     // see [Measure]
+	Digest, LastID int64
+
+	TotalEvents, TotalSize int64 // running sums, this commit included
+
+	Events, Version int32
+	Kind            ecs.Kind
+	Inputs, Meta    ecs.Value
+}
+
+func headerOf(r layoutsql.WorldstoreCommit) Header {
+	return Header{
+		Source: r.World, Tick: r.Tick, Previous: r.Previous, Time: r.Time.UTC(), MaxTime: r.MaxTime.UTC(), Epoch: r.Epoch,
+		Checksum: r.Checksum, Size: r.Size, Digest: r.Digest, LastID: r.LastID, TotalEvents: r.TotalEvents, TotalSize: r.TotalSize,
+		Events: r.Events, Version: r.Version, Kind: ecs.Kind(r.Kind), Inputs: ecs.Value(text(r.Inputs)), Meta: ecs.Value(text(r.Meta)),
+	}
+}
+
+// Commit returns the commit without its events.
+func (h Header) Commit() ecs.Commit {
+	return ecs.Commit{Tick: ecs.Tick(h.Tick), Time: h.Time, Version: int(h.Version), Kind: h.Kind, Inputs: h.Inputs, Meta: h.Meta}
+}
+
+// EncodeHeaders encodes consecutive headers.
+func EncodeHeaders(family int32, rows []Header) Encoded {
+	t := pgcopy.New("worldstore.commit (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, "+
+		"total_events, total_size, size, events, version, kind, inputs, meta, inputs_sql, meta_sql)", 20, 200*len(rows))
+	for i := range rows {
+		row := &rows[i]
+		t.Row()
+		t.Int32(family)
+		t.Int32(row.Source)
+		t.Int64(row.Tick)
+		t.Int64(row.Previous)
+		t.Time(row.Time)
+		t.Time(row.MaxTime)
+		for _, n := range [...]int64{row.Epoch, row.Checksum, row.Digest, row.LastID, row.TotalEvents, row.TotalSize, row.Size} {
+			t.Int64(n)
+		}
+		t.Int32(row.Events)
+		t.Int32(row.Version)
+		t.Text(string(row.Kind))
+		inputs, meta := string(row.Inputs), string(row.Meta)
+		for _, s := range [...]string{inputs, meta, pages.ForSQL(inputs), pages.ForSQL(meta)} {
+			t.TextOrNull(s)
+		}
+	}
+	return Encoded{t}
+}
+
+// LastHeader returns the header of a span's last commit, if it has any.
+func (t Tables) LastHeader(ctx context.Context, s Span) (header Header, found bool, err error) {
+	row, err := t.q.LastCommit(ctx, t.family, s.Source, s.From, s.To)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return header, false, nil
+	}
+	return headerOf(row), err == nil, err
+}
+
+// Headers returns the headers of a span's first commits.
+func (t Tables) Headers(ctx context.Context, s Span, most int32) ([]Header, error) {
+	rows, err := t.q.ListCommits(ctx, t.family, s.Source, s.From, s.To, most)
+	return convert(rows, headerOf), err
+}
+
+// listSizes gives what it takes to bound a step before fetching anything large.
+func (t Tables) listSizes(ctx context.Context, s Span, most int32) ([]layoutsql.ListCommitSizesRow, error) {
+	return t.q.ListCommitSizes(ctx, t.family, s.Source, s.From, s.To, most)
+}
+
+// CountCommits counts the commits of a span.
+func (t Tables) CountCommits(ctx context.Context, s Span) (int64, error) {
+	return t.q.CountCommits(ctx, t.family, s.Source, s.From, s.To)
+}
+
+// FindTime returns the tick that a time means among some ticks of a world, or -1 if it is before them all.
+func (t Tables) FindTime(ctx context.Context, world int32, from, to int64, at time.Time) (int64, error) {
+	return t.q.FindTime(ctx, t.family, world, from, to, at)
+}
+
+// Sample is what a summary needs to know of a commit.
+type Sample = layoutsql.SampleCommitsRow
+
+// Samples returns, in order, a span's last commit at or before each of some ticks.
+func (t Tables) Samples(ctx context.Context, s Span, ticks []int64) ([]Sample, error) {
+	return t.q.SampleCommits(ctx, ticks, t.family, s.Source, s.From)
+}
+
+// Mark is a commit of another kind than a tick.
+type Mark = layoutsql.ListMarksRow
+
+// Marks returns a span's last marks, newest first.
+func (t Tables) Marks(ctx context.Context, s Span, most int32) ([]Mark, error) {
+	return t.q.ListMarks(ctx, t.family, s.Source, s.From, s.To, most)
+}
+
+// commitOverhead makes even an empty commit count toward the next snapshot, since a load reads its row.
+const commitOverhead = 4 * pages.Overhead
+
+// Measure returns a commit's checksum and its size. The checksum is the XXH3-64
+// of its tick, time in microseconds and version as varints, then its kind,
+// inputs and meta and each event's entity, component, data and actor, every
+// text after its length as a uvarint.
+func Measure(c *ecs.Commit) (checksum, size int64) {
+	var space [4096]byte
+	var long *xxh3.Hasher
+	field := func(buf []byte, s string) []byte { return append(binary.AppendUvarint(buf, uint64(len(s))), s...) }
+
+	buf := binary.AppendVarint(space[:0], int64(c.Tick))
+	buf = binary.AppendVarint(buf, c.Time.UnixMicro())
+	buf = binary.AppendVarint(buf, int64(c.Version))
+	buf = field(field(field(buf, string(c.Kind)), string(c.Inputs)), string(c.Meta))
+	size = int64(commitOverhead + len(c.Inputs) + len(c.Meta))
+	for i := range c.Events {
+		if len(buf) > len(space)-512 {
+			if long == nil {
+				long = xxh3.New()
+			}
+			_, _ = long.Write(buf) // hashing cannot fail
+			buf = buf[:0]
+		}
+		e := &c.Events[i]
+		buf = field(field(field(field(buf, e.Entity), e.Component), string(e.Data)), e.Actor)
+		size += int64(pages.Overhead + len(e.Entity) + len(e.Component) + len(e.Data) + len(e.Actor))
+	}
+	if long == nil {
+		return int64(xxh3.Hash(buf)), size
+	}
+	_, _ = long.Write(buf)
+	return int64(long.Sum64()), size
+}

@@ -1,0 +1,106 @@
+package layout
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/worldstore/worldstore/ecs"
+)
+
+// deleteSize bounds what one call of [Tables.DeleteStart] deletes.
+const deleteSize = 16 << 20
+
+// ErrStale means that what a replacement was made from is no longer what is stored.
+var ErrStale = errors.New("the history changed while it was being rewritten")
+
+// Replacement is a change, in place, of how the events of a span are stored. It
+// is made in one transaction, with no lock, and applied in another.
+type Replacement struct {
+	Batch                   // as it was read; with no headers, there is nothing to apply
+	Commits, Events int64   // that are stored anew
+	Snapshots       []int64 // the ticks of those that go
+
+	encoded Encoded // takes the place of the batch's rows and segments, if it is not nil
+	seal    bool    // the batch's one segment is to be sealed as it is
+}
+
+// replace prepares to store commits as the events of a batch. A segment that
+// reaches outside the batch is deleted too, so its other ticks are packed again.
+func (t Tables) replace(ctx context.Context, b Batch, commits []ecs.Commit, sealed bool) (Replacement, error) {
+	r := Replacement{Batch: b, Commits: int64(len(commits))}
+	r.encoded = append(Encoded{}, encodeSegment(t.family, b.Source, commits, sealed)...)
+	for _, commit := range commits {
+		r.Events += int64(len(commit.Events))
+	}
+	for _, g := range b.segments {
+		var outside []Span
+		if g.FromTick < b.From {
+			outside = append(outside, Span{b.Source, g.FromTick, b.From - 1})
+		}
+		if g.ToTick > b.To {
+			outside = append(outside, Span{b.Source, b.To + 1, g.ToTick})
+		}
+		for _, s := range outside {
+			headers, err := t.Headers(ctx, s, math.MaxInt32)
+			if err != nil {
+				return r, err
+			}
+			kept, err := t.Read(ctx, Batch{s, headers, []segment{g}})
+			if err != nil {
+				return r, err
+			}
+			r.encoded = append(r.encoded, encodeSegment(t.family, b.Source, kept, g.Sealed)...)
+		}
+	}
+	return r, nil
+}
+
+// Apply makes a replacement, or fails with [ErrStale]. The caller keeps others from doing so at the same time.
+func (t Tables) Apply(ctx context.Context, r Replacement) error {
+	segments, err := t.listSegments(ctx, r.Span, math.MaxInt32)
+	if err != nil {
+		return err
+	}
+	if !slices.Equal(segments, r.segments) {
+		return ErrStale
+	}
+	for _, tick := range r.Snapshots {
+		if err := t.DeleteSnapshots(ctx, Span{r.Source, tick, tick}); err != nil {
+			return err
+		}
+	}
+	if r.seal {
+		return t.q.SealSegment(ctx, t.family, r.Source, segments[0].ToTick)
+	} else if r.encoded == nil {
+		return nil
+	}
+	reach := r.To
+	if len(segments) > 0 {
+		reach = max(reach, segments[len(segments)-1].ToTick)
+	}
+	if err := t.q.DeleteEvents(ctx, t.family, r.Source, r.From, r.To, reach); err != nil {
+		return err
+	}
+	return t.Write(ctx, r.encoded)
+}
+
+// DeleteStart deletes all that is stored for a bounded start of a span, and says how far it got.
+func (t Tables) DeleteStart(ctx context.Context, s Span) (reached int64, err error) {
+	b, err := t.firstStep(ctx, s, 8*BatchCommits, deleteSize)
+	if err != nil {
+		return 0, err
+	}
+	r, err := t.replace(ctx, b, nil, false)
+	if err == nil {
+		err = t.Apply(ctx, r)
+	}
+	if err == nil {
+		err = t.DeleteSnapshots(ctx, b.Span)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return b.To, t.q.DeleteCommits(ctx, t.family, b.Source, b.From, b.To)
+}

@@ -1,0 +1,174 @@
+package eventstore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
+)
+
+// clockSlack is how far a commit's time may be after the database's clock, or
+// before an earlier commit's, and still be believed. SQL's find_time agrees.
+const clockSlack = time.Hour
+
+// Resolve returns the commit that a position means. It fails with a
+// [*RangeError] outside the history, and with [ErrNotFound] for an unknown tag.
+func (l *Log) Resolve(ctx context.Context, position ecs.Position) (header Header, err error) {
+	err = l.read(ctx, func(v *view) error {
+		row, err := v.resolve(ctx, position)
+		header = headerOf(row)
+		return err
+	})
+	return header, err
+}
+
+// resolve returns the commit that a position means, and logs any doubt about a time.
+func (v *view) resolve(ctx context.Context, position ecs.Position) (layout.Header, error) {
+	found, err := v.find(ctx, position)
+	if err != nil {
+		return found, err
+	}
+	warning, err := v.timeWarning(ctx, position, found)
+	if warning != "" {
+		v.log.store.logger.WarnContext(ctx, warning, "world", v.world.Name)
+	}
+	return found, err
+}
+
+func (v *view) find(ctx context.Context, position ecs.Position) (layout.Header, error) {
+	if v.world.Empty {
+		return layout.Header{}, v.outOfRange(position, false)
+	}
+	if err := v.checkSpans(); err != nil {
+		return layout.Header{}, err
+	}
+	first, head := int64(v.world.First), int64(v.world.Head)
+	tick := first
+	var err error
+	if n, ok := position.Tick(); ok {
+		tick = int64(n)
+	} else if n, ok := position.BeforeHead(); ok {
+		tick = head - int64(n)
+	} else if at, ok := position.Time(); ok {
+		tick, err = v.tables.FindTime(ctx, v.row.World, first, head, at)
+	} else if name, ok := position.Tag(); ok {
+		tick, err = v.tag(ctx, name)
+	}
+	if err != nil {
+		return layout.Header{}, err
+	}
+	if tick < first || tick > head {
+		return layout.Header{}, v.outOfRange(position, tick < first)
+	}
+	return v.commitAt(ctx, tick)
+}
+
+// commitAt returns the last commit at or before a tick that is in range.
+func (v *view) commitAt(ctx context.Context, tick int64) (layout.Header, error) {
+	for _, s := range slices.Backward(v.spansOf(0, tick)) {
+		row, found, err := v.tables.LastHeader(ctx, s)
+		if err == nil && !found {
+			continue
+		}
+		if err != nil || row.Tick == tick {
+			return row, err
+		}
+		// The next commit tells a gap that the game left from a commit that has gone missing.
+		expected := int64(v.world.Head)
+		next, err := v.commitsAfter(ctx, tick, 1)
+		if len(next) > 0 {
+			expected = next[0].Previous
+		}
+		if err == nil && expected != row.Tick {
+			err = layout.Damagef(expected, "the commit is missing")
+		}
+		return row, err
+	}
+	return layout.Header{}, layout.Damagef(int64(v.world.First), "the commit is missing")
+}
+
+// commitsAfter returns the first commits after a tick.
+func (v *view) commitsAfter(ctx context.Context, tick int64, most int) (found []layout.Header, err error) {
+	if tick >= int64(v.world.Head) {
+		return nil, nil
+	}
+	for _, s := range v.spansOf(tick+1, int64(v.world.Head)) {
+		next, err := v.tables.Headers(ctx, s, int32(most-len(found)))
+		if found = append(found, next...); err != nil || len(found) == most {
+			return found, err
+		}
+	}
+	return found, nil
+}
+
+// TimeWarning says why a position that is a time may not mean the commit that
+// its user has in mind, or returns "". That is so if the world's clock ran back
+// across it, or if it passes over a commit dated more than an hour into the
+// future. Whatever resolves such a position also logs the warning.
+func (l *Log) TimeWarning(ctx context.Context, position ecs.Position) (warning string, err error) {
+	if _, ok := position.Time(); !ok {
+		return "", nil
+	}
+	err = l.read(ctx, func(v *view) error {
+		found, err := v.find(ctx, position)
+		if err == nil {
+			warning, err = v.timeWarning(ctx, position, found)
+		}
+		return err
+	})
+	return warning, err
+}
+
+func (v *view) timeWarning(ctx context.Context, position ecs.Position, found layout.Header) (string, error) {
+	at, ok := position.Time()
+	if !ok {
+		return "", nil
+	}
+	meaning := fmt.Sprintf("%v is taken to mean tick %d", position, found.Tick)
+	if found.MaxTime.After(at) {
+		// MaxTime never falls, so the commit that raised it can be found by bisection.
+		low, culprit := int64(v.world.First), found
+		for culprit.Previous >= low {
+			middle := low + (culprit.Previous-low)/2
+			probe, err := v.commitAt(ctx, middle)
+			if err != nil {
+				return "", err
+			}
+			if probe.MaxTime.Equal(found.MaxTime) {
+				culprit = probe
+			} else {
+				low = middle + 1
+			}
+		}
+		if !culprit.Time.Equal(found.MaxTime) {
+			return "", nil // it has been pruned
+		}
+		return fmt.Sprintf("%s, which is in the future, and was passed over: %s", dated(culprit), meaning), nil
+	}
+
+	later, err := v.commitsAfter(ctx, found.Tick, 2)
+	if err != nil || len(later) == 0 {
+		return "", err
+	}
+	head, err := v.commitAt(ctx, int64(v.world.Head))
+	if err != nil {
+		return "", err
+	}
+	for _, c := range append(later[1:], head) {
+		if !c.Time.After(at) {
+			return fmt.Sprintf("%s, but the later %s: %s", dated(later[0]), dated(c), meaning), nil
+		}
+	}
+	now, err := v.q.Now(ctx)
+	if horizon := now.Add(clockSlack); err == nil && later[0].Time.After(horizon) && !at.After(horizon) {
+		return fmt.Sprintf("%s, which is in the future: %s", dated(later[0]), meaning), nil
+	}
+	return "", err
+}
+
+func dated(c layout.Header) string {
+	return fmt.Sprintf("tick %d is dated %s", c.Tick, c.Time.Format(time.RFC3339Nano))
+}

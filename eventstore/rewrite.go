@@ -1,0 +1,142 @@
+package eventstore
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
+	"github.com/worldstore/worldstore/internal/dbsqlc"
+)
+
+// A rewrite is one bounded step of changing stored history. It is worked out on
+// a consistent view with no lock, which is the slow part, and then published in
+// one short transaction. If the history has changed in between, it is worked out
+// again. So a process that is paused or killed holds nobody up for long, and
+// leaves either all of a step or none of it. One of inPlace and ownCopy is set.
+type rewrite struct {
+	// inPlace stores the same ticks anew, for every world of the family that reads them.
+	inPlace *layout.Replacement
+	// ownCopy gives this world other commits, under a new source. Its forks keep the old ones.
+	ownCopy *ownCopy
+}
+
+// ownCopy is the commits that take the place of a range of a world's ticks.
+type ownCopy struct {
+	from    int64         // the range's first tick
+	last    layout.Header // its last commit, as it was read
+	headers []layout.Header
+	commits []ecs.Commit
+}
+
+// rewrite takes the step that plan returns, which may be none.
+func (l *Log) rewrite(ctx context.Context, plan func(*view) (rewrite, error)) error {
+	for {
+		var step rewrite
+		var spans []layout.Span
+		err := l.read(ctx, func(v *view) (err error) {
+			spans = v.spans
+			step, err = plan(v)
+			return err
+		})
+		switch {
+		case err != nil:
+		case step.inPlace != nil:
+			err = l.publishInPlace(ctx, spans, *step.inPlace)
+		case step.ownCopy != nil:
+			err = l.publishOwnCopy(ctx, spans, *step.ownCopy)
+		}
+		if !errors.Is(err, layout.ErrStale) {
+			return err
+		}
+	}
+}
+
+// checkUnchanged fails with [layout.ErrStale] unless the world still has those spans, and the commit last.
+func (v *view) checkUnchanged(ctx context.Context, spans []layout.Span, last layout.Header) error {
+	has, err := v.stillHas(ctx, last)
+	if err == nil && (!has || !slices.Equal(v.spans, spans)) {
+		return layout.ErrStale
+	}
+	return err
+}
+
+func (l *Log) publishInPlace(ctx context.Context, spans []layout.Span, r layout.Replacement) error {
+	return l.within(ctx, beginChange, (*dbsqlc.Queries).LockFamilyStorage, func(v *view) error {
+		if err := v.checkUnchanged(ctx, spans, r.Headers[len(r.Headers)-1]); err != nil {
+			return err
+		}
+		return v.tables.Apply(ctx, r)
+	})
+}
+
+func (l *Log) publishOwnCopy(ctx context.Context, spans []layout.Span, c ownCopy) error {
+	return l.store.transact(ctx, beginChange, func(t transaction) error {
+		// Nobody else knows of the new source, so it is filled before the lock is taken.
+		source, err := t.addSource(ctx, l.id.family, c.headers, c.commits)
+		if err != nil {
+			return err
+		}
+		if err := t.q.LockFamily(ctx, l.id.family); err != nil {
+			return err
+		}
+		// Only a few short statements are left. If this process stalls among them, the
+		// server should soon end it: the writer's snapshots, and then its appends, are waiting.
+		if err := t.q.LimitIdle(ctx, "3s"); err != nil {
+			return err
+		}
+		v, err := l.view(ctx, t)
+		if err != nil {
+			return err
+		}
+		if err := v.checkUnchanged(ctx, spans, c.last); err != nil {
+			return err
+		}
+		return v.switchSource(ctx, source, c)
+	})
+}
+
+// addSource stores commits under a new number, which belongs to no world.
+func (t transaction) addSource(ctx context.Context, family int32, headers []layout.Header, commits []ecs.Commit) (source int32, err error) {
+	if source, err = t.q.NewWorldID(ctx); err != nil {
+		return 0, err
+	}
+	var size int64
+	for i := range headers {
+		headers[i].Source, size = source, size+headers[i].Size
+	}
+	encoded := append(layout.EncodeHeaders(family, headers), layout.EncodeEvents(family, source, commits, size, layout.Sealed)...)
+	if err := t.tablesOf(family).Write(ctx, encoded); err != nil {
+		return 0, err
+	}
+	return source, t.q.AddWorld(ctx, dbsqlc.AddWorldParams{Family: family, World: source, Version: headers[0].Version})
+}
+
+// switchSource points the copy's range at its source. If the copy starts later than the range does, so does the world.
+func (v *view) switchSource(ctx context.Context, source int32, c ownCopy) error {
+	start := c.headers[0].Tick
+	spans := []layout.Span{{Source: source, From: start, To: c.last.Tick}}
+	if c.from > int64(v.world.First) {
+		spans[0].From = c.from
+		spans = append(spans, v.spansOf(0, c.from-1)...)
+		start = int64(v.world.First)
+	}
+	if c.last.Tick < math.MaxInt64 {
+		spans = append(spans, v.spansOf(c.last.Tick+1, math.MaxInt64)...)
+	}
+	if holds, err := v.q.OldestHold(ctx, v.family, v.row.World); err != nil {
+		return err
+	} else if len(holds) > 0 && holds[0].Tick < start {
+		return layout.ErrStale // a tag or a checkpoint has come since the plan
+	}
+	if err := v.q.DeleteSpans(ctx, v.family, v.row.World); err != nil {
+		return err
+	}
+	if err := v.addSpans(ctx, v.log.id, spans); err != nil || start == int64(v.world.First) {
+		return err
+	}
+	// Last, because the writer waits for this row.
+	return v.q.SetFirst(ctx, start, v.family, v.row.World)
+}

@@ -1,0 +1,88 @@
+-- In these queries "world" is a source: see the table of spans.
+
+-- name: FilterEvents :many
+SELECT tick, seq, version, entity, component, data, actor FROM worldstore.event
+WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick AND seq >= 0
+  AND (sqlc.narg(components)::text[] IS NULL OR component = ANY (sqlc.narg(components)::text[]))
+  AND (sqlc.narg(actor)::text IS NULL OR actor = sqlc.narg(actor)::text);
+
+-- name: EntityEvents :many
+-- In no order. It stops at a number of rows, or with the row whose value takes it past a number of bytes.
+SELECT f.tick, f.seq, f.version, f.entity, f.component, f.data, f.actor
+FROM (
+    SELECT e.tick, e.seq, e.version, e.entity, e.component, e.data, e.actor,
+           sum(coalesce(octet_length(e.data), 0)) OVER (ROWS UNBOUNDED PRECEDING) - coalesce(octet_length(e.data), 0) AS bytes_before
+    FROM (
+        SELECT a.tick, a.seq, a.version, a.entity, a.component, a.data, a.actor FROM worldstore.event a
+        WHERE a.family = @family AND a.world = @world AND a.entity = ANY (sqlc.arg(entities)::text[])
+          AND (a.tick >> 10) BETWEEN (sqlc.arg(from_tick)::bigint >> 10) AND (sqlc.arg(to_tick)::bigint >> 10)
+        UNION ALL
+        SELECT b.tick, b.seq, b.version, b.entity, b.component, b.data, b.actor FROM worldstore.event b
+        WHERE b.family = @family AND b.world = @world AND b.entity IS NULL AND '' = ANY (sqlc.arg(entities)::text[])
+          AND (b.tick >> 10) BETWEEN (sqlc.arg(from_tick)::bigint >> 10) AND (sqlc.arg(to_tick)::bigint >> 10)
+    ) e
+    WHERE e.tick BETWEEN sqlc.arg(from_tick)::bigint AND sqlc.arg(to_tick)::bigint
+      AND (sqlc.narg(components)::text[] IS NULL OR e.component = ANY (sqlc.narg(components)::text[]))
+      AND (sqlc.narg(actor)::text IS NULL OR e.actor = sqlc.narg(actor)::text)
+    LIMIT @most
+) f
+WHERE f.bytes_before <= sqlc.arg(most_bytes)::bigint;
+
+-- name: ListSegments :many
+-- Those that overlap a range. Segments never overlap each other, which bounds the scan.
+SELECT g.* FROM worldstore.segment g
+WHERE g.family = @family AND g.world = @world AND g.to_tick >= @from_tick AND g.from_tick <= @to_tick
+  AND g.to_tick <= coalesce(
+      (SELECT min(n.to_tick) FROM worldstore.segment n WHERE n.family = @family AND n.world = @world AND n.to_tick >= @to_tick), @to_tick)
+ORDER BY g.to_tick LIMIT @most;
+
+-- name: ListEventPages :many
+SELECT to_tick, checksum, from_entity, until_entity, body FROM worldstore.event_page
+WHERE family = @family AND world = @world AND to_tick >= @from_tick AND to_tick <= @to_tick
+ORDER BY to_tick, from_entity;
+
+-- name: FindEventPages :many
+-- The pages that would hold some entities, in each of some segments. It stops after
+-- the segment that takes it past a number of bytes, which is known without fetching a page.
+SELECT f.to_tick, f.checksum, f.from_entity, f.until_entity, f.body
+FROM (
+    SELECT p.*, sum(octet_length(p.body)) OVER (ORDER BY p.to_tick) - sum(octet_length(p.body)) OVER (PARTITION BY p.to_tick) AS bytes_before
+    FROM (
+        SELECT DISTINCT g.to_tick, k.from_entity
+        FROM (SELECT unnest(@segments::bigint[]) AS to_tick) g
+        CROSS JOIN (SELECT unnest(@entities::text[]) AS entity) e
+        CROSS JOIN LATERAL (
+            SELECT k.from_entity FROM worldstore.event_page k
+            WHERE k.family = @family AND k.world = @world AND k.to_tick = g.to_tick AND k.from_entity <= e.entity
+            ORDER BY k.from_entity DESC LIMIT 1
+        ) k
+    ) wanted
+    CROSS JOIN LATERAL (
+        SELECT q.to_tick, q.checksum, q.from_entity, q.until_entity, q.body FROM worldstore.event_page q
+        WHERE q.family = @family AND q.world = @world AND q.to_tick = wanted.to_tick AND q.from_entity = wanted.from_entity
+        LIMIT 1
+    ) p
+) f
+WHERE f.bytes_before <= sqlc.arg(most_bytes)::bigint
+ORDER BY f.to_tick, f.from_entity;
+
+-- name: FirstLooseTick :one
+-- Where the first event row or unsealed segment is, or -1.
+SELECT coalesce(least(
+    (SELECT min(e.tick) FROM worldstore.event e
+     WHERE e.family = @family AND e.world = @world AND e.tick >= @from_tick AND e.tick <= @to_tick AND e.seq >= 0),
+    (SELECT g.from_tick FROM worldstore.segment g
+     WHERE g.family = @family AND g.world = @world AND g.to_tick >= @from_tick AND NOT g.sealed ORDER BY g.to_tick LIMIT 1)
+), -1)::bigint;
+
+-- name: SealSegment :exec
+UPDATE worldstore.segment SET sealed = true WHERE family = @family AND world = @world AND to_tick = @to_tick;
+
+-- name: DeleteEvents :exec
+-- The rows up to to_tick, and the segments that end by reach.
+WITH segments AS (
+    DELETE FROM worldstore.segment g WHERE g.family = @family AND g.world = @world AND g.to_tick >= @from_tick AND g.to_tick <= @reach
+), pages AS (
+    DELETE FROM worldstore.event_page p WHERE p.family = @family AND p.world = @world AND p.to_tick >= @from_tick AND p.to_tick <= @reach
+)
+DELETE FROM worldstore.event e WHERE e.family = @family AND e.world = @world AND e.tick >= @from_tick AND e.tick <= @to_tick AND e.seq >= 0;

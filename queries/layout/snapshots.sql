@@ -1,0 +1,56 @@
+-- In these queries "world" is a source: see the table of spans.
+
+-- name: LastSnapshot :one
+-- The newest in some spans.
+SELECT n.* FROM (SELECT unnest(@sources::integer[]) AS source, unnest(@from_ticks::bigint[]) AS from_tick, unnest(@to_ticks::bigint[]) AS to_tick) s
+CROSS JOIN LATERAL (
+    SELECT * FROM worldstore.snapshot k
+    WHERE k.family = @family AND k.world = s.source AND k.tick >= s.from_tick AND k.tick <= s.to_tick
+    ORDER BY k.tick DESC LIMIT 1
+) n
+ORDER BY n.tick DESC LIMIT 1;
+
+-- name: ListSnapshots :many
+SELECT * FROM worldstore.snapshot
+WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick
+ORDER BY tick;
+
+-- name: ListSnapshotPages :many
+SELECT part, checksum, from_entity, until_entity, component, entities, data FROM worldstore.snapshot_page
+WHERE family = @family AND world = @world AND tick = @tick AND part = ANY (@parts::integer[])
+ORDER BY part, from_entity;
+
+-- name: FindSnapshotPages :many
+-- The pages that would hold some entities, for each of some components.
+SELECT p.part, p.checksum, p.from_entity, p.until_entity, p.component, p.entities, p.data
+FROM (
+    SELECT DISTINCT c.part, k.from_entity
+    FROM (SELECT unnest(@parts::integer[]) AS part) c
+    CROSS JOIN (SELECT unnest(@entities::text[]) AS entity) e
+    CROSS JOIN LATERAL (
+        SELECT k.from_entity FROM worldstore.snapshot_page k
+        WHERE k.family = @family AND k.world = @world AND k.tick = @tick AND k.part = c.part AND k.from_entity <= e.entity
+        ORDER BY k.from_entity DESC LIMIT 1
+    ) k
+) wanted
+CROSS JOIN LATERAL (
+    SELECT q.part, q.checksum, q.from_entity, q.until_entity, q.component, q.entities, q.data FROM worldstore.snapshot_page q
+    WHERE q.family = @family AND q.world = @world AND q.tick = @tick AND q.part = wanted.part AND q.from_entity = wanted.from_entity
+    LIMIT 1
+) p
+ORDER BY p.part, p.from_entity;
+
+-- name: AddSnapshot :execrows
+INSERT INTO worldstore.snapshot (family, world, tick, checksum, total_size, size, entities, pages, components)
+VALUES (@family, @world, @tick, @checksum, @total_size, @size, @entities, @pages, @components)
+ON CONFLICT DO NOTHING;
+
+-- name: DeleteSnapshots :exec
+-- One statement, so that a snapshot that is being published beside it keeps all of its pages.
+WITH headers AS (
+    DELETE FROM worldstore.snapshot n WHERE n.family = @family AND n.world = @world AND n.tick >= @from_tick AND n.tick <= @to_tick
+)
+DELETE FROM worldstore.snapshot_page p WHERE p.family = @family AND p.world = @world AND p.tick >= @from_tick AND p.tick <= @to_tick;
+
+-- name: DeleteSnapshotPages :exec
+DELETE FROM worldstore.snapshot_page WHERE family = @family AND world = @world AND tick = @tick;
