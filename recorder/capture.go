@@ -2,9 +2,9 @@ package recorder
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/delta"
 )
 
 // Capture says which changes of a component are stored. The zero value is [OnChange].
@@ -40,74 +40,66 @@ func Once() Capture { return Capture{mode: once} }
 // Between samples the stored value is stale, and so is the one resumed after a crash.
 func Every(n int) Capture { return Capture{mode: sampled, every: ecs.Tick(n)} }
 
-// topic names what one handle tracks. A resource may share its name with a component.
-type topic struct {
+// tableName names what one handle tracks. A resource may share its name with a component.
+type tableName struct {
 	name     string
 	resource bool
 }
 
-func topicOf(entity, component string) topic { return topic{component, entity == ""} }
+func tableNameOf(entity, component string) tableName { return tableName{component, entity == ""} }
 
 // sampler holds back the changes of sampled components until they are due.
-type sampler map[topic]*sample
+type sampler map[tableName]*sample
 
 type sample struct {
 	every ecs.Tick
-	held  ledger
+	held  delta.Net
 }
 
 func (s *sample) due(previous, tick ecs.Tick) bool {
 	return previous == noTick || previous/s.every != tick/s.every
 }
 
-// filter returns the events to store for a step that follows the tick previous.
-func (m sampler) filter(s *step, previous ecs.Tick) []ecs.Event {
+// filter returns the events to store for a tick that follows previous.
+func (m sampler) filter(t *recentTick, previous ecs.Tick) []ecs.Event {
 	if len(m) == 0 {
-		return s.Events
+		return t.Events
 	}
-	if s.exact {
-		events := m.exact(s)
-		for _, sample := range m {
-			clear(sample.held)
-		}
-		return events
+	if t.exact {
+		return append(m.release(func(*sample) bool { return true }), t.Events...)
 	}
 	var events []ecs.Event
-	for i, e := range s.Events {
-		sample := m[topicOf(e.Entity, e.Component)]
-		if sample != nil && e.Data != "" && s.before[i] != "" {
-			sample.held.note(e, s.before[i])
+	for i, e := range t.Events {
+		sample := m[tableNameOf(e.Entity, e.Component)]
+		if sample != nil && e.Data != "" && t.Before[i] != "" {
+			sample.held.Add(e, t.Before[i])
 			continue
 		}
 		if sample != nil {
-			delete(sample.held, address{e.Entity, e.Component})
+			delete(sample.held, delta.KeyOf(e))
 		}
 		events = append(events, e)
 	}
-	due := ledger{}
+	return append(events, m.release(func(s *sample) bool { return s.due(previous, t.header.Tick) })...)
+}
+
+// release returns the changes that are due, and holds them no longer.
+func (m sampler) release(due func(*sample) bool) []ecs.Event {
+	all := delta.Net{}
 	for _, sample := range m {
-		if sample.due(previous, s.Tick) {
-			maps.Copy(due, sample.held)
+		if due(sample) {
+			maps.Copy(all, sample.held)
 			clear(sample.held)
 		}
 	}
-	return append(events, due.step().Events...)
+	return all.Delta().Events
 }
 
-// exact returns everything that is held back, followed by the events of s.
-func (m sampler) exact(s *step) []ecs.Event {
-	all := ledger{}
+// withHeld returns everything that is held back, followed by events.
+func (m sampler) withHeld(events []ecs.Event) []ecs.Event {
+	all := delta.Net{}
 	for _, sample := range m {
 		maps.Copy(all, sample.held)
 	}
-	return slices.Concat(all.step().Events, s.Events)
-}
-
-func (m sampler) holding() bool {
-	for _, sample := range m {
-		if len(sample.held) > 0 {
-			return true
-		}
-	}
-	return false
+	return append(all.Delta().Events, events...)
 }

@@ -3,23 +3,61 @@ package recorder
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
+	"github.com/worldstore/worldstore/internal/delta"
 )
+
+// The write path
+//
+// A change passes five stages on its way from the game to PostgreSQL.
+//
+//	stage       file              goroutine    the change becomes
+//	1 compare   table.go          the game's   a call in the draft, with a copy of the Go value
+//	2 encode    encoder.go        encoder      an event, applied to the timeline
+//	3 confirm   timeline.go       encoder      part of an entry, unless sampling holds it back
+//	4 batch     outbox.go         sender       part of a batch
+//	5 store     eventstore.Writer sender       a row or part of a page, and later of a snapshot
+//
+// Write and the edits (restore, merge, upgrade) already have JSON, and must fail
+// the call, not the recorder, on a bad value. So they wait for the encoder to be
+// idle and do stages 2 and 3 on the game's goroutine; see record. CommitTx does
+// stage 5 there too, once the outbox is empty. The store checks every value again,
+// since anyone can append and one bad value would break the SQL views for all.
+//
+// The encoder runs only while it has work, and the sender from Open to Close. The
+// store's writer adds goroutines for its lease, snapshots, COPY and NOTIFY. A panic
+// on the encoder or the sender becomes the recorder's error.
+//
+// Three queues lie between the stages: calls of Set before stage 1 (at most 64;
+// see queue.go), drafts before stage 2, and entries before stage 4. The last two
+// share Config.BufferBytes, and waiting for room in it is the only way in which
+// the database holds Commit up.
+//
+// The world is held in three forms, each so that its owner need not wait for another.
+//   - The tables have the tracked components as Go values. They are the game's
+//     goroutine's, which compares with them and takes no lock.
+//   - The timeline has every component as JSON, tracked or not, for despawns,
+//     rollback, clips and edits. It is the encoder's, and the game's goroutine's
+//     from drain to its next commit. Both change it under its lock, because Clip
+//     reads it from any goroutine.
+//   - The store's writer has the last snapshot's pages, to fold durable ticks into.
+//
+// Invariants:
+//   - durable <= confirmed <= head. Ticks are stored whole and in order, and a
+//     confirmed tick is never taken back.
+//   - After drain, the tables and the timeline agree. Whatever changes the timeline
+//     but did not come through a table calls refresh.
+//   - The timeline's state is the log's, plus the outbox, the pending upgrade, the
+//     held samples, the unconfirmed ticks and the uncommitted changes.
+//   - The first failure is final. Nothing is stored after it, and every commit returns it.
 
 // samplesMeta marks the tick in which Close stores held-back samples. The game did not step for it.
 const samplesMeta ecs.Value = `{"worldstore":"samples"}`
-
-var errPanicked = errors.New("the function given to CommitTx did not return")
 
 // SetInputs gives the next commit its inputs, which [Replay] feeds back to the
 // game. They are encoded at once, by [ecs.Encode]; nil means none.
@@ -62,13 +100,13 @@ func (r *Recorder) commit(ctx context.Context, tick ecs.Tick) error {
 	}
 	if err := r.admit(ctx); err != nil {
 		// Summed up, the changes of any number of failed ticks are no larger than the world.
-		r.loosen()
+		r.submitDraft()
 		return err
 	}
 	header := r.header(tick)
 	r.inputs, r.meta = "", ""
 	j := job{draft: r.takeDraft(), tick: &header}
-	j.reserved = j.draft.size + entrySize(&header)
+	j.reserved = j.draft.size + delta.Size(&header.Commit)
 	j.confirm = r.advance(tick, j.reserved)
 	r.encoder.submit(j)
 	return nil
@@ -76,7 +114,7 @@ func (r *Recorder) commit(ctx context.Context, tick ecs.Tick) error {
 
 // checkNext checks that the game may commit tick.
 func (r *Recorder) checkNext(ctx context.Context, tick ecs.Tick) error {
-	r.catchUp()
+	r.runQueuedSets()
 	switch err := r.Err(); {
 	case err != nil:
 		r.draft = &draft{} // a game that plays on regardless must not pile its changes up
@@ -125,9 +163,9 @@ func (r *Recorder) takeDraft() *draft {
 	return d
 }
 
-// loosen sends what has been handed over to the timeline without making it a tick.
-func (r *Recorder) loosen() {
-	if r.catchUp(); len(r.draft.edits) > 0 {
+// submitDraft sends what has been handed over to the timeline without making it a tick.
+func (r *Recorder) submitDraft() {
+	if r.runQueuedSets(); len(r.draft.calls) > 0 {
 		j := job{draft: r.takeDraft(), confirm: noTick}
 		j.reserved = j.draft.size
 		r.out.announce(r.head.tick, j.reserved)
@@ -135,20 +173,20 @@ func (r *Recorder) loosen() {
 	}
 }
 
-// settle brings the timeline up to date, and leaves it to the game's goroutine
+// drain brings the timeline up to date, and leaves it to the game's goroutine
 // until its next commit. It does not wait for the database.
-func (r *Recorder) settle() error {
-	r.loosen()
+func (r *Recorder) drain() error {
+	r.submitDraft()
 	r.encoder.drain()
 	return r.Err()
 }
 
-// quiesce settles and flushes, so that the log holds every tick.
-func (r *Recorder) quiesce(ctx context.Context) error {
+// flushAll drains and flushes, so that the log holds every tick.
+func (r *Recorder) flushAll(ctx context.Context) error {
 	if r.writer == nil {
 		return invalid("a replay that stores nothing has no history to work on")
 	}
-	if err := cmp.Or(r.settle(), r.allConfirmed()); err != nil {
+	if err := cmp.Or(r.drain(), r.allConfirmed()); err != nil {
 		return err
 	}
 	return r.out.flush(ctx)
@@ -161,31 +199,9 @@ func (r *Recorder) allConfirmed() error {
 	return nil
 }
 
-// commitNow commits events at the next tick and confirms it. The recorder must have
-// settled, with nothing unconfirmed. Typed handles see the new values. It returns how
-// many events will be stored, those of a pending upgrade included.
-func (r *Recorder) commitNow(ctx context.Context, kind ecs.Kind, meta ecs.Value, events []ecs.Event) (int, error) {
-	if r.head.tick == math.MaxInt64 {
-		return 0, invalid("world %q has no tick left after %d", r.name, r.head.tick)
-	}
-	if err := ctx.Err(); err != nil {
-		return 0, err
-	}
-	ahead := len(r.line.upgrade) + len(r.line.sampler.exact(&step{}))
-	n, err := r.record(eventstore.Entry{Commit: ecs.Commit{Tick: r.NextTick(), Kind: kind, Meta: meta}}, events)
-	if err != nil {
-		return 0, err
-	}
-	if len(r.unconfirmed) > 0 { // then record has counted only the tick's own events
-		n += ahead
-		r.confirm(r.head.tick)
-	}
-	return n, nil
-}
-
 // commitSamples stores the sampled values that are held back, in a tick of their own.
 func (r *Recorder) commitSamples() {
-	if r.head.tick == math.MaxInt64 {
+	if r.head.tick == math.MaxInt64 || len(r.timeline.sampler.withHeld(nil)) == 0 {
 		return
 	}
 	header := eventstore.Entry{Commit: ecs.Commit{Tick: r.NextTick(), Meta: samplesMeta}}
@@ -206,108 +222,4 @@ func (r *Recorder) CommitSync(ctx context.Context, tick ecs.Tick) error {
 	}
 	r.confirm(tick)
 	return r.Wait(ctx, tick)
-}
-
-// AbortError reports that [Recorder.CommitTx] wrote nothing, and that the
-// recorder is back at its last commit and can go on.
-type AbortError struct {
-	// Undo is what the game has to change to be back there too. The handles
-	// already hold these values; see [Component.Changed].
-	Undo []ecs.Change
-	// Err is the cause.
-	Err error
-}
-
-// Error returns the cause's message.
-func (e *AbortError) Error() string { return "aborted: " + e.Err.Error() }
-
-// Unwrap returns the cause.
-func (e *AbortError) Unwrap() error { return e.Err }
-
-// CommitTx commits a tick in one transaction with the game's own SQL, and
-// returns once both are durable. Earlier ticks must have been confirmed, and
-// are flushed first. The function must neither end the transaction nor use the
-// recorder. It runs again if a lost connection rolled its work back, so it
-// should have no effect outside tx.
-//
-// If the function fails, or ctx ends before the transaction can have committed,
-// the changes since the last commit are taken back, so that they cannot land
-// later without their SQL, and the error is an [*AbortError]. If ctx ends while
-// the outcome is unknown, the recorder stops: both landed or neither did, and
-// opening the world again shows which. A call that is refused outright, for a bad
-// tick or with [ErrUnconfirmed], keeps the changes: repeat it, or else take them
-// back with [Recorder.Rollback] before the next commit.
-func (r *Recorder) CommitTx(ctx context.Context, tick ecs.Tick, sql func(context.Context, pgx.Tx) error) error {
-	if r.replaying {
-		return r.Commit(ctx, tick) // a replay repeats the game, not its purchases
-	}
-	if err := cmp.Or(r.Err(), r.allConfirmed()); err != nil {
-		return r.commitError(tick, err)
-	}
-	if err := r.checkNext(ctx, tick); err != nil {
-		return r.commitError(tick, err)
-	}
-	return r.commitError(tick, r.commitTx(ctx, tick, sql))
-}
-
-func (r *Recorder) commitTx(ctx context.Context, tick ecs.Tick, sql func(context.Context, pgx.Tx) error) error {
-	// The tick goes on the timeline unconfirmed, where it can still be rolled back.
-	header := r.header(tick)
-	r.inputs, r.meta = "", ""
-	r.encoder.submit(job{draft: r.takeDraft(), tick: &header, confirm: noTick})
-	r.encoder.drain()
-	if err := r.Err(); err != nil {
-		return err
-	}
-	t := r.line
-	s := &t.recent[len(t.recent)-1]
-	batch := []eventstore.Entry{t.entry(s, t.sampler.exact(s))}
-
-	err := r.out.flush(ctx)
-	mayHaveLanded := false
-	if err == nil {
-		err = r.writer.AppendTx(ctx, batch, func(ctx context.Context, tx pgx.Tx) error {
-			err := errPanicked
-			defer func() {
-				if errors.Is(err, errPanicked) {
-					r.out.fail(err) // a game that recovers must not store the tick without its SQL
-				}
-			}()
-			err = sql(ctx, tx)
-			mayHaveLanded = err == nil
-			return err
-		})
-	}
-	switch {
-	case err == nil:
-		t.mu.Lock()
-		s.exact = true
-		t.confirm(tick)
-		t.mu.Unlock()
-		r.head.tick, r.confirmed = tick, tick
-		r.out.announce(tick, entrySize(&batch[0]), tick)
-		r.out.landed(batch, tick)
-		return nil
-	case r.Err() != nil || stopsWriter(err) || mayHaveLanded && !refusedByServer(err):
-		r.out.fail(err)
-		return err
-	default:
-		// The ids stay used: the game may well keep what it spawned, and commit it later.
-		lastID := r.head.lastID
-		undo := r.rewind(r.confirmed)
-		r.head.lastID = lastID
-		return &AbortError{Undo: undo, Err: err}
-	}
-}
-
-func stopsWriter(err error) bool {
-	return errors.Is(err, eventstore.ErrFenced) || errors.Is(err, eventstore.ErrLostTicks) || errors.Is(err, eventstore.ErrRewound)
-}
-
-// refusedByServer reports whether the game's own SQL doomed the transaction
-// after the function returned: by a deferred constraint or trigger, or by an
-// error that the function kept to itself.
-func refusedByServer(err error) bool {
-	state := sqlstate.Of(err)
-	return strings.HasPrefix(state, "23") || strings.HasPrefix(state, "P0") || state == "25P02"
 }

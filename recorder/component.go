@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
-	"maps"
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -35,7 +34,7 @@ func Track[K Key, T any](rec *Recorder, name string) (*Component[K, T], error) {
 
 // TrackWith is [Track] with a choice of which changes are stored.
 func TrackWith[K Key, T any](rec *Recorder, name string, capture Capture) (*Component[K, T], error) {
-	t, err := newTable[K, T](rec, topic{name: name}, capture)
+	t, err := newTable[K, T](rec, tableName{name: name}, capture)
 	if err != nil {
 		return nil, fmt.Errorf("track component %q: %w", name, err)
 	}
@@ -77,7 +76,7 @@ func (c *Component[K, T]) Get(id K) (T, bool) { return c.table.get(id) }
 
 // Len returns the number of entities that have the component.
 func (c *Component[K, T]) Len() int {
-	c.table.rec.catchUp()
+	c.table.rec.runQueuedSets()
 	return len(c.table.index)
 }
 
@@ -86,15 +85,14 @@ func (c *Component[K, T]) Len() int {
 func (c *Component[K, T]) All() iter.Seq2[K, T] {
 	return func(yield func(K, T) bool) {
 		t := c.table
-		t.rec.catchUp()
-		slots := slices.SortedFunc(maps.Values(t.index), func(a, b int32) int {
-			return ecs.CompareIDs(t.notes[a].entity, t.notes[b].entity)
-		})
-		keys := make([]K, len(slots))
-		for n, i := range slots {
-			keys[n] = t.slots[i].key
+		t.rec.runQueuedSets()
+		ids := make([]string, 0, len(t.index))
+		for key := range t.index {
+			ids = append(ids, formatKey(key))
 		}
-		for _, key := range keys {
+		slices.SortFunc(ids, ecs.CompareIDs)
+		for _, id := range ids {
+			key, _ := parseKey[K](id)
 			if v, ok := t.get(key); ok && !yield(key, v) {
 				return
 			}
@@ -108,7 +106,7 @@ func (c *Component[K, T]) All() iter.Seq2[K, T] {
 func (c *Component[K, T]) Changed(changes []ecs.Change) iter.Seq[K] {
 	return func(yield func(K) bool) {
 		for _, change := range changes {
-			if topicOf(change.Entity, change.Component) != c.table.topic {
+			if tableNameOf(change.Entity, change.Component) != c.table.id {
 				continue
 			}
 			if key, ok := parseKey[K](change.Entity); ok && !yield(key) {
@@ -129,10 +127,10 @@ func DespawnBy[K Key](rec *Recorder, id K, actor string) error {
 	if err := cmp.Or(ecs.CheckName(entity), checkActor(actor)); err != nil {
 		return fmt.Errorf("despawn entity %q: %w", entity, err)
 	}
-	rec.catchUp()
+	rec.runQueuedSets()
 	d := rec.draft
-	d.add(edit{column: despawned, row: int32(d.keep(entity)), actor: d.keep(actor)}, 0)
-	for _, h := range rec.handles {
+	d.add(call{column: despawned, row: int32(d.keep(entity)), actor: d.keep(actor)}, 0)
+	for _, h := range rec.tables {
 		h.drop(entity)
 	}
 	return nil
@@ -148,7 +146,7 @@ func TrackResource[T any](rec *Recorder, name string) (*Resource[T], error) {
 
 // TrackResourceWith is [TrackResource] with a choice of which changes are stored.
 func TrackResourceWith[T any](rec *Recorder, name string, capture Capture) (*Resource[T], error) {
-	t, err := newTable[string, T](rec, topic{name: name, resource: true}, capture)
+	t, err := newTable[string, T](rec, tableName{name: name, resource: true}, capture)
 	if err != nil {
 		return nil, fmt.Errorf("track resource %q: %w", name, err)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
+	"github.com/worldstore/worldstore/recorder/internal/edit"
 )
 
 // Divergence is the first place where a replay differs from the record: in the
@@ -25,7 +26,7 @@ type Divergence struct {
 
 // String describes the divergence in one line.
 func (d Divergence) String() string {
-	place := describe(d.Entity, d.Component)
+	place := edit.Describe(d.Entity, d.Component)
 	if d.Field != "" {
 		place += ", field " + d.Field
 	}

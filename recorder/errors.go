@@ -2,7 +2,6 @@ package recorder
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/errkind"
@@ -21,12 +20,4 @@ var (
 
 func invalid(format string, args ...any) error {
 	return errkind.Errorf(ecs.ErrInvalid, format, args...)
-}
-
-// describe names a value for a message.
-func describe(entity, component string) string {
-	if entity == "" {
-		return fmt.Sprintf("resource %q", component)
-	}
-	return fmt.Sprintf("component %q of entity %q", component, entity)
 }

@@ -34,7 +34,7 @@ func (ref *Ref) UnmarshalJSON(text []byte) error {
 // restored away or pruned: the next decimal number. The count is stored with
 // each tick, so a [Replay] or a rollback is given the same ids again.
 func (r *Recorder) NewID() Ref {
-	r.catchUp()
+	r.runQueuedSets()
 	for {
 		r.head.lastID++
 		id := strconv.FormatInt(r.head.lastID, 10)
@@ -47,7 +47,7 @@ func (r *Recorder) NewID() Ref {
 // inUse reports whether an entity exists. Only a world whose own ids have pushed
 // the count past what the mark covers has to ask.
 func (r *Recorder) inUse(id string) bool {
-	return r.settle() == nil && r.line.state.Components(id) != nil
+	return r.drain() == nil && r.timeline.state.Components(id) != nil
 }
 
 // ReserveIDs keeps [Recorder.NewID] from returning last or any lower number. It

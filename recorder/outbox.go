@@ -10,15 +10,13 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/panics"
+	"github.com/worldstore/worldstore/internal/delta"
 )
 
 const (
 	// noTick stands for the head of an empty world.
 	noTick ecs.Tick = -1
-
-	// What an event and a commit cost in memory besides their text.
-	eventOverhead  = 96
-	commitOverhead = 256
 
 	// A batch is sent early once it is large enough to keep the database busy, and
 	// is capped so that a long backlog becomes durable piece by piece.
@@ -50,20 +48,20 @@ type outbox struct {
 	limit    int
 	failFast bool
 	logger   *slog.Logger
-	kick     chan struct{} // wakes the sender
+	wakeup   chan struct{} // wakes the sender
 
 	mu          sync.Mutex
 	changed     sync.Cond
-	promised    []promise          // confirmed and not durable, whether encoded yet or not
+	confirmed   []confirmation     // not yet durable, whether encoded yet or not
 	queue       []eventstore.Entry // encoded and not yet taken by the sender
 	queuedBytes int
 	urgent      bool // someone is waiting for what is in the queue
-	troubled    bool // an outage has been logged and its end has not
+	inOutage    bool // an outage has been logged and its end has not
 	stats       Stats
 	err         error // why nothing more will be written
 }
 
-type promise struct {
+type confirmation struct {
 	tick ecs.Tick
 	at   time.Time
 }
@@ -74,19 +72,10 @@ func newOutbox(cfg Config) *outbox {
 		limit:    cfg.BufferBytes,
 		failFast: cfg.FailWhenFull,
 		logger:   cfg.Logger,
-		kick:     make(chan struct{}, 1),
+		wakeup:   make(chan struct{}, 1),
 	}
 	o.changed.L = &o.mu
 	return o
-}
-
-func entrySize(e *eventstore.Entry) int {
-	size := commitOverhead + len(e.Inputs) + len(e.Meta)
-	for i := range e.Events {
-		event := &e.Events[i]
-		size += eventOverhead + len(event.Entity) + len(event.Data) + len(event.Actor)
-	}
-	return size
 }
 
 // admit returns once there is room for another tick.
@@ -99,7 +88,7 @@ func (o *outbox) admit(ctx context.Context) error {
 	o.stats.Stalls++
 	if o.failFast {
 		o.hurry()
-		return fmt.Errorf("%w: %d ticks are waiting for the database", ErrBufferFull, len(o.promised))
+		return fmt.Errorf("%w: %d ticks are waiting for the database", ErrBufferFull, len(o.confirmed))
 	}
 	return o.await(ctx, func() bool {
 		o.hurry()
@@ -126,8 +115,8 @@ func (o *outbox) wait(ctx context.Context, tick ecs.Tick) error {
 func (o *outbox) flush(ctx context.Context) error {
 	o.mu.Lock()
 	last := noTick
-	if n := len(o.promised); n > 0 {
-		last = o.promised[n-1].tick
+	if n := len(o.confirmed); n > 0 {
+		last = o.confirmed[n-1].tick
 	}
 	o.mu.Unlock()
 	return o.wait(ctx, last)
@@ -150,10 +139,10 @@ func (o *outbox) await(ctx context.Context, done func() bool) error {
 
 // update runs change under the lock and lets every waiter look again.
 func (o *outbox) update(change func()) {
+	defer o.changed.Broadcast()
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	change()
-	o.mu.Unlock()
-	o.changed.Broadcast()
 }
 
 func (o *outbox) hurry() {
@@ -165,21 +154,21 @@ func (o *outbox) hurry() {
 
 func (o *outbox) wake() {
 	select {
-	case o.kick <- struct{}{}:
+	case o.wakeup <- struct{}{}:
 	default:
 	}
 }
 
 // announce notes, on the game's goroutine, where the head is, which ticks are on
 // their way, and how much memory is set aside for what is still to be encoded.
-func (o *outbox) announce(head ecs.Tick, reserved int, confirmed ...ecs.Tick) {
+func (o *outbox) announce(head ecs.Tick, reserved int, ticks ...ecs.Tick) {
 	now := time.Now()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.stats.Head = head
 	o.stats.BufferedBytes += reserved
-	for _, tick := range confirmed {
-		o.promised = append(o.promised, promise{tick, now})
+	for _, tick := range ticks {
+		o.confirmed = append(o.confirmed, confirmation{tick, now})
 	}
 }
 
@@ -187,7 +176,7 @@ func (o *outbox) announce(head ecs.Tick, reserved int, confirmed ...ecs.Tick) {
 func (o *outbox) put(entries []eventstore.Entry, reserved int) {
 	size := 0
 	for i := range entries {
-		size += entrySize(&entries[i])
+		size += delta.Size(&entries[i].Commit)
 	}
 	o.update(func() {
 		first := len(o.queue) == 0
@@ -205,17 +194,15 @@ func (o *outbox) worthSending() bool {
 }
 
 // send passes batches to write until ctx ends or write fails.
-func (o *outbox) send(ctx context.Context, write func(context.Context, []eventstore.Entry) (durable ecs.Tick, err error)) {
+func (o *outbox) send(ctx context.Context, write func(context.Context, []eventstore.Entry) (durable ecs.Tick, err error)) error {
 	timer := time.NewTimer(o.interval)
 	defer timer.Stop()
 	for {
 		batch, delay := o.take()
 		if len(batch) > 0 {
 			durable, err := write(ctx, batch)
-			o.landed(batch, durable)
-			if err != nil {
-				o.fail(err)
-				return
+			if o.landed(batch, durable); err != nil {
+				return err
 			}
 			continue
 		}
@@ -223,10 +210,10 @@ func (o *outbox) send(ctx context.Context, write func(context.Context, []eventst
 			timer.Reset(delay)
 		}
 		select {
-		case <-o.kick:
+		case <-o.wakeup:
 		case <-timer.C:
 		case <-ctx.Done():
-			return
+			return nil
 		}
 	}
 }
@@ -238,13 +225,13 @@ func (o *outbox) take() ([]eventstore.Entry, time.Duration) {
 	if len(o.queue) == 0 || o.err != nil {
 		return nil, 0
 	}
-	if delay := o.interval - time.Since(o.promised[0].at); delay > 0 && !o.worthSending() {
+	if delay := o.interval - time.Since(o.confirmed[0].at); delay > 0 && !o.worthSending() {
 		return nil, delay
 	}
 	// Half of the buffer stays free, to be filled while this batch is written.
 	n, size := 0, 0
 	for n < len(o.queue) && size <= min(o.limit/2, maxBatchBytes) {
-		size += entrySize(&o.queue[n])
+		size += delta.Size(&o.queue[n].Commit)
 		n++
 	}
 	batch := slices.Clone(o.queue[:n])
@@ -259,17 +246,17 @@ func (o *outbox) landed(batch []eventstore.Entry, durable ecs.Tick) {
 	var ticks, events, size int
 	for ; ticks < len(batch) && batch[ticks].Tick <= durable; ticks++ {
 		events += len(batch[ticks].Events)
-		size += entrySize(&batch[ticks])
+		size += delta.Size(&batch[ticks].Commit)
 	}
 	recovered := false
 	o.update(func() {
-		o.promised = slices.Delete(o.promised, 0, ticks)
+		o.confirmed = slices.Delete(o.confirmed, 0, ticks)
 		o.stats.Durable = durable
 		o.stats.Ticks += int64(ticks)
 		o.stats.Events += int64(events)
 		o.stats.BufferedBytes -= size
-		if o.troubled && ticks > 0 {
-			o.troubled, recovered = false, true
+		if o.inOutage && ticks > 0 {
+			o.inOutage, recovered = false, true
 		}
 	})
 	if recovered {
@@ -282,7 +269,7 @@ func (o *outbox) retried(cause error) {
 	first := false
 	o.update(func() {
 		o.stats.Retries++
-		first, o.troubled = !o.troubled, true
+		first, o.inOutage = !o.inOutage, true
 	})
 	if first {
 		s := o.read()
@@ -293,7 +280,7 @@ func (o *outbox) retried(cause error) {
 // fail stops the outbox for good, unless it has stopped already.
 func (o *outbox) fail(err error) {
 	if o.stop(err) {
-		o.logger.Error("recording has stopped", "error", err, "durable", o.read().Durable)
+		o.logger.Error("recording has stopped", "error", panics.Log(o.logger, err), "durable", o.read().Durable)
 	}
 }
 
@@ -316,8 +303,8 @@ func (o *outbox) read() Stats {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	s := o.stats
-	if s.BufferedTicks = len(o.promised); s.BufferedTicks > 0 {
-		s.Lag = time.Since(o.promised[0].at)
+	if s.BufferedTicks = len(o.confirmed); s.BufferedTicks > 0 {
+		s.Lag = time.Since(o.confirmed[0].at)
 	}
 	return s
 }

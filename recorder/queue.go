@@ -4,7 +4,7 @@ package recorder
 // and a Set that looks at its copy at once spends most of its time waiting for
 // memory. So a Set that cannot fail only joins a short queue, whose copies are
 // then fetched together. Whatever else reads or changes a table, the draft or
-// the mark of ids first calls [Recorder.catchUp], so the queue never shows.
+// the mark of ids first calls [Recorder.runQueuedSets], so the queue never shows.
 
 const queueLength = 64
 
@@ -23,13 +23,13 @@ func (t *table[K, T]) enqueue(key K, value T, actor string) bool {
 	r := t.rec
 	t.queue = append(t.queue, queuedSet[K, T]{key, value, actor})
 	if r.queue = append(r.queue, t); len(r.queue) == queueLength {
-		r.catchUp()
+		r.runQueuedSets()
 	}
 	return true
 }
 
-// catchUp makes the queued calls, in the order in which they came.
-func (r *Recorder) catchUp() {
+// runQueuedSets makes the queued calls, in the order in which they came.
+func (r *Recorder) runQueuedSets() {
 	for _, h := range r.queue {
 		h.dequeue()
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/panics"
+	"github.com/worldstore/worldstore/internal/delta"
 	"github.com/worldstore/worldstore/upcast"
 )
 
@@ -26,29 +28,31 @@ type Recorder struct {
 	store  *eventstore.Store
 	writer *eventstore.Writer // nil during a replay that stores nothing
 
-	line        *timeline
+	timeline    *timeline
 	encoder     *encoder
 	out         *outbox
 	stopSending func()
 
 	// The rest is touched only by the game's goroutine.
-	head        mark       // as of the newest commit, but for lastID, which is always current
+	head        savepoint  // as of the newest commit, but for lastID, which is always current
 	unconfirmed []ecs.Tick // oldest first
 	confirmed   ecs.Tick
 	reservedIDs int64 // a floor for lastID that no rollback lowers
 	schema      *upcast.Schema
 	storedWith  *upcast.Schema // the schema that the world has
 	draft       *draft
-	queue       []handle // one for each queued call of Set
+	queue       []anyTable // one for each queued call of Set
 	inputs      ecs.Value
 	meta        ecs.Value
-	handles     []handle
-	tracked     map[topic]handle
+	tables      []anyTable
+	tracked     map[tableName]anyTable
 	names       map[string]string   // component names and actors seen lately
 	headers     []eventstore.Header // read ahead for lines that are sent again
 	replaying   bool
 	closed      bool
-	left        *remains // after a clean Close
+	left        *closedHead // after a clean Close
+
+	upgradeWarnings []Warning // of the upgrade that is pending
 }
 
 // Open becomes the writer of a world, creating it if need be, and loads its
@@ -72,21 +76,20 @@ func (r *Recorder) Reopen(ctx context.Context, cfg Config) (*Recorder, error) {
 	return open(ctx, r.store, r.name, cfg, left)
 }
 
-// remains is the head as a recorder left it.
-type remains struct {
-	world eventstore.WorldID
-	state *ecs.State
-	time  time.Time // of the commit, which tells it from one that replaced it after a failover
+// closedHead is the head as a recorder left it.
+type closedHead struct {
+	commit eventstore.CommitID
+	state  *ecs.State
 }
 
-func open(ctx context.Context, store *eventstore.Store, world string, cfg Config, left *remains) (*Recorder, error) {
+func open(ctx context.Context, store *eventstore.Store, world string, cfg Config, left *closedHead) (*Recorder, error) {
 	cfg, err := cfg.withDefaults(store.Logger())
 	if err != nil {
 		return nil, err
 	}
 	r := newRecorder(store, world, cfg)
 	// A build that is going to be refused must not first fence the one that is running.
-	if err := r.vetWorld(ctx); err != nil {
+	if err := r.checkWorldSchema(ctx); err != nil {
 		return nil, err
 	}
 	r.writer, err = store.OpenWriter(ctx, world, eventstore.WriterConfig{
@@ -111,22 +114,22 @@ func open(ctx context.Context, store *eventstore.Store, world string, cfg Config
 
 func newRecorder(store *eventstore.Store, world string, cfg Config) *Recorder {
 	cfg.Logger = cfg.Logger.With(slog.String("world", world))
-	line := &timeline{loose: ledger{}, sampler: sampler{}, window: cfg.Window}
+	t := &timeline{uncommitted: delta.Net{}, sampler: sampler{}, window: cfg.Window}
 	out := newOutbox(cfg)
 	return &Recorder{
-		name:    world,
-		cfg:     cfg,
-		store:   store,
-		line:    line,
-		out:     out,
-		encoder: newEncoder(line, out),
-		draft:   &draft{},
-		tracked: map[topic]handle{},
-		names:   map[string]string{},
+		name:     world,
+		cfg:      cfg,
+		store:    store,
+		timeline: t,
+		out:      out,
+		encoder:  newEncoder(t, out),
+		draft:    &draft{},
+		tracked:  map[tableName]anyTable{},
+		names:    map[string]string{},
 	}
 }
 
-func (r *Recorder) vetWorld(ctx context.Context) error {
+func (r *Recorder) checkWorldSchema(ctx context.Context) error {
 	log, err := r.store.Log(ctx, r.name)
 	if errors.Is(err, eventstore.ErrNotFound) {
 		return nil
@@ -141,22 +144,17 @@ func (r *Recorder) vetWorld(ctx context.Context) error {
 	return err
 }
 
-func (r *Recorder) loadHead(ctx context.Context, left *remains) (err error) {
+func (r *Recorder) loadHead(ctx context.Context, left *closedHead) (err error) {
 	world := r.writer.World()
 	if r.schema, r.storedWith, err = schemasFor(world, r.cfg); err != nil {
 		return err
 	}
-	r.line.schema = documentToStore(r.schema, r.storedWith)
+	r.timeline.schema = documentToStore(r.schema, r.storedWith)
 	if world.Empty {
 		r.startAt(&ecs.State{Tick: noTick, Version: 1}, world.LastID)
 		return nil
 	}
-	head, err := r.Log().Resolve(ctx, ecs.AtTick(world.Head))
-	if err != nil {
-		return err
-	}
-	r.line.storedTime = head.Time
-	if left != nil && left.world == world.ID && left.state.Tick == head.Tick && left.time.UnixMicro() == head.Time.UnixMicro() {
+	if left != nil && left.commit == r.writer.Head() {
 		r.startAt(left.state, world.LastID)
 		return nil
 	}
@@ -168,9 +166,9 @@ func (r *Recorder) loadHead(ctx context.Context, left *remains) (err error) {
 }
 
 func (r *Recorder) startAt(state *ecs.State, lastID int64) {
-	r.head = mark{state.Tick, state.Version, lastID}
+	r.head = savepoint{state.Tick, state.Version, lastID}
 	r.confirmed = state.Tick
-	r.line.state, r.line.stored = state, r.head
+	r.timeline.state, r.timeline.stored = state, r.head
 	r.out.stats.Head, r.out.stats.Durable = state.Tick, state.Tick
 }
 
@@ -179,12 +177,24 @@ func (r *Recorder) startSending(write func(context.Context, []eventstore.Entry) 
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		r.out.send(ctx, write)
+		if err := panics.Catch(func() error { return r.out.send(ctx, write) }); err != nil {
+			r.out.fail(err)
+		}
 	}()
 	r.stopSending = func() {
 		cancel()
 		<-done
 	}
+}
+
+// guard runs, on the game's goroutine, work that takes data from outside. A panic
+// may leave the state half changed, so it stops the recorder instead of the game.
+func (r *Recorder) guard(work func() error) (err error) {
+	if caught := panics.Catch(func() error { err = work(); return nil }); caught != nil {
+		r.out.fail(caught)
+		return caught
+	}
+	return err
 }
 
 // append writes a batch. Part of it may be durable even if that fails.
@@ -240,7 +250,7 @@ func (r *Recorder) State() (*ecs.State, error) {
 	if err := r.upgradeHead(context.Background()); err != nil {
 		return nil, err
 	}
-	return r.line.state.Clone(), nil
+	return r.timeline.state.Clone(), nil
 }
 
 // Close makes every confirmed tick durable and lets go of the world. Changes
@@ -255,27 +265,25 @@ func (r *Recorder) Close(ctx context.Context) error {
 		return nil
 	}
 	r.closed = true
-	r.catchUp()
+	r.runQueuedSets()
 	r.draft = &draft{}
 	r.encoder.drain()
 	healthy := r.Err() == nil
 	if healthy {
 		r.rewind(r.confirmed)
-		if r.line.sampler.holding() {
-			r.commitSamples()
-		}
+		r.commitSamples()
 	}
 	err, failure := r.out.flush(ctx), r.Err()
 	r.out.stop(ErrClosed)
 	r.stopSending()
 	r.release(ctx)
-	if err == nil && !healthy && r.line.sampler.holding() {
+	if err == nil && !healthy && len(r.timeline.sampler.withHeld(nil)) > 0 {
 		return fmt.Errorf("close world %q: the latest sampled values are not stored: %w", r.name, failure)
 	}
 	if err == nil {
-		if t := r.line; healthy && r.writer != nil && t.state.Version == t.stored.version {
+		if t := r.timeline; healthy && r.writer != nil && t.state.Version == t.stored.version {
 			t.mu.Lock()
-			r.left = &remains{r.writer.World().ID, t.state, t.storedTime}
+			r.left = &closedHead{r.writer.Head(), t.state}
 			t.state, t.recent = &ecs.State{Tick: noTick}, nil
 			t.mu.Unlock()
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/delta"
 	"github.com/worldstore/worldstore/internal/read/selector"
 	"github.com/worldstore/worldstore/upcast"
 )
@@ -53,7 +54,7 @@ type ReplayResult struct {
 // is called again. The SQL of a [Recorder.CommitTx] is never run. After an
 // error, a fork keeps the ticks that were played.
 func Replay(ctx context.Context, store *eventstore.Store, world string, load LoadFunc, opts ReplayOptions) (ReplayResult, error) {
-	p := replay{store: store, world: world, opts: opts, load: load, suspects: map[address]bool{}}
+	p := replay{store: store, world: world, opts: opts, load: load, suspects: map[delta.Key]bool{}}
 	err := p.run(ctx)
 	if p.rec != nil {
 		err = cmp.Or(err, p.stop(ctx))
@@ -74,7 +75,7 @@ type replay struct {
 	record   *selector.View // what was recorded, in the game's version
 	rec      *Recorder      // what the game does now
 	step     StepFunc
-	suspects map[address]bool // values that may differ, and have to be compared
+	suspects map[delta.Key]bool // values that may differ, and have to be compared
 	result   ReplayResult
 }
 
@@ -189,14 +190,14 @@ func (p *replay) stop(ctx context.Context) error {
 
 // play repeats one recorded commit.
 func (p *replay) play(ctx context.Context, commit ecs.Commit) error {
-	delta, err := p.record.Apply(ctx, commit)
+	recorded, err := p.record.Apply(ctx, commit)
 	if err != nil {
 		return err
 	}
 	r := p.rec
 	switch {
 	case commit.Kind != ecs.KindTick:
-		return p.reload(ctx, delta.Commit)
+		return p.reload(ctx, recorded.Commit)
 	case commit.Meta == samplesMeta:
 		commit.Version, commit.Events = r.schema.Version(), nil
 		_, err = r.Write(ctx, ecs.Line{Commit: commit})
@@ -216,7 +217,7 @@ func (p *replay) play(ctx context.Context, commit ecs.Commit) error {
 	if p.result.Divergence != nil {
 		return nil
 	}
-	return p.compare(delta.Events, commit.Meta == samplesMeta)
+	return p.compare(recorded.Events, commit.Meta == samplesMeta)
 }
 
 // reload takes over a commit that the game did not make, and starts the game again after it.
@@ -242,31 +243,31 @@ func (p *replay) reload(ctx context.Context, commit ecs.Commit) error {
 // compare looks at every value that the record or the game changed in the newest tick.
 func (p *replay) compare(recorded []ecs.Event, exact bool) error {
 	r := p.rec
-	if err := r.settle(); err != nil {
+	if err := r.drain(); err != nil {
 		return err
 	}
-	t := r.line
+	t := r.timeline
 	for _, e := range t.recent[len(t.recent)-1].Events {
-		p.suspects[address{e.Entity, e.Component}] = false
+		p.suspects[delta.KeyOf(e)] = false
 	}
 	for _, e := range recorded {
-		p.suspects[address{e.Entity, e.Component}] = true
+		p.suspects[delta.KeyOf(e)] = true
 	}
-	var first *address
+	var first *delta.Key
 	for at, wasRecorded := range p.suspects {
-		want, got := p.record.State().Value(at.entity, at.component), t.state.Value(at.entity, at.component)
+		want, got := p.record.State().Value(at.Entity, at.Component), t.state.Value(at.Entity, at.Component)
 		// Between samples the record says nothing about a value, except that it exists.
-		sample := t.sampler[topicOf(at.entity, at.component)]
+		sample := t.sampler[tableNameOf(at.Entity, at.Component)]
 		if sample != nil && !exact && !wasRecorded && want != "" && got != "" && !sample.due(p.result.To, r.head.tick) {
 			continue
 		}
 		delete(p.suspects, at)
-		if !want.Equal(got) && !r.ignores(at) && (first == nil || at.compare(*first) < 0) {
+		if !want.Equal(got) && !r.ignores(at) && (first == nil || at.Compare(*first) < 0) {
 			first = &at
 		}
 	}
 	if first != nil {
-		d := Divergence{Tick: r.head.tick, Entity: first.entity, Component: first.component}
+		d := Divergence{Tick: r.head.tick, Entity: first.Entity, Component: first.Component}
 		d.Field, d.Recorded, d.Replayed = firstDifference("",
 			p.record.State().Value(d.Entity, d.Component), t.state.Value(d.Entity, d.Component))
 		p.result.Divergence = &d
@@ -275,7 +276,7 @@ func (p *replay) compare(recorded []ecs.Event, exact bool) error {
 }
 
 // ignores reports whether this build never stores the value.
-func (r *Recorder) ignores(at address) bool {
-	h := r.tracked[topicOf(at.entity, at.component)]
+func (r *Recorder) ignores(at delta.Key) bool {
+	h := r.tracked[tableNameOf(at.Entity, at.Component)]
 	return h != nil && h.ignored()
 }

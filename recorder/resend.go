@@ -12,6 +12,8 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/recorder/internal/edit"
 )
 
 // headersAhead is how many headers one query fetches, since lines are resent in runs.
@@ -134,8 +136,12 @@ func (r *Recorder) compareStored(ctx context.Context, line *ecs.Line, stored eve
 		if err != nil {
 			return "", err
 		}
-		if changes := ecs.Diff(state, line.Frame); len(changes) > 0 {
-			return "another value for " + describe(changes[0].Entity, changes[0].Component), nil
+		frame, err := checkFrame(line.Frame, state)
+		if err != nil {
+			return "", err
+		}
+		if changes := ecs.Diff(state, frame); len(changes) > 0 {
+			return "another value for " + edit.Describe(changes[0].Entity, changes[0].Component), nil
 		}
 		if len(line.Actors) == 0 {
 			return "", nil
@@ -158,6 +164,7 @@ func (r *Recorder) compareStored(ctx context.Context, line *ecs.Line, stored eve
 	return "other events", nil
 }
 
-func sameEvent(a, b ecs.Event) bool {
-	return a.Entity == b.Entity && a.Component == b.Component && a.Actor == b.Actor && a.Data.Equal(b.Data)
+func sameEvent(stored, sent ecs.Event) bool {
+	data, err := checkValue(sent.Data)
+	return err == nil && delta.KeyOf(stored) == delta.KeyOf(sent) && stored.Actor == sent.Actor && stored.Data.Equal(data)
 }

@@ -97,7 +97,7 @@ func TestRestoreByActor(t *testing.T) {
 	opts.By = "mal"
 	s.is(s.restore(opts).Changes, `[{lava V 1 }]`)
 	opts.Selection = ecs.Selection{}
-	s.is(s.restore(opts).Skipped, `[{lava V worldstore:restore 4} {since V ann 2}]`)
+	s.is(s.restore(opts).Skipped, `[{since V ann 2}]`)
 	s.holds(`.Sign="hi"`, `broken.V=3`, `early.V=1`, `gone.V=1`, `other.V=3`, `run.V=1`, `run.W=3`, `since.V=3`)
 
 	opts.By = "nobody"

@@ -51,7 +51,7 @@ func (r *Recorder) unconfirmedUpTo(tick ecs.Tick) int {
 // already hold those values; see [Component.Changed]. An [IDs] is not rolled back:
 // release the entities that vanish, and bind those that return.
 func (r *Recorder) Rollback(tick ecs.Tick) ([]ecs.Change, error) {
-	err := r.settle()
+	err := r.drain()
 	if err == nil && (tick < r.confirmed || tick > r.head.tick) {
 		err = invalid("only ticks %d to %d can be returned to; use Restore for one that is confirmed", r.confirmed, r.head.tick)
 	}
@@ -61,13 +61,13 @@ func (r *Recorder) Rollback(tick ecs.Tick) ([]ecs.Change, error) {
 	return r.rewind(tick), nil
 }
 
-// rewind is Rollback on a recorder that has settled.
+// rewind is Rollback on a recorder that has been drained.
 func (r *Recorder) rewind(tick ecs.Tick) []ecs.Change {
-	t := r.line
+	t := r.timeline
 	t.mu.Lock()
 	changes, head := t.rewind(tick)
 	t.mu.Unlock()
-	r.head = mark{head.tick, t.state.Version, max(head.lastID, r.reservedIDs)}
+	r.head = savepoint{head.tick, t.state.Version, max(head.lastID, r.reservedIDs)}
 	r.unconfirmed = r.unconfirmed[:r.unconfirmedUpTo(tick)]
 	r.inputs, r.meta = "", ""
 	r.out.announce(head.tick, 0)
@@ -88,9 +88,9 @@ func (r *Recorder) Clip(from ecs.Tick) ([]ecs.Line, error) {
 		return nil, invalid("clip of world %q: no ticks are kept in memory; set Config.Window", r.name)
 	}
 	r.encoder.drain()
-	t := r.line
+	t := r.timeline
 	t.mu.Lock()
-	state, loose, steps := t.state.Clone(), t.loose.step(), slices.Clone(t.recent)
+	state, uncommitted, ticks := t.state.Clone(), t.uncommitted.Delta(), slices.Clone(t.recent)
 	t.mu.Unlock()
 	if errors.Is(r.Err(), ErrClosed) {
 		return nil, fmt.Errorf("clip of world %q: %w", r.name, ErrClosed)
@@ -99,21 +99,20 @@ func (r *Recorder) Clip(from ecs.Tick) ([]ecs.Line, error) {
 		return nil, invalid("clip of world %q: tick %d has not been committed", r.name, from)
 	}
 
-	loose.undo(state)
-	first := len(steps) - 1
-	for ; first > 0 && steps[first].Tick > from; first-- {
-		steps[first].undo(state)
+	uncommitted.Undo(state)
+	first := len(ticks) - 1
+	for ; first > 0 && ticks[first].header.Tick > from; first-- {
+		ticks[first].Undo(state)
 	}
 	frame := ecs.Line{Commit: ecs.Commit{Tick: state.Tick, Version: state.Version}, Frame: state}
 	if first >= 0 {
-		frame.Commit = steps[first].Commit
-		frame.Events = nil
+		frame.Commit = ticks[first].header.Commit
 		state.Tick, state.Version = frame.Tick, frame.Version
 	}
 	lines := []ecs.Line{frame}
-	for _, s := range steps[first+1:] {
-		s.Events = slices.Clone(s.Events)
-		lines = append(lines, ecs.Line{Commit: s.Commit, Upgraded: s.Version > s.fromVersion})
+	for _, tick := range ticks[first+1:] {
+		tick.header.Events = slices.Clone(tick.Events)
+		lines = append(lines, ecs.Line{Commit: tick.header.Commit, Upgraded: tick.header.Version > tick.fromVersion})
 	}
 	return lines, nil
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/recorder/internal/edit"
 	"github.com/worldstore/worldstore/recorder/internal/shadow"
 )
 
@@ -14,8 +16,8 @@ import (
 // gives it, so that one over the limit fails that call and not the recorder.
 const encodeNowBytes = ecs.MaxValueBytes / 256
 
-// handle is what the recorder asks of a table of any type.
-type handle interface {
+// anyTable is what the recorder asks of a table of any type.
+type anyTable interface {
 	// accepts reports why a stored value cannot be loaded.
 	accepts(entity string, value ecs.Value) error
 	// load makes the table hold a value, or none, without recording anything.
@@ -34,7 +36,7 @@ func (r *Recorder) refresh(entity, component string, value ecs.Value) {
 	if len(r.tracked) == 0 {
 		return
 	}
-	if h := r.tracked[topicOf(entity, component)]; h != nil {
+	if h := r.tracked[tableNameOf(entity, component)]; h != nil {
 		// Only a rollback to a value of a type that cannot read itself back can fail here.
 		_ = h.load(entity, value)
 	}
@@ -43,18 +45,18 @@ func (r *Recorder) refresh(entity, component string, value ecs.Value) {
 // table is the game thread's copy of one component, in the game's own types.
 type table[K Key, T any] struct {
 	rec     *Recorder
-	topic   topic
+	id      tableName
 	number  int32 // of its column in a draft
 	capture Capture
 	plan    *shadow.Plan[T]
 	textual bool // K is a string
 
 	index map[K]int32
-	hints []int32      // where a key was last found, by [spread]; a power of two long
-	slots []slot[K, T] // slot 0 is never used, but leads the order
-	notes []slotNote   // beside slots, so that comparing touches less memory
+	hints []int32         // where a key was last found, by [spread]; a power of two long
+	slots []slot[K, T]    // slot 0 is never used, but leads the order
+	texts map[K]ecs.Value // of the slots that are encoded
 	free  []int32
-	pass  pass[K, T]
+	pass  syncPass[K, T]
 
 	queue    []queuedSet[K, T]
 	dequeued int
@@ -77,23 +79,18 @@ type slotState uint8
 const (
 	vacant  slotState = iota
 	copied            // value holds a private copy
-	encoded           // only the note's value is known
+	encoded           // only the value's JSON is known
 )
 
-type slotNote struct {
-	entity string
-	value  ecs.Value
-}
-
 // newTable registers a table and fills it from the recorder's state.
-func newTable[K Key, T any](r *Recorder, topic topic, capture Capture) (*table[K, T], error) {
-	if err := ecs.CheckName(topic.name); err != nil {
+func newTable[K Key, T any](r *Recorder, id tableName, capture Capture) (*table[K, T], error) {
+	if err := ecs.CheckName(id.name); err != nil {
 		return nil, err
 	}
 	if capture.mode == sampled && capture.every < 1 {
 		return nil, invalid("Every needs 1 or more ticks, not %d", capture.every)
 	}
-	if r.tracked[topic] != nil {
+	if r.tracked[id] != nil {
 		return nil, invalid("it is tracked already")
 	}
 	plan, err := shadow.For[T]()
@@ -110,35 +107,35 @@ func newTable[K Key, T any](r *Recorder, topic topic, capture Capture) (*table[K
 	}
 
 	t := &table[K, T]{
-		rec: r, topic: topic, number: int32(len(r.handles)), capture: capture, plan: plan,
+		rec: r, id: id, number: int32(len(r.tables)), capture: capture, plan: plan,
 		textual: reflect.TypeFor[K]().Kind() == reflect.String,
-		index:   map[K]int32{}, hints: make([]int32, 1), slots: make([]slot[K, T], 1), notes: make([]slotNote, 1),
+		index:   map[K]int32{}, hints: make([]int32, 1), slots: make([]slot[K, T], 1), texts: map[K]ecs.Value{},
 	}
 	t.pass.visit = t.visitor()
-	if err := t.loadAll(r.line.state); err != nil {
+	if err := t.loadAll(r.timeline.state); err != nil {
 		return nil, err
 	}
 	if capture.mode == sampled {
-		r.line.sampler[topic] = &sample{every: capture.every, held: ledger{}}
+		r.timeline.sampler[id] = &sample{every: capture.every, held: delta.Net{}}
 	}
-	r.handles, r.tracked[topic] = append(r.handles, t), t
+	r.tables, r.tracked[id] = append(r.tables, t), t
 	return t, nil
 }
 
 func (t *table[K, T]) loadAll(state *ecs.State) error {
-	if t.topic.resource {
-		return t.load("", state.Value("", t.topic.name))
+	if t.id.resource {
+		return t.load("", state.Value("", t.id.name))
 	}
 	var ids []string
 	for id, components := range state.All() {
-		if id != "" && slices.ContainsFunc(components, func(c ecs.Component) bool { return c.Name == t.topic.name }) {
+		if id != "" && slices.ContainsFunc(components, func(c ecs.Component) bool { return c.Name == t.id.name }) {
 			ids = append(ids, id)
 		}
 	}
 	// In this order the slots lie as a resumed game is likely to hand them over.
 	slices.SortFunc(ids, ecs.CompareIDs)
 	for _, id := range ids {
-		if err := t.load(id, state.Value(id, t.topic.name)); err != nil {
+		if err := t.load(id, state.Value(id, t.id.name)); err != nil {
 			return err
 		}
 	}
@@ -148,10 +145,10 @@ func (t *table[K, T]) loadAll(state *ecs.State) error {
 func (t *table[K, T]) parse(entity string, value ecs.Value) (key K, v T, err error) {
 	key, ok := parseKey[K](entity)
 	if !ok {
-		return key, v, invalid("entity %q has component %q, but its id is no %v", entity, t.topic.name, reflect.TypeFor[K]())
+		return key, v, invalid("entity %q has component %q, but its id is no %v", entity, t.id.name, reflect.TypeFor[K]())
 	}
 	if v, err = ecs.Decode[T](value); err != nil {
-		err = fmt.Errorf("%s: %w", describe(entity, t.topic.name), err)
+		err = fmt.Errorf("%s: %w", edit.Describe(entity, t.id.name), err)
 	}
 	return key, v, err
 }
@@ -180,12 +177,12 @@ func (t *table[K, T]) load(entity string, value ecs.Value) error {
 	}
 	i := t.index[key]
 	if i == 0 {
-		i = t.occupy(key, entity)
+		i = t.occupy(key)
 	}
 	if err != nil || t.plan.Class == shadow.Opaque {
-		t.slots[i].state, t.notes[i].value = encoded, value
+		t.slots[i].state, t.texts[key] = encoded, value
 	} else {
-		t.slots[i].state, t.slots[i].value, t.notes[i].value = copied, v, ""
+		t.slots[i].state, t.slots[i].value = copied, v
 	}
 	return err
 }
@@ -204,16 +201,15 @@ func (t *table[K, T]) hint(i int32) {
 	t.hints[spread(t.slots[i].key, t.textual)&uint(len(t.hints)-1)] = i
 }
 
-func (t *table[K, T]) occupy(key K, entity string) int32 {
+func (t *table[K, T]) occupy(key K) int32 {
 	var i int32
 	if n := len(t.free); n > 0 {
 		i, t.free = t.free[n-1], t.free[:n-1]
 	} else {
 		i = int32(len(t.slots))
-		t.slots, t.notes = append(t.slots, slot[K, T]{}), append(t.notes, slotNote{})
+		t.slots = append(t.slots, slot[K, T]{})
 	}
 	t.slots[i] = slot[K, T]{key: key, round: t.pass.round - 1}
-	t.notes[i].entity = entity
 	t.index[key] = i
 	if len(t.hints) < len(t.slots) {
 		t.hints = make([]int32, 2*len(t.hints))
@@ -230,7 +226,8 @@ func (t *table[K, T]) vacate(i int32) {
 		t.pass.seen-- // a hand-over may despawn what it has just visited
 	}
 	delete(t.index, t.slots[i].key)
-	t.slots[i], t.notes[i] = slot[K, T]{}, slotNote{}
+	delete(t.texts, t.slots[i].key)
+	t.slots[i] = slot[K, T]{}
 	t.free = append(t.free, i)
 }
 
@@ -242,14 +239,14 @@ func (t *table[K, T]) put(i int32, key K, actor func(K) string) (int32, error) {
 		return i, nil
 	}
 	var entity string
-	if i == 0 && !t.topic.resource {
+	if i == 0 && !t.id.resource {
 		entity = formatKey(key)
 		if err := ecs.CheckName(entity); err != nil {
-			return 0, fmt.Errorf("component %q: entity id: %w", t.topic.name, err)
+			return 0, fmt.Errorf("component %q: entity id: %w", t.id.name, err)
 		}
 	}
 	data, size, err := t.freeze()
-	if err == nil && data != "" && t.slots[i].state == encoded && t.notes[i].value == data {
+	if err == nil && data != "" && t.slots[i].state == encoded && t.texts[key] == data {
 		return i, nil
 	}
 	var name string
@@ -257,23 +254,23 @@ func (t *table[K, T]) put(i int32, key K, actor func(K) string) (int32, error) {
 		name, err = actorOf(key, actor)
 	}
 	if err != nil {
-		return i, fmt.Errorf("%s: %w", describe(formatKey(key), t.topic.name), err)
+		return i, fmt.Errorf("%s: %w", edit.Describe(formatKey(key), t.id.name), err)
 	}
 
 	if i == 0 {
-		i = t.occupy(key, entity)
+		i = t.occupy(key)
 		t.rec.noteID(entity)
 	}
 	s := &t.slots[i]
 	if t.plan.Class == shadow.Opaque {
-		s.state, t.notes[i].value = encoded, data
+		s.state, t.texts[key] = encoded, data
 	} else {
 		s.state, s.value = copied, t.given
 	}
 	if data == "" {
-		t.addEdit(s, name, deferred, size)
+		t.addCall(s, name, deferred, size)
 	} else {
-		t.addEdit(s, name, t.rec.draft.keep(string(data)), size)
+		t.addCall(s, name, t.rec.draft.keep(string(data)), size)
 	}
 	return i, nil
 }
@@ -311,18 +308,18 @@ func checkActor(name string) error {
 	return nil
 }
 
-// addEdit adds a change of a slot to the open draft.
-func (t *table[K, T]) addEdit(s *slot[K, T], actor string, data text, size int) {
+// addCall adds a change of a slot to the open draft.
+func (t *table[K, T]) addCall(s *slot[K, T], actor string, data text, size int) {
 	d := t.rec.draft
 	if missing := int(t.number) + 1 - len(d.columns); missing > 0 {
 		d.columns = append(d.columns, make([]column, missing)...)
 	}
 	c, ok := d.columns[t.number].(*cells[K, T])
 	if !ok {
-		c = &cells[K, T]{name: t.topic.name}
+		c = &cells[K, T]{name: t.id.name}
 		d.columns[t.number] = c
 	}
-	d.add(edit{column: t.number, row: int32(len(c.rows)), actor: d.keep(actor), data: data}, size)
+	d.add(call{column: t.number, row: int32(len(c.rows)), actor: d.keep(actor), data: data}, size)
 	c.rows = append(c.rows, cell[K, T]{s.value, s.key})
 }
 
@@ -330,7 +327,7 @@ func (t *table[K, T]) set(key K, value T, actor string) error {
 	if t.ignored() || t.enqueue(key, value, actor) {
 		return nil
 	}
-	t.rec.catchUp()
+	t.rec.runQueuedSets()
 	return t.setNow(key, value, actor)
 }
 
@@ -349,7 +346,7 @@ func (t *table[K, T]) setNow(key K, value T, actor string) error {
 }
 
 func (t *table[K, T]) remove(key K, actor string) error {
-	t.rec.catchUp()
+	t.rec.runQueuedSets()
 	i := t.index[key]
 	if i == 0 || t.ignored() {
 		return nil
@@ -360,23 +357,23 @@ func (t *table[K, T]) remove(key K, actor string) error {
 func (t *table[K, T]) removeSlot(i int32, actor func(K) string) error {
 	name, err := actorOf(t.slots[i].key, actor)
 	if err != nil {
-		return fmt.Errorf("%s: %w", describe(t.notes[i].entity, t.topic.name), err)
+		return fmt.Errorf("%s: %w", edit.Describe(formatKey(t.slots[i].key), t.id.name), err)
 	}
-	t.addEdit(&t.slots[i], name, 0, 0)
+	t.addCall(&t.slots[i], name, 0, 0)
 	t.vacate(i)
 	return nil
 }
 
 // get returns a copy of a value that the caller may change.
 func (t *table[K, T]) get(key K) (v T, ok bool) {
-	t.rec.catchUp()
+	t.rec.runQueuedSets()
 	switch i := t.find(key); t.slots[i].state {
 	case copied:
 		t.given = t.slots[i].value
 		t.plan.Detach(&t.given)
 		return t.given, true
 	case encoded:
-		v, err := ecs.Decode[T](t.notes[i].value)
+		v, err := ecs.Decode[T](t.texts[key])
 		return v, err == nil
 	}
 	return v, false

@@ -15,6 +15,8 @@ type UpgradeResult struct {
 	From int
 	// Report is filled in by a dry run only.
 	Report upcast.Report
+	// Warnings lists the references that the upgrade leaves dangling, and the steps that match nothing.
+	Warnings []Warning
 }
 
 // upgradeRequest is the meta of an upgrade.
@@ -31,24 +33,21 @@ type upgradeRequest struct {
 // tracked components before the call, it has seen the new values already, and the
 // result lists no Changes.
 func (r *Recorder) Upgrade(ctx context.Context) (result UpgradeResult, err error) {
-	if err := r.quiesce(ctx); err != nil {
+	if err := r.flushAll(ctx); err != nil {
 		return result, fmt.Errorf("upgrade: %w", err)
 	}
 	if err := checkUpgradable(r.schema, r.head.tick); err != nil {
 		return result, err
 	}
-	t := r.line
-	old, known := t.state, len(t.upgrade)
-	if err := r.upgradeHead(ctx); err != nil {
+	t := r.timeline
+	plan, err := r.raiseVersion(ctx)
+	if err != nil {
 		return result, err
 	}
-	result.From, result.Head, result.Version = t.stored.version, r.head.tick, r.head.version
-	for _, e := range t.upgrade[known:] {
-		change := ecs.Change{Entity: e.Entity, Component: e.Component, Before: old.Value(e.Entity, e.Component), After: e.Data}
-		result.Changes = append(result.Changes, change)
-	}
+	result.From, result.Outcome = t.stored.version, Outcome{Head: r.head.tick, Version: r.head.version, Changes: plan.Changes}
 	if result.From != result.Version {
-		result.Outcome, err = r.commitRequest(ctx, result.Outcome, ecs.KindUpgrade, nil, upgradeRequest{result.From, result.Version})
+		result.Warnings = r.upgradeWarnings
+		err = r.commitEdit(ctx, ecs.KindUpgrade, nil, upgradeRequest{result.From, result.Version}, &result.Outcome)
 	} else if t.schema != "" {
 		if err = r.Log().SetSchema(ctx, t.schema); err == nil {
 			r.storedWith, t.schema = r.schema, ""
@@ -71,25 +70,24 @@ func checkUpgradable(schema *upcast.Schema, head ecs.Tick) error {
 // step. Values that fail are in the report, not in the error, so check
 // [upcast.Report.Err] too; with any, the result has no Changes.
 func (d *DryRun) Upgrade(ctx context.Context) (UpgradeResult, error) {
-	s, err := d.load(ctx)
+	h, err := d.head(ctx)
 	if err == nil {
-		err = checkUpgradable(s.schema, s.head)
+		err = checkUpgradable(h.Schema, h.Tick)
 	}
 	if err != nil {
 		return UpgradeResult{}, err
 	}
-	result := UpgradeResult{Outcome: Outcome{Head: s.head, Version: s.schema.Version()}, From: s.state.Version}
-	if result.Report, err = s.schema.DryRun(ctx, s.state, result.Version); err != nil {
+	result := UpgradeResult{Outcome: Outcome{Head: h.Tick, Version: h.Schema.Version()}, From: h.State.Version}
+	if result.Report, err = h.Schema.DryRun(ctx, h.State, result.Version); err != nil {
 		return UpgradeResult{}, err
 	}
 	if result.Report.Err() != nil {
 		return result, nil
 	}
-	upgraded, err := s.schema.State(ctx, s.state, result.Version)
+	_, plan, err := h.Upgrade(ctx, result.Version)
 	if err != nil {
 		return UpgradeResult{}, err
 	}
-	result.Changes = ecs.Diff(s.state, upgraded)
-	result.Events = len(result.Changes)
+	result.Changes, result.Events, result.Warnings = plan.Changes, len(plan.Changes), warningsOf(plan)
 	return result, nil
 }

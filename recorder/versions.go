@@ -4,15 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/recorder/internal/edit"
 	"github.com/worldstore/worldstore/upcast"
 )
-
-// upgradeActor is the actor of an upgrade's own events.
-const upgradeActor = "worldstore:upgrade"
 
 // schemasFor returns the schema to work with and the one stored with the world,
 // or the reason why a build with that configuration may not write to it.
@@ -65,14 +63,14 @@ func (r *Recorder) Version() int { return r.head.version }
 // tick. In an empty world the schema is stored with the first commit. It is
 // refused once components are tracked, since their types belong to one schema.
 func (r *Recorder) SetSchema(ctx context.Context, schema *upcast.Schema, correct bool) error {
-	if len(r.handles) > 0 || r.upgradePending() {
+	if len(r.tables) > 0 || r.upgradePending() {
 		return invalid("world %q: the schema cannot change under a running game", r.name)
 	}
-	if err := r.quiesce(ctx); err != nil {
+	if err := r.flushAll(ctx); err != nil {
 		return err
 	}
 	stored := r.storedWith
-	if r.line.schema == "" && documentToStore(r.schema, stored) != "" {
+	if r.timeline.schema == "" && documentToStore(r.schema, stored) != "" {
 		stored = r.schema // it went out with a commit
 	}
 	if err := checkSchema(schema, stored, r.head.version, correct); err != nil {
@@ -85,55 +83,63 @@ func (r *Recorder) SetSchema(ctx context.Context, schema *upcast.Schema, correct
 		}
 		stored, document = schema, ""
 	}
-	r.schema, r.storedWith, r.line.schema = schema, stored, document
+	r.schema, r.storedWith, r.timeline.schema = schema, stored, document
 	return nil
 }
 
 // upgradePending reports whether the state has been raised above the head's version.
 func (r *Recorder) upgradePending() bool {
 	r.encoder.drain()
-	return len(r.unconfirmed) == 0 && r.line.stored.version != r.head.version && r.head.tick != noTick
+	return len(r.unconfirmed) == 0 && r.timeline.stored.version != r.head.version && r.head.tick != noTick
 }
 
-// upgradeHead settles, and raises the state in memory to the schema's newest
+// upgradeHead drains, and raises the state in memory to the schema's newest
 // version. The events that do so open the next tick that is stored.
 func (r *Recorder) upgradeHead(ctx context.Context) error {
-	if err := r.settle(); err != nil {
-		return err
+	plan, err := r.raiseVersion(ctx)
+	if len(plan.Warnings) > 0 {
+		r.cfg.Logger.Warn("the upgrade has warnings", "count", len(plan.Warnings), "first", plan.Warnings[0].Message)
 	}
+	return err
+}
+
+// raiseVersion is upgradeHead for a caller that reports the warnings itself.
+func (r *Recorder) raiseVersion(ctx context.Context) (plan edit.Plan, err error) {
 	version := r.schema.Version()
-	switch {
-	case version == r.head.version:
-		return nil
+	switch err := r.drain(); {
+	case err != nil || version == r.head.version:
+		return plan, err
 	case version < r.head.version:
-		return fmt.Errorf("world %q: %w", r.name, r.schema.Check(nil, r.head.version))
+		return plan, fmt.Errorf("world %q: %w", r.name, r.schema.Check(nil, r.head.version))
 	case len(r.unconfirmed) > 0:
-		return fmt.Errorf("upgrade world %q: %w", r.name, ErrUnconfirmed)
+		return plan, fmt.Errorf("upgrade world %q: %w", r.name, ErrUnconfirmed)
 	}
-	t := r.line
-	state, events, err := r.upcastHead(ctx, version)
+	state, plan, err := r.planUpgrade(ctx, version)
 	if err != nil {
-		return err
+		return plan, err
 	}
+	t := r.timeline
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	state.Tick, state.Version = r.head.tick, version
-	t.state, t.upgrade, t.recent = state, slices.Concat(t.upgrade, events), nil
-	r.head.version = version
-	return nil
+	t.state, t.upgrade, t.recent = state, append(t.upgrade, upgradeEvents(plan)...), nil
+	r.head.version, r.upgradeWarnings = version, warningsOf(plan)
+	return plan, nil
 }
 
-// upcastHead returns the state in a newer version, and the events that lead there.
-func (r *Recorder) upcastHead(ctx context.Context, version int) (*ecs.State, []ecs.Event, error) {
-	old := r.line.state
+func (r *Recorder) planUpgrade(ctx context.Context, version int) (*ecs.State, edit.Plan, error) {
 	if r.head.tick == noTick {
-		return old, nil, nil
+		return r.timeline.state, edit.Plan{}, nil
 	}
-	state, err := r.schema.State(ctx, old, version)
+	state, plan, err := r.editHead().Upgrade(ctx, version)
 	if err != nil {
-		return nil, nil, fmt.Errorf("upgrade world %q from version %d to %d: %w", r.name, old.Version, version, err)
+		err = fmt.Errorf("upgrade world %q from version %d to %d: %w", r.name, r.head.version, version, err)
 	}
-	return state, eventsFor(ecs.Diff(old, state), upgradeActor), nil
+	return state, plan, err
+}
+
+func upgradeEvents(plan edit.Plan) []ecs.Event {
+	return delta.Of(plan.Changes, edit.Actor(ecs.KindUpgrade)).Events
 }
 
 // eventsOf returns what a new line does to the state, and the version that leaves it in.
@@ -145,7 +151,10 @@ func (r *Recorder) eventsOf(ctx context.Context, line *ecs.Line) ([]ecs.Event, i
 	head := r.head.version
 	switch {
 	case line.Frame != nil:
-		frame := line.Frame
+		frame, err := checkFrame(line.Frame, r.timeline.state)
+		if err != nil {
+			return nil, 0, err
+		}
 		if version < head {
 			frame = frame.Clone()
 			frame.Version, version = version, head
@@ -153,7 +162,7 @@ func (r *Recorder) eventsOf(ctx context.Context, line *ecs.Line) ([]ecs.Event, i
 				return nil, 0, err
 			}
 		}
-		events := eventsFor(ecs.Diff(r.line.state, frame), "")
+		events := delta.Of(ecs.Diff(r.timeline.state, frame), "").Events
 		for i := range events {
 			events[i].Actor = line.Actors[events[i].Entity]
 		}
@@ -163,8 +172,8 @@ func (r *Recorder) eventsOf(ctx context.Context, line *ecs.Line) ([]ecs.Event, i
 	case version < head:
 		return nil, 0, invalid("a delta of version %d cannot follow version %d: send a frame, which can be upcast", version, head)
 	case version > head && !line.Upgraded:
-		_, upgrade, err := r.upcastHead(ctx, version)
-		return append(upgrade, line.Events...), version, err
+		_, upgrade, err := r.planUpgrade(ctx, version)
+		return append(upgradeEvents(upgrade), line.Events...), version, err
 	}
 	return line.Events, version, nil
 }

@@ -5,12 +5,15 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
+	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/recorder/internal/edit"
 )
 
 // maxNames bounds the table of names that are shared between events.
@@ -38,7 +41,11 @@ type Written struct {
 // After an error, nothing of the line has been applied and the recorder can go
 // on, unless [Recorder.Err] says otherwise.
 func (r *Recorder) Write(ctx context.Context, line ecs.Line) (Written, error) {
-	written, err := r.write(ctx, &line)
+	var written Written
+	err := r.guard(func() (err error) {
+		written, err = r.write(ctx, &line)
+		return err
+	})
 	if err != nil {
 		return Written{}, fmt.Errorf("tick %d: %w", line.Tick, err)
 	}
@@ -58,7 +65,7 @@ func (r *Recorder) write(ctx context.Context, line *ecs.Line) (Written, error) {
 	if err := r.admit(ctx); err != nil {
 		return Written{}, err
 	}
-	if err := r.settle(); err != nil {
+	if err := r.drain(); err != nil {
 		return Written{}, err
 	}
 	events, version, err := r.eventsOf(ctx, line)
@@ -102,55 +109,65 @@ func checkLine(line *ecs.Line) error {
 }
 
 // record commits events that come from outside the typed handles, on the game's
-// goroutine, once the recorder has settled. It returns how many it keeps.
+// goroutine, once the recorder has been drained. It returns how many it keeps.
 func (r *Recorder) record(header eventstore.Entry, events []ecs.Event) (int, error) {
-	t := r.line
+	t := r.timeline
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := step{Entry: header, exact: true}
-	s.Events, s.before = make([]ecs.Event, 0, len(events)), make([]ecs.Value, 0, len(events))
-	if err := r.applyChecked(&s, events); err != nil {
-		s.undo(t.state)
-		return 0, err
+	changes := delta.WithRoom(len(events))
+	for _, e := range events {
+		e, err := r.ownEvent(e)
+		if err != nil {
+			changes.Undo(t.state)
+			return 0, err
+		}
+		changes.Apply(t.state, e)
 	}
-	if len(s.Events) < cap(s.Events)/2 {
-		s.Events = append([]ecs.Event(nil), s.Events...) // the buffer counts events, not room for them
+	if len(changes.Events) < len(events)/2 {
+		changes.Events = slices.Clone(changes.Events) // the buffer counts events, not room for them
 	}
-	for i, e := range s.Events {
-		if s.before[i] == "" {
+	for i, e := range changes.Events {
+		if changes.Before[i] == "" {
 			r.noteID(e.Entity)
 		}
 		r.refresh(e.Entity, e.Component, e.Data)
 	}
-	s.Kind, s.LastID = cmp.Or(s.Kind, ecs.KindTick), r.head.lastID
-	if s.Time.IsZero() {
-		s.Time = time.Now()
+	header.Kind, header.LastID = cmp.Or(header.Kind, ecs.KindTick), r.head.lastID
+	if header.Time.IsZero() {
+		header.Time = time.Now()
 	}
-	t.push(s)
+	t.push(header, changes, true)
 	r.head.version = t.state.Version
-	entries := t.confirm(r.advance(s.Tick, 0))
+	entries := t.confirm(r.advance(header.Tick, 0))
 	r.out.put(entries, 0)
 	if len(entries) > 0 {
 		return len(entries[0].Events), nil
 	}
-	return len(s.Events), nil
+	return len(changes.Events), nil
 }
 
-func (r *Recorder) applyChecked(s *step, events []ecs.Event) error {
-	state := r.line.state
-	for _, e := range events {
-		e, err := r.ownEvent(e)
-		if err == nil && len(r.tracked) > 0 && e.Data != "" {
-			if h := r.tracked[topicOf(e.Entity, e.Component)]; h != nil {
-				err = h.accepts(e.Entity, e.Data)
+// checkFrame returns a frame whose values are safe to compare and upcast. Those that known has need no check.
+func checkFrame(frame, known *ecs.State) (*ecs.State, error) {
+	checked := frame
+	for id, components := range frame.All() {
+		old := known.Components(id)
+		for i, c := range components {
+			if i < len(old) && old[i].Value == c.Value {
+				continue
+			}
+			value, err := checkValue(c.Value)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", edit.Describe(id, c.Name), err)
+			}
+			if value != c.Value {
+				if checked == frame {
+					checked = frame.Clone()
+				}
+				checked.Set(id, c.Name, value)
 			}
 		}
-		if err != nil {
-			return err
-		}
-		s.apply(state, e)
 	}
-	return nil
+	return checked, nil
 }
 
 // ownEvent checks an event and returns it in memory of its own. The caller's
@@ -172,9 +189,14 @@ func (r *Recorder) ownEvent(e ecs.Event) (own ecs.Event, err error) {
 		return own, fmt.Errorf("component: %w", err)
 	}
 	if own.Data, err = ownValue(e.Data); err != nil {
-		return own, fmt.Errorf("%s: %w", describe(e.Entity, e.Component), err)
+		return own, fmt.Errorf("%s: %w", edit.Describe(e.Entity, e.Component), err)
 	}
-	return own, nil
+	if len(r.tracked) > 0 && own.Data != "" {
+		if h := r.tracked[tableNameOf(e.Entity, e.Component)]; h != nil {
+			err = h.accepts(own.Entity, own.Data)
+		}
+	}
+	return own, err
 }
 
 // ownName checks a name, which may be empty, and returns a copy that is shared with other events.
@@ -196,15 +218,21 @@ func (r *Recorder) ownName(name string) (string, error) {
 	return own, nil
 }
 
-// ownValue checks a value and returns a copy. Any string converts to a Value, and
-// one that the database refused would stop the recorder long after the call.
+// ownValue checks a value and returns a copy.
 func ownValue(v ecs.Value) (ecs.Value, error) {
+	v, err := checkValue(v)
+	return ecs.Value(strings.Clone(string(v))), err
+}
+
+// checkValue returns v as [ecs.ParseValue] would. Any string converts to a Value,
+// and one that the database refused would stop the recorder long after the call.
+func checkValue(v ecs.Value) (ecs.Value, error) {
 	if v == "" {
 		return "", nil
 	}
 	compact, _, err := jsontext.Compact(string(v), jsontext.Options{})
 	if err == nil && len(compact) == len(v) && len(v) <= ecs.MaxValueBytes && v != "null" {
-		return ecs.Value(strings.Clone(compact)), nil
+		return ecs.Value(compact), nil
 	}
 	return ecs.ParseValue([]byte(v))
 }

@@ -165,7 +165,7 @@ func (c *compiler) addFields(l *layout, t reflect.Type, offset uintptr, path str
 		}
 		at, name := offset+f.Offset, path+"."+f.Name
 		switch {
-		case strings.Contains(tag, ",omitzero") && reflect.PointerTo(f.Type).Implements(zeroer):
+		case strings.Contains(tag, ",omitzero") && (f.Type.Implements(zeroer) || reflect.PointerTo(f.Type).Implements(zeroer)):
 			c.addWhole(l, f.Type, at)
 		case f.Anonymous && f.Type.Kind() == reflect.Struct && tag == "" && !marshals(f.Type):
 			// Embedding something like a mutex is fine beside other fields.

@@ -7,9 +7,9 @@ import (
 	"github.com/worldstore/worldstore/recorder/internal/shadow"
 )
 
-// pass is the progress of one hand-over of a whole component. It lives in the
+// syncPass is the progress of one hand-over of a whole component. It lives in the
 // table because the variables of a loop over a function would be allocated.
-type pass[K Key, T any] struct {
+type syncPass[K Key, T any] struct {
 	visit    func(K, T) bool // made once
 	actor    func(K) string
 	round    uint16 // counts hand-overs
@@ -23,9 +23,9 @@ func (t *table[K, T]) sync(values iter.Seq2[K, T], actor func(K) string) error {
 	if t.ignored() {
 		return nil
 	}
-	t.rec.catchUp()
+	t.rec.runQueuedSets()
 	p := &t.pass
-	*p = pass[K, T]{visit: p.visit, actor: actor, round: p.round + 1}
+	*p = syncPass[K, T]{visit: p.visit, actor: actor, round: p.round + 1}
 	values(p.visit)
 	for i := 1; i < len(t.slots) && len(t.index) > p.seen; i++ {
 		if s := &t.slots[i]; s.state != vacant && s.round != p.round {

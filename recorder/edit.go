@@ -1,0 +1,143 @@
+package recorder
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/recorder/internal/edit"
+)
+
+// Outcome is what a restore, a merge or an upgrade did, or in a dry run would do.
+type Outcome struct {
+	// Head is the world's head afterwards. A dry run leaves it where it was.
+	Head ecs.Tick
+	// Version is the version that the world is, or would be, left in.
+	Version int
+	// Written reports whether a commit was made. Beside an error, it means that the
+	// commit is not known to be durable yet; see [Recorder.Wait].
+	Written bool
+	// Events is the number of events that the commit has, or would have.
+	Events int
+	// Changes is what a running game has to change, by entity and component. The
+	// handles already hold these values; see [Component.Changed].
+	Changes []ecs.Change
+}
+
+// DryRun works out restores, merges and upgrades and writes nothing. It needs no
+// lease, so it works beside a live writer. Each call reads the head afresh. It is
+// safe for concurrent use and has nothing to close.
+type DryRun struct {
+	log *eventstore.Log
+	cfg Config
+}
+
+// OpenDryRun returns a dry run of a world that exists. Of cfg, only the fields
+// about the schema matter.
+func OpenDryRun(ctx context.Context, store *eventstore.Store, world string, cfg Config) (*DryRun, error) {
+	log, err := store.Log(ctx, world)
+	if err != nil {
+		return nil, err
+	}
+	return &DryRun{log: log, cfg: cfg}, nil
+}
+
+// isGame reports whether the caller works in its schema's newest version. A tool
+// works in the head's, whatever later versions the schema may hold.
+func (c Config) isGame() bool { return c.Schema != nil && !c.UseStoredSchema }
+
+// editFunc plans a restore or a merge on the head and, unless it is a dry run's,
+// commits it. Beside an error it returns nothing, unless the commit was made.
+type editFunc func(context.Context, ecs.Kind, func(edit.Head) (edit.Plan, error)) (edit.Plan, Outcome, error)
+
+func (r *Recorder) edit(ctx context.Context, kind ecs.Kind, planner func(edit.Head) (edit.Plan, error)) (plan edit.Plan, outcome Outcome, err error) {
+	err = r.guard(func() (err error) {
+		if err = r.flushAll(ctx); err == nil && r.cfg.isGame() {
+			err = r.upgradeHead(ctx)
+		}
+		if err == nil {
+			plan, err = planner(r.editHead())
+		}
+		outcome = Outcome{Head: r.head.tick, Version: r.head.version, Changes: plan.Changes}
+		if err != nil || len(plan.Changes) == 0 {
+			return err
+		}
+		return r.commitEdit(ctx, kind, delta.Of(plan.Changes, edit.Actor(kind)).Events, plan.Request, &outcome)
+	})
+	if err == nil {
+		return plan, outcome, nil
+	}
+	if !outcome.Written {
+		plan, outcome = edit.Plan{}, Outcome{}
+	}
+	return plan, outcome, fmt.Errorf("%s: %w", kind, err)
+}
+
+// editHead returns the head of a recorder whose encoder is idle.
+func (r *Recorder) editHead() edit.Head {
+	t := r.timeline
+	return edit.Head{
+		Log: r.Log(), Schema: r.schema, State: t.state, Tick: r.head.tick, LastID: r.head.lastID,
+		Unstored: t.sampler.withHeld(t.uncommitted.Delta().Events),
+	}
+}
+
+// commitEdit commits events at the next tick, with the request as its meta, and
+// waits until it is durable. It completes the outcome once the commit is made.
+func (r *Recorder) commitEdit(ctx context.Context, kind ecs.Kind, events []ecs.Event, request any, outcome *Outcome) error {
+	if r.head.tick == math.MaxInt64 {
+		return invalid("world %q has no tick left after %d", r.name, r.head.tick)
+	}
+	meta, err := ecs.Encode(map[ecs.Kind]any{kind: request})
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+	ahead := len(r.timeline.upgrade) + len(r.timeline.sampler.withHeld(nil))
+	if outcome.Events, err = r.record(eventstore.Entry{Commit: ecs.Commit{Tick: r.NextTick(), Kind: kind, Meta: meta}}, events); err != nil {
+		return err
+	}
+	if len(r.unconfirmed) > 0 { // then record has counted only the tick's own events
+		outcome.Events += ahead
+		r.confirm(r.head.tick)
+	}
+	outcome.Head, outcome.Written = r.head.tick, true
+	return r.Wait(ctx, r.head.tick)
+}
+
+// head reads the head as written.
+func (d *DryRun) head(ctx context.Context) (edit.Head, error) {
+	world, err := d.log.World(ctx)
+	if err != nil {
+		return edit.Head{}, err
+	}
+	h := edit.Head{Log: d.log, State: &ecs.State{Version: 1}, Tick: noTick, LastID: world.LastID}
+	if h.Schema, _, err = schemasFor(world, d.cfg); err != nil || world.Empty {
+		return h, err
+	}
+	h.Tick = world.Head
+	h.State, err = d.log.State(ctx, ecs.AtTick(world.Head), eventstore.Filter{})
+	return h, err
+}
+
+func (d *DryRun) edit(ctx context.Context, kind ecs.Kind, planner func(edit.Head) (edit.Plan, error)) (edit.Plan, Outcome, error) {
+	var upgrade, plan edit.Plan
+	h, err := d.head(ctx)
+	if err == nil && d.cfg.isGame() && h.State.Version != h.Schema.Version() {
+		h.State, upgrade, err = h.Upgrade(ctx, h.Schema.Version())
+	}
+	if err == nil {
+		plan, err = planner(h)
+	}
+	if err != nil {
+		return edit.Plan{}, Outcome{}, fmt.Errorf("%s: %w", kind, err)
+	}
+	outcome := Outcome{Head: h.Tick, Version: h.State.Version, Changes: plan.Changes}
+	if len(plan.Changes) > 0 {
+		outcome.Events = len(upgrade.Changes) + len(plan.Changes)
+	}
+	return plan, outcome, nil
+}
