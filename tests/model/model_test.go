@@ -2,8 +2,10 @@ package model
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -210,30 +212,55 @@ func eventsBetween(from, to values, actor string) (events []ecs.Event) {
 	return events
 }
 
-// undoing returns the head without an actor's last unbroken run of changes, after
-// an index, to each value, and the values that someone else has changed since.
-func (w world) undoing(actor string, after int) (state values, skipped []key) {
-	state = maps.Clone(w.head().state)
+// undoing returns the head without what some actors did after one commit and up to a tick, and the values that have to stay.
+func (w world) undoing(actors []string, after int, until ecs.Tick) (state values, skipped []key) {
 	type edit struct {
-		actor  string
-		before ecs.Value
+		tick  ecs.Tick
+		actor string
+		after ecs.Value
 	}
-	edits, current := map[key][]edit{}, maps.Clone(w.commits[after].state)
+	without := func(list []edit, undone func(edit) bool) []edit {
+		for len(list) > 0 && undone(list[len(list)-1]) {
+			list = list[:len(list)-1]
+		}
+		return list
+	}
+	start := w.commits[after]
+	value := func(k key, list []edit) ecs.Value {
+		if len(list) == 0 {
+			return start.state[k]
+		}
+		return list[len(list)-1].after
+	}
+	edits, editsAt := map[key][]edit{}, map[ecs.Tick]map[key][]edit{}
 	for _, c := range w.commits[after+1:] {
+		var meta struct {
+			Restore struct {
+				Tick ecs.Tick
+				By   json.RawMessage
+			}
+		}
+		_ = json.Unmarshal([]byte(c.Meta), &meta) // only a restore's matters
 		for _, e := range c.Events {
 			k := key{e.Entity, e.Component}
-			edits[k] = append(edits[k], edit{e.Actor, current[k]})
-			current.set(k, e.Data)
+			back := editsAt[meta.Restore.Tick][k]
+			if by := string(meta.Restore.By); by != "" {
+				back = without(edits[k], func(e edit) bool { return e.tick > meta.Restore.Tick && strings.Contains(by, `"`+e.actor+`"`) })
+			}
+			if e.Actor == "worldstore:restore" && value(k, back) == e.Data {
+				edits[k] = back
+			} else {
+				edits[k] = append(slices.Clone(edits[k]), edit{c.Tick, e.Actor, e.Data})
+			}
 		}
+		editsAt[c.Tick] = maps.Clone(edits)
 	}
+	state = maps.Clone(w.head().state)
+	chosen := func(e edit) bool { return e.tick <= until && slices.Contains(actors, e.actor) }
 	for k, list := range edits {
-		i := len(list)
-		for i > 0 && list[i-1].actor == actor {
-			i--
-		}
-		if i < len(list) {
-			state.set(k, list[i].before)
-		} else if slices.ContainsFunc(list, func(e edit) bool { return e.actor == actor }) {
+		if rest := without(list, chosen); len(rest) < len(list) {
+			state.set(k, value(k, rest))
+		} else if slices.ContainsFunc(list, chosen) {
 			skipped = append(skipped, k)
 		}
 	}

@@ -391,17 +391,22 @@ func (t *turn) restore(ctx context.Context) error {
 	return t.settle(ctx, ecs.KindRestore, head.Version, state, result.Outcome)
 }
 
-// undo restores what one actor did.
+// undo restores what some actors did.
 func (t *turn) undo(ctx context.Context) error {
 	w, pos, i, want := t.aim()
 	if want == accepted && w.commits[i].Version != w.head().Version {
 		want = invalid
 	}
-	result, done, err := t.restoreWith(ctx, recorder.RestoreOptions{To: pos, By: "ann"}, want)
+	options, until := recorder.RestoreOptions{To: pos, Actors: pick(t.dice, [][]string{{"ann"}, {"bob"}, {"ann", "bob"}})}, w.head().Tick
+	if want == accepted && t.oneIn(3) {
+		until = pick(t.dice, w.commits[i:]).Tick
+		options.Until = ecs.AtTick(until)
+	}
+	result, done, err := t.restoreWith(ctx, options, want)
 	if !done {
 		return err
 	}
-	state, skipped := w.undoing("ann", i)
+	state, skipped := w.undoing(options.Actors, i, until)
 	var reported []key
 	for _, skip := range result.Skipped {
 		reported = append(reported, key{skip.Entity, skip.Component})
