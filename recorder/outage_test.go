@@ -132,7 +132,7 @@ func TestAnOutageFillsTheBufferAndThenWaits(t *testing.T) {
 	if s := b.rec.Stats(); s.BufferedBytes != 0 || s.Lag != 0 || s.Ticks != 500 || s.Events != 1000 {
 		t.Errorf("afterwards: %+v", s)
 	}
-	if log.count("cannot write") != 1 || log.count("writing again") != 1 {
+	if log.count("cannot write") != 1 || log.count("writing again") != 1 || log.count("buffer is full") < 1 {
 		t.Errorf("the log is:\n%s", log.text.String())
 	}
 }

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -22,6 +23,8 @@ const (
 	// is capped so that a long backlog becomes durable piece by piece.
 	eagerBatchBytes = 4 << 20
 	maxBatchBytes   = 16 << 20
+
+	fullLogInterval = time.Minute
 )
 
 // Stats is a reading of a recorder's counters.
@@ -39,6 +42,10 @@ type Stats struct {
 	Retries int64
 	// Stalls counts commits that found the buffer full.
 	Stalls int64
+	// SlowWrites counts the times that a write was kept waiting for seconds, as by a
+	// lock. StallReason says why, until a tick becomes durable again.
+	SlowWrites  int64
+	StallReason string
 }
 
 // outbox holds confirmed ticks until they are durable, and sends them in groups
@@ -57,6 +64,7 @@ type outbox struct {
 	queuedBytes int
 	urgent      bool // someone is waiting for what is in the queue
 	inOutage    bool // an outage has been logged and its end has not
+	loggedFull  time.Time
 	stats       Stats
 	err         error // why nothing more will be written
 }
@@ -86,6 +94,14 @@ func (o *outbox) admit(ctx context.Context) error {
 		return o.err
 	}
 	o.stats.Stalls++
+	if time.Since(o.loggedFull) > fullLogInterval {
+		o.loggedFull = time.Now()
+		s := o.stats
+		o.mu.Unlock() // a handler may read Stats
+		o.logger.Warn("the buffer is full, and holds the game up", "reason", cmp.Or(s.StallReason, "the database is behind or unreachable"),
+			"durable", s.Durable, "stalls", s.Stalls)
+		o.mu.Lock()
+	}
 	if o.failFast {
 		o.hurry()
 		return fmt.Errorf("%w: %d ticks are waiting for the database", ErrBufferFull, len(o.confirmed))
@@ -255,8 +271,9 @@ func (o *outbox) landed(batch []eventstore.Entry, durable ecs.Tick) {
 		o.stats.Ticks += int64(ticks)
 		o.stats.Events += int64(events)
 		o.stats.BufferedBytes -= size
-		if o.inOutage && ticks > 0 {
-			o.inOutage, recovered = false, true
+		if ticks > 0 {
+			recovered = o.inOutage || o.stats.StallReason != ""
+			o.inOutage, o.stats.StallReason = false, ""
 		}
 	})
 	if recovered {
@@ -275,6 +292,14 @@ func (o *outbox) retried(cause error) {
 		s := o.read()
 		o.logger.Warn("cannot write; buffering and retrying", "error", cause, "durable", s.Durable, "buffered_bytes", s.BufferedBytes)
 	}
+}
+
+// stalled counts a write that is kept waiting. The store's writer logs it.
+func (o *outbox) stalled(reason string) {
+	o.update(func() {
+		o.stats.SlowWrites++
+		o.stats.StallReason = reason
+	})
 }
 
 // fail stops the outbox for good, unless it has stopped already.

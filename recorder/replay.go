@@ -190,6 +190,9 @@ func (p *replay) stop(ctx context.Context) error {
 
 // play repeats one recorded commit.
 func (p *replay) play(ctx context.Context, commit ecs.Commit) error {
+	if err := p.checkMerge(commit); err != nil {
+		return err
+	}
 	recorded, err := p.record.Apply(ctx, commit)
 	if err != nil {
 		return err
@@ -218,6 +221,23 @@ func (p *replay) play(ctx context.Context, commit ecs.Commit) error {
 		return nil
 	}
 	return p.compare(recorded.Events, commit.Meta == samplesMeta)
+}
+
+// checkMerge refuses a recorded merge that would fuse one of its new entities with one that the fork has spawned.
+func (p *replay) checkMerge(commit ecs.Commit) error {
+	if commit.Kind != ecs.KindMerge || p.opts.Fork == "" {
+		return nil
+	}
+	if err := p.rec.drain(); err != nil {
+		return err
+	}
+	for _, e := range commit.Events {
+		if e.Entity != "" && p.record.State().Components(e.Entity) == nil && p.rec.timeline.state.Components(e.Entity) != nil {
+			return fmt.Errorf("%w: the recorded merge adds entity %q, and the replayed game has given that id to another; "+
+				"the fork ends before this tick, so merge the save into it with new ids", eventstore.ErrConflict, e.Entity)
+		}
+	}
+	return nil
 }
 
 // reload takes over a commit that the game did not make, and starts the game again after it.

@@ -206,3 +206,29 @@ func TestReplayAcrossAnUpgrade(t *testing.T) {
 	}
 	wantError(t, second(recorder.Replay(t.Context(), store, arena, game.load, recorder.ReplayOptions{})), ecs.ErrInvalid, "version 2")
 }
+
+func TestAForkedReplayNeverFusesASpawnWithAMergedEntity(t *testing.T) {
+	store := newStore(t)
+	spawning := func(count int) recorder.LoadFunc {
+		return func(rec *recorder.Recorder) (recorder.StepFunc, error) {
+			wolves, err := recorder.Track[recorder.Ref, struct{}](rec, "Wolf")
+			return func(ecs.Tick, ecs.Value) (err error) {
+				for range count {
+					err = errors.Join(err, wolves.Set(rec.NewID(), struct{}{}))
+				}
+				return err
+			}, err
+		}
+	}
+	rec := open(t, store, recorder.Config{})
+	write(t, rec, frame(0))
+	check(t, must(spawning(1)(rec))(1, ""), rec.Commit(t.Context(), 1))
+	must(rec.Merge(t.Context(), saveOf(1, `{"ann":{"Name":"Ann"}}`), recorder.MergeOptions{NewIDs: true}))
+
+	must(recorder.Replay(t.Context(), store, arena, spawning(1), recorder.ReplayOptions{Fork: "same"}))
+	_, err := recorder.Replay(t.Context(), store, arena, spawning(2), recorder.ReplayOptions{Fork: "more"})
+	wantError(t, err, eventstore.ErrConflict, `tick 2`, `entity "2"`)
+	if same, more := len(commitsOf(t, store, "same")), len(commitsOf(t, store, "more")); same != 3 || more != 2 {
+		t.Errorf("the forks have %d and %d commits", same, more)
+	}
+}

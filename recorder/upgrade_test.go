@@ -160,3 +160,14 @@ func TestEveryWayToUpgradeGivesTheSameState(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUpgradeWarnsOfWhatItLeavesDangling(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, "")
+	s.tick("", `cart.Cart={}`, `wheel.ChildOf="cart"`, `orphan.ChildOf="nobody"`)
+	cfg := recorder.Config{Schema: s.schema("versions: [{version: 2, steps: [{drop_component: {component: Cart}}]}]"), UseStoredSchema: true}
+	const want = `[component "ChildOf" of entity "wheel" refers to "cart", which does not exist after the upgrade]`
+	s.is(must(s.dryRun(cfg).Upgrade(t.Context())).Warnings, want)
+	s.reopen(cfg)
+	s.is(must(s.rec.Upgrade(t.Context())).Warnings, want)
+}

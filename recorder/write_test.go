@@ -71,6 +71,8 @@ func TestABadLineChangesNothing(t *testing.T) {
 		"actor":                       ending(parseEvent("3.P=1@\xff")),
 		"over the limit":              ending(ecs.Event{Entity: "3", Component: strings.Repeat("c", 2000), Data: "1"}),
 		"names no component":          ending(ecs.Event{Entity: "3", Data: "1"}),
+		`component "P" of entity "1"`: frame(1, `1.P=["10:30`, `2.P=2`),
+		`component "P" of entity "2"`: frame(1, `1.P=1`, `2.P={"a":[}`),
 		"negative":                    with(func(l *ecs.Line) { l.Tick = -1 }),
 		`"jump"`:                      with(func(l *ecs.Line) { l.Kind = "jump" }),
 		"inputs":                      with(func(l *ecs.Line) { l.Inputs = "{" }),
@@ -187,4 +189,33 @@ func TestReopenSeesWhatHappenedMeanwhile(t *testing.T) {
 	write(t, rec, frame(3, `1.P=1`, `2.P=2`))
 	check(t, rec.Close(ctx))
 	wantHistory(t, store, `0: 1.P=1`, `1: 2.P=2`, `2: 1.P=7`, `3: 1.P=1`)
+}
+
+func TestReopenTellsAWorldFromItsNamesake(t *testing.T) {
+	store := newStore(t)
+	ctx := t.Context()
+	line := frame(0, `1.P=1`)
+	line.Time = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+	rec := open(t, store, recorder.Config{})
+	write(t, rec, line)
+	check(t, rec.Close(ctx), rec.Log().Drop(ctx, eventstore.DropOptions{}))
+
+	other := open(t, store, recorder.Config{})
+	line.Frame.Set("1", "P", "2")
+	write(t, other, line)
+	check(t, other.Close(ctx))
+
+	rec = must(rec.Reopen(ctx, recorder.Config{}))
+	write(t, rec, frame(1, `1.P=1`))
+	check(t, rec.Close(ctx))
+	wantHistory(t, store, `0: 1.P=2`, `1: 1.P=1`)
+}
+
+func TestALineIsAddedToAChat(t *testing.T) {
+	store := newStore(t)
+	rec := open(t, store, recorder.Config{})
+	chats := must(recorder.Track[string, []string](rec, "Chat"))
+	check(t, chats.Set("a", []string{"10:30 hello"}), rec.Commit(t.Context(), 0))
+	check(t, chats.Set("a", []string{"10:30 hello", "bye"}), rec.CommitSync(t.Context(), 1))
+	wantHistory(t, store, `0: a.Chat=["10:30 hello"]`, `1: a.Chat=["10:30 hello","bye"]`)
 }

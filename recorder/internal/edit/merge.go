@@ -3,7 +3,6 @@ package edit
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"slices"
 	"strconv"
 
@@ -16,12 +15,6 @@ type mergeRequest struct {
 	Version   int      `json:"version"`
 	NewIDs    bool     `json:"new-ids,omitempty"`
 	Resources []string `json:"resource,omitempty"`
-}
-
-// GaveNewIDs reports whether the meta of a merge says that it numbered its entities afresh.
-func GaveNewIDs(meta ecs.Value) bool {
-	var stored struct{ Merge mergeRequest }
-	return json.Unmarshal([]byte(meta), &stored) == nil && stored.Merge.NewIDs
 }
 
 // Merge plans to put the entities of a save, and the named resources, into the world.

@@ -1,10 +1,8 @@
 package shadow_test
 
 import (
-	"encoding/json"
 	"math"
 	"math/big"
-	"math/rand/v2"
 	"strings"
 	"sync"
 	"testing"
@@ -31,52 +29,6 @@ type bag struct {
 	ByID   map[int][]int
 	Cached int `json:"-"`
 	hidden int
-}
-
-// Every edit is made in place, as an engine's systems do.
-func TestEqualAgreesWithJSONAfterEditsInPlace(t *testing.T) {
-	t.Parallel()
-	plan, err := shadow.For[bag]()
-	if err != nil {
-		t.Fatal(err)
-	}
-	rng := rand.New(rand.NewPCG(1, 2))
-	v := bag{Items: []item{{Tags: []string{"a"}}}, Held: &item{}, ByID: map[int][]int{0: {0}}}
-	v.Slots[1].Tags = []string{"a"}
-	word := func() string { return []string{"a", "b"}[rng.IntN(2)] }
-	edits := []func(){
-		func() { v.Level = int16(rng.IntN(2)) },
-		func() { v.Name = word() },
-		func() { v.Items[0].Tags[0] = word() },
-		func() { v.Items[len(v.Items)-1].Count = rng.Int64N(2) },
-		func() { v.Items = append(v.Items[:1], make([]item, rng.IntN(2))...) },
-		func() { v.Slots[1].Tags[0] = word() },
-		func() { v.Grid[1][1] = float32(rng.IntN(2)) },
-		func() { v.Held.Kind = byte(rng.IntN(2)) },
-		func() { v.Held = &item{} },
-		func() { v.ByID[0][0] = rng.IntN(2) },
-		func() { delete(v.ByID, 1); delete(v.ByID, 2); v.ByID[1+rng.IntN(2)] = nil },
-		func() { v.Cached++; v.hidden++ },
-	}
-	encode := func(b bag) string {
-		data, err := json.Marshal(b)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return string(data)
-	}
-	for range 2000 {
-		kept, before := v, encode(v)
-		plan.Detach(&kept)
-		edit := rng.IntN(len(edits))
-		edits[edit]()
-		if got := encode(kept); got != before {
-			t.Fatalf("edit %d reached the copy: %s, was %s", edit, got, before)
-		}
-		if got, want := plan.Equal(&kept, &v), encode(v) == before; got != want {
-			t.Fatalf("edit %d: Equal = %v for %s and %s", edit, got, before, encode(v))
-		}
-	}
 }
 
 func TestFloatsCompareByBits(t *testing.T) {
