@@ -156,23 +156,25 @@ func (w world) from(i int) world {
 	return w
 }
 
-// clip returns the world that importing the history from an index on makes. A
-// value written at that very tick keeps its actor.
+// clip returns the world that importing the history from an index on makes. If
+// that very tick names an actor, its own events come first.
 func (w world) clip(i int) world {
 	clip := w.from(i)
 	clip.forkTick, clip.tags = nil, cloneMap(w.tags)
 	maps.DeleteFunc(clip.tags, func(_ string, tick ecs.Tick) bool { return tick < clip.first().Tick })
 	clip.windClocks(0)
-	if i == 0 {
+	if i == 0 || !slices.ContainsFunc(w.commits[i].Events, func(e ecs.Event) bool { return e.Actor != "" }) {
 		return clip
 	}
-	actors := map[key]string{}
+	var own []ecs.Event
+	state := values{}
 	for _, e := range w.commits[i].Events {
-		actors[key{e.Entity, e.Component}] = e.Actor
+		if k := (key{e.Entity, e.Component}); state[k] != e.Data {
+			state.set(k, e.Data)
+			own = append(own, e)
+		}
 	}
-	for n, e := range clip.first().Events {
-		clip.first().Events[n].Actor = actors[key{e.Entity, e.Component}]
-	}
+	clip.commits[0].Events = append(own, eventsBetween(state, clip.first().state, "")...)
 	return clip
 }
 
