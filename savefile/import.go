@@ -34,7 +34,8 @@ type ImportOptions struct {
 	Recorder recorder.Config
 	// After, if set, is the head that the sender last saw. New ticks are then
 	// refused with [eventstore.ErrConflict] if anything but the recording's own
-	// earlier lines has been written since.
+	// earlier lines has been written since. So is a recording that is stored
+	// already, if a restore, a merge or an upgrade has followed it.
 	After *ecs.Tick
 	// Progress, if set, is called after each line with what is durable so far.
 	Progress func(ImportResult)
@@ -58,6 +59,10 @@ type ImportResult struct {
 	Ticks, Events int64
 	// Skipped counts the lines that were stored already.
 	Skipped int64
+	// Seen is, with [ImportOptions.After], the newest tick that the sender knows:
+	// that one, or the last of its lines that is stored. After a conflict, the
+	// commits that follow it are what the sender has missed.
+	Seen ecs.Tick
 }
 
 // Import appends a recording to a world, creating it if need be, and returns once
@@ -149,17 +154,22 @@ type importer struct {
 	opts    ImportOptions
 	before  recorder.Stats
 	skipped int64
+	seen    ecs.Tick // see [ImportResult.Seen]
 }
 
 func newImporter(rec *recorder.Recorder, opts ImportOptions) *importer {
-	return &importer{rec: rec, opts: opts, before: rec.Stats()}
+	im := &importer{rec: rec, opts: opts, before: rec.Stats()}
+	if opts.After != nil {
+		im.seen = *opts.After
+	}
+	return im
 }
 
 func (im *importer) result() ImportResult {
 	now := im.rec.Stats()
 	return ImportResult{
 		World: im.rec.Log().Name(), Head: max(now.Durable, 0), Empty: now.Durable < 0,
-		Ticks: now.Ticks - im.before.Ticks, Events: now.Events - im.before.Events, Skipped: im.skipped,
+		Ticks: now.Ticks - im.before.Ticks, Events: now.Events - im.before.Events, Skipped: im.skipped, Seen: im.seen,
 	}
 }
 
@@ -176,6 +186,9 @@ func (im *importer) finish(ctx context.Context, err error, flush func(context.Co
 		err = fmt.Errorf("%w; and then: %w", err, flushErr)
 	}
 	result := im.result()
+	if im.opts.After != nil && im.seen > *im.opts.After && result.Ticks == 0 && errors.Is(err, eventstore.ErrConflict) {
+		return result, fmt.Errorf("%w; tick %d is stored, by an earlier try", err, im.seen)
+	}
 	if errors.Is(err, eventstore.ErrFenced) {
 		return result, fmt.Errorf("%w; this import had stored %s", err, result.ticks())
 	}
@@ -217,12 +230,20 @@ func (im *importer) run(ctx context.Context, reader *Reader) error {
 		} else {
 			times.check(line.Tick, line.Time)
 		}
+		if im.opts.After != nil {
+			im.seen = max(im.seen, line.Tick)
+		}
 		if im.opts.Progress != nil {
 			im.opts.Progress(im.result())
 		}
 	}
 	if err := im.rec.Flush(ctx); err != nil {
 		return err
+	}
+	if seen != nil {
+		if err := im.checkNoEditSince(ctx, *seen); err != nil {
+			return err
+		}
 	}
 	if err := im.storeTags(ctx, reader.Header().Tags, first, last); err != nil {
 		return &Error{Name: reader.name, Err: err}
@@ -245,6 +266,24 @@ func (im *importer) checkAfter(seen, tick ecs.Tick) (*ecs.Tick, error) {
 		return nil, fmt.Errorf("%w: tick %d was to start a new world, but the head is %d", eventstore.ErrConflict, tick, head)
 	}
 	return nil, fmt.Errorf("%w: tick %d was to follow tick %d, but the head is %d", eventstore.ErrConflict, tick, seen, head)
+}
+
+// checkNoEditSince keeps a sender from taking an operator's tick, which the result
+// would give as the head, for its own. Plain ticks may well be its own later ones.
+func (im *importer) checkNoEditSince(ctx context.Context, seen ecs.Tick) error {
+	head := im.rec.Stats().Head
+	if seen >= head {
+		return nil
+	}
+	for h, err := range im.rec.Log().Headers(ctx, seen+1, head) {
+		if err != nil {
+			return err
+		}
+		if h.Kind != ecs.KindTick && h.Kind != ecs.KindBase {
+			return fmt.Errorf("%w: the %s at tick %d has followed tick %d", eventstore.ErrConflict, h.Kind, h.Tick, seen)
+		}
+	}
+	return nil
 }
 
 // begin applies the header, and may rewrite the first line by it.

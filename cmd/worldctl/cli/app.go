@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/localdb"
@@ -27,6 +28,7 @@ type app struct {
 	db   string // --db
 	json bool   // --json
 
+	args       []string          // the command line
 	completing bool              // the shell is asking for completions
 	command    *cobra.Command    // the one that the arguments named
 	started    bool              // its arguments were accepted, and it has begun
@@ -65,12 +67,10 @@ func (a *app) store(ctx context.Context) (*eventstore.Store, error) {
 	return a.opened, nil
 }
 
-func (a *app) log(ctx context.Context, world string) (*eventstore.Log, error) {
-	store, err := a.store(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return store.Log(ctx, world)
+// session is how this run carries operations out.
+func (a *app) session(store *eventstore.Store) *ops.Session {
+	writers := ops.FreshWriters{Store: store, Logger: a.recorderLogger()}
+	return &ops.Session{Store: store, Writers: writers, Schema: a.config.Schema, Dashes: "--", Warn: a.warn, CheckReads: true}
 }
 
 func (a *app) close() {
@@ -92,13 +92,13 @@ func (a *app) withStore(run func(context.Context, *eventstore.Store, []string) e
 
 // withLog adapts a command whose first argument is an existing world.
 func (a *app) withLog(run func(context.Context, *eventstore.Log, []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		log, err := a.log(cmd.Context(), args[0])
+	return a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
+		log, err := store.Log(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		return run(cmd.Context(), log, args)
-	}
+		return run(ctx, log, args)
+	})
 }
 
 // emit prints one line of --json output.
@@ -133,6 +133,9 @@ func (a *app) suggest(args ...string) string {
 
 // logger turns the library's warnings, such as of a damaged snapshot, into ours.
 func (a *app) logger() *slog.Logger { return slog.New(warnings{app: a}) }
+
+// recorderLogger leaves out errors, which a recorder also returns.
+func (a *app) recorderLogger() *slog.Logger { return slog.New(warnings{app: a, noErrors: true}) }
 
 type warnings struct {
 	app      *app

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/games/demo"
@@ -124,15 +125,18 @@ func (a *app) recordDemo(ctx context.Context, store *eventstore.Store, world str
 		return recorder.Stats{}, err
 	}
 	lines[0].Meta = demoMark
-	rec, err := recorder.Open(ctx, store, world, a.recorderConfig(schema, false))
+	var used *recorder.Recorder
+	err = a.session(store).Writers.Use(ctx, world, ops.Opening{Create: true, Schema: schema}, func(rec *recorder.Recorder) (err error) {
+		used = rec
+		for i := 0; err == nil && i < len(lines); i++ {
+			_, err = rec.Write(ctx, lines[i])
+		}
+		return err
+	})
 	if err != nil {
 		return recorder.Stats{}, err
 	}
-	for i := 0; err == nil && i < len(lines); i++ {
-		_, err = rec.Write(ctx, lines[i])
-	}
-	err = release(ctx, rec, err)
-	return rec.Stats(), err
+	return used.Stats(), nil
 }
 
 // tour shows the four jobs by running the very commands that it prints.

@@ -26,7 +26,7 @@ worldctl diff demo --from head --to head --other demo-rematch`,
 	other := cmd.Flags().String("other", "", "read --to in this `WORLD`")
 	selection := selectionFlags(cmd)
 	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-		changes, err := projection.Diff(ctx, store, args[0], projection.DiffOptions{
+		changes, err := a.session(store).Diff(ctx, args[0], projection.DiffOptions{
 			From: from.Position, To: to.Position, Other: *other, Options: projection.Options{Selection: *selection},
 		})
 		switch {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/eventstore"
 )
 
@@ -26,12 +25,12 @@ func (a *app) dropCommand() *cobra.Command {
 	}
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
 		done := a.err.Busy("Dropping")
-		err := log.Drop(ctx, eventstore.DropOptions{Takeover: *force})
+		shape, err := a.session(a.opened).Drop(ctx, log, *force)
 		done()
 		if err != nil {
 			return err
 		}
-		return a.result(report.Drop{World: args[0], Dropped: true}, "Dropped %s.", args[0])
+		return a.result(shape, "Dropped %s.", args[0])
 	})
 	return cmd
 }

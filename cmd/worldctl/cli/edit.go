@@ -1,59 +1,19 @@
 package cli
 
 import (
-	"cmp"
-	"context"
-
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
-	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/recorder"
 )
 
-// editor is a recorder, or its dry run.
-type editor interface {
-	Restore(context.Context, recorder.RestoreOptions) (recorder.RestoreResult, error)
-	Merge(context.Context, *ecs.State, recorder.MergeOptions) (recorder.MergeResult, error)
-	Upgrade(context.Context) (recorder.UpgradeResult, error)
-}
-
-// editFlags are shared by the commands that write one tick of their own.
-type editFlags struct{ dryRun, force *bool }
-
-func newEditFlags(cmd *cobra.Command) editFlags {
-	return editFlags{cmd.Flags().Bool("dry-run", false, "show what would change, and write nothing"), forceFlag(cmd)}
-}
-
-// edit runs one change on an existing world, and releases the world.
-func edit[Result any](ctx context.Context, a *app, world string, config recorder.Config, dryRun bool, change func(editor) (Result, error)) (r Result, err error) {
-	store, err := a.store(ctx)
-	if err != nil {
-		return r, err
-	}
-	defer a.err.Busy("Working")()
-	config.MustExist = true
-	if dryRun {
-		dry, err := recorder.OpenDryRun(ctx, store, world, config)
-		if err != nil {
-			return r, err
-		}
-		return change(dry)
-	}
-	rec, err := recorder.Open(ctx, store, world, config)
-	if err != nil {
-		return r, err
-	}
-	r, err = change(rec)
-	return r, release(ctx, rec, err)
-}
-
-// release closes a recorder even after Ctrl-C, so that the next command need
-// not wait out its lease. It returns err, or else the failure to close.
-func release(ctx context.Context, rec *recorder.Recorder, err error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), outagePatience)
-	defer cancel()
-	return cmp.Or(err, rec.Close(ctx))
+// editFlags adds the flags of the commands that write one tick of their own.
+func editFlags(cmd *cobra.Command) *ops.Edit {
+	e := &ops.Edit{}
+	cmd.Flags().BoolVar(&e.DryRun, "dry-run", false, "show what would change, and write nothing")
+	cmd.Flags().BoolVar(&e.Force, "force", false, forceUsage)
+	return e
 }
 
 // printOutcome says what an edit wrote or, with the diff, would write.

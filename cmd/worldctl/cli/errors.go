@@ -82,6 +82,8 @@ func (a *app) nextStep(err error) string {
 		return unless("db migrate", "Set the database up with: "+a.suggest("db", "migrate"))
 	case errors.Is(err, eventstore.ErrNotFound):
 		return a.whereToLook(world)
+	case isRange && !outside.Empty && isTime(outside.Position) && a.command.Flags().Changed("from"):
+		return unless("--from first", "To start where the history does, write --from first. See its times with: "+a.suggest("info", outside.World))
 	case isRange && !outside.Empty && isTime(outside.Position):
 		return "See the times of those ticks with: " + a.suggest("info", outside.World)
 	case errors.Is(err, eventstore.ErrExists) && a.command.Name() == "tag":

@@ -10,8 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/projection"
 	"github.com/worldstore/worldstore/savefile"
 )
 
@@ -36,6 +38,7 @@ worldctl export demo | worldctl import copy -`,
 	}
 	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
 		options := savefile.ExportOptions{From: from.Position, To: to.Position, Selection: *selection}
+		a.session(store).CheckSelection(ctx, projection.Options{Selection: *selection}, ops.Range{World: args[0], From: from.Position, To: to.Position})
 		if *output == "-" {
 			var w io.Writer = a.out // byte for byte, unless a terminal is to read it
 			if a.out.Terminal() {

@@ -85,6 +85,22 @@ func checkFlag(cmd *cobra.Command, f *pflag.Flag) error {
 	return nil
 }
 
+// warnOfRepeats names each flag that holds one value and was given different ones.
+// The flags remember only the last, so the arguments are parsed once more.
+func (a *app) warnOfRepeats(cmd *cobra.Command) {
+	again, given := pflag.NewFlagSet("", pflag.ContinueOnError), map[string]string{}
+	again.AddFlagSet(cmd.Flags())
+	_ = again.ParseAll(a.args, func(f *pflag.Flag, value string) error { // they have parsed before
+		_, repeatable := f.Value.(pflag.SliceValue)
+		if earlier, ok := given[f.Name]; ok && !repeatable && earlier != value {
+			// The values stay out of it, since they may be tokens or passwords.
+			a.warn(fmt.Sprintf("--%s takes one value and is given again; only the last counts", f.Name))
+		}
+		given[f.Name] = value
+		return nil
+	})
+}
+
 // rangeFlags adds --from and --to, which default to the whole history.
 func rangeFlags(cmd *cobra.Command) (from, to *position) {
 	return positionFlag(cmd, "from", ecs.First(), "where to start"), positionFlag(cmd, "to", ecs.Head(), "where to end")
@@ -103,9 +119,9 @@ func selectionFlags(cmd *cobra.Command) *ecs.Selection {
 	return s
 }
 
-func forceFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().Bool("force", false, "fence a live writer instead of refusing")
-}
+const forceUsage = "fence a live writer instead of refusing"
+
+func forceFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("force", false, forceUsage) }
 
 // schemaFlag adds --schema. The function reads its file, or gives nil.
 func schemaFlag(cmd *cobra.Command, usage string) func() (*upcast.Schema, error) {

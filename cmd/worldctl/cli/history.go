@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/eventstore"
 )
@@ -25,24 +26,13 @@ worldctl history demo --by mal --component Tree`,
 	cmd.Flags().StringArrayVar(&query.Components, "component", nil, "only events of this `COMPONENT` or resource (repeatable)")
 	cmd.Flags().StringVar(&query.Actor, "by", "", "only events of this `ACTOR`")
 	from, to := rangeFlags(cmd)
-	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
-		first, err := log.Resolve(ctx, from.Position)
-		if err != nil {
-			return err
-		}
-		last, err := log.Resolve(ctx, to.Position)
-		if err != nil {
-			return err
-		}
-		if first.Tick > last.Tick {
-			return fmt.Errorf("--from is tick %d, which is after --to, tick %d", first.Tick, last.Tick)
-		}
+	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
 		query.Entities = append(query.Entities, args[1:]...)
 
 		table := a.out.Table(right("TICK"), display.Column{Title: "TIME", Style: display.Faint}, left("ACTOR"),
 			left("ENTITY"), display.Column{Title: "COMPONENT", Style: display.Cyan}, left("VALUE"))
 		defer table.Flush()
-		for r, err := range log.History(ctx, first.Tick, last.Tick, query) {
+		for r, err := range a.session(store).History(ctx, ops.Range{World: args[0], From: from.Position, To: to.Position}, query) {
 			switch {
 			case err != nil:
 			case a.json:

@@ -1,30 +1,15 @@
 package cli
 
 import (
-	"log/slog"
 	"sync/atomic"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
-	"github.com/worldstore/worldstore/recorder"
 	"github.com/worldstore/worldstore/savefile"
-	"github.com/worldstore/worldstore/upcast"
 )
-
-// outagePatience is how long a command that writes waits for a lost database.
-const outagePatience = 15 * time.Second
-
-// recorderConfig is how every command writes: in the world's own schema, unless
-// it is given one.
-func (a *app) recorderConfig(schema *upcast.Schema, force bool) recorder.Config {
-	return recorder.Config{
-		Schema: schema, UseStoredSchema: true, Takeover: force,
-		BufferBytes: 16 << 20, Patience: outagePatience, Logger: slog.New(warnings{app: a, noErrors: true}),
-	}
-}
 
 func (a *app) importCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -60,12 +45,12 @@ worldctl import crowd walkers.csv --component Position=x,y`,
 		}
 		var ticks atomic.Int64
 		done := a.err.Progress(func() display.Status { return in.status(ticks.Load()) })
+		how := ops.Opening{Create: true, Force: *force, Packed: *packed, Schema: schema, Correction: *correction}
 		options := savefile.ImportOptions{
 			ReadOptions: in.options,
-			Recorder:    a.recorderConfig(schema, *force),
+			Recorder:    how.Config(a.recorderLogger()),
 			Progress:    func(savefile.ImportResult) { ticks.Add(1) },
 		}
-		options.Recorder.Packed, options.Recorder.CorrectSchema = *packed, *correction
 		r, err := savefile.Import(cmd.Context(), store, args[0], in, options)
 		done()
 		if err != nil {

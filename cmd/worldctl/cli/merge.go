@@ -25,7 +25,7 @@ worldctl merge arena ann.json --new-ids --dry-run`,
 	var options recorder.MergeOptions
 	cmd.Flags().BoolVar(&options.NewIDs, "new-ids", false, "give ids never used in the world, and rewrite the save's references")
 	cmd.Flags().StringArrayVar(&options.Resources, "resource", nil, "also take the resource of this `NAME` (repeatable)")
-	flags := newEditFlags(cmd)
+	edit := editFlags(cmd)
 	in := inputFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, world := cmd.Context(), args[0]
@@ -37,15 +37,19 @@ worldctl merge arena ann.json --new-ids --dry-run`,
 		if err != nil {
 			return err
 		}
-		r, err := edit(ctx, a, world, a.recorderConfig(nil, *flags.force), *flags.dryRun, func(e editor) (recorder.MergeResult, error) {
-			return e.Merge(ctx, save, options)
-		})
+		store, err := a.store(ctx)
+		if err != nil {
+			return err
+		}
+		done := a.err.Busy("Merging")
+		r, err := a.session(store).Merge(ctx, world, *edit, save, options)
+		done()
 		if err != nil {
 			return err
 		}
 		defer warnOf(a, r.Warnings, recorder.Warning.String)
 		if a.json {
-			return a.emit(report.NewMerge(world, r, *flags.dryRun))
+			return a.emit(report.NewMerge(world, r, edit.DryRun))
 		}
 		table := a.out.Table(left("IN THE SAVE"), left("IN THE WORLD"))
 		for _, id := range slices.SortedFunc(maps.Keys(r.IDs), ecs.CompareIDs) {
@@ -54,7 +58,7 @@ worldctl merge arena ann.json --new-ids --dry-run`,
 			}
 		}
 		table.Flush()
-		a.printOutcome(r.Outcome, *flags.dryRun, "Merged "+in.options.Name+" into "+world)
+		a.printOutcome(r.Outcome, edit.DryRun, "Merged "+in.options.Name+" into "+world)
 		return nil
 	}
 	return cmd

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/projection"
@@ -38,13 +39,14 @@ worldctl play arena --follow --with Player --json`,
 	}
 	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
 		options := projection.Options{Selection: *selection, AsWritten: true}
+		start := from.Position
+		if *follow && !cmd.Flags().Changed("from") {
+			start = ecs.Head()
+		}
+		a.session(store).CheckSelection(ctx, projection.Options{Selection: *selection}, ops.Range{World: args[0], From: start, To: to.Position})
 		if !*follow {
 			return a.printLines(projection.Play(ctx, store, args[0],
-				projection.PlayOptions{From: from.Position, To: to.Position, Step: ecs.Tick(*step), Options: options}))
-		}
-		start := ecs.Head()
-		if cmd.Flags().Changed("from") {
-			start = from.Position
+				projection.PlayOptions{From: start, To: to.Position, Step: ecs.Tick(*step), Options: options}))
 		}
 		return untilStopped(ctx, a.printLines(projection.Follow(ctx, store, args[0],
 			projection.FollowOptions{From: start, Options: options})))

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/recorder"
 )
 
@@ -26,18 +28,18 @@ worldctl restore arena --to 1200 --entity vault --descendants`,
 	to := requiredPositionFlag(cmd, "to", "the moment to go back to")
 	by := cmd.Flags().String("by", "", "undo only the events of this `ACTOR`")
 	selection := selectionFlags(cmd)
-	flags := newEditFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, world := cmd.Context(), args[0]
-		r, err := edit(ctx, a, world, a.recorderConfig(nil, *flags.force), *flags.dryRun, func(e editor) (recorder.RestoreResult, error) {
-			return e.Restore(ctx, recorder.RestoreOptions{To: to.Position, Selection: *selection, By: *by})
-		})
+	edit := editFlags(cmd)
+	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
+		world := args[0]
+		stop := a.err.Busy("Restoring")
+		r, err := a.session(store).Restore(ctx, world, *edit, recorder.RestoreOptions{To: to.Position, Selection: *selection, By: *by})
+		stop()
 		if err != nil {
 			return err
 		}
 		defer warnOf(a, r.Warnings, recorder.Warning.String)
 		if a.json {
-			return a.emit(report.NewRestore(world, r, *flags.dryRun))
+			return a.emit(report.NewRestore(world, r, edit.DryRun))
 		}
 		done := fmt.Sprintf("Restored %s to tick %d", world, r.To)
 		if *by != "" {
@@ -45,10 +47,10 @@ worldctl restore arena --to 1200 --entity vault --descendants`,
 		} else if !selection.IsZero() {
 			done = fmt.Sprintf("Restored part of %s to tick %d", world, r.To)
 		}
-		a.printOutcome(r.Outcome, *flags.dryRun, done)
+		a.printOutcome(r.Outcome, edit.DryRun, done)
 		warnOf(a, r.Skipped, describeSkip)
 		return nil
-	}
+	})
 	return cmd
 }
 

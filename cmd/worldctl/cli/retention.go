@@ -97,7 +97,7 @@ func (a *app) onWorlds(cmd *cobra.Command, run func(ctx context.Context, log *ev
 		return nil
 	}
 	one := func(ctx context.Context, name string) error {
-		log, err := a.log(ctx, name)
+		log, err := a.opened.Log(ctx, name)
 		if err != nil {
 			return err
 		}

@@ -70,6 +70,7 @@ func (a *app) execute(ctx context.Context, args []string) (err error) {
 	if cmd, _, err := root.Find(args); err == nil && cmd.Name() == "sql" {
 		shieldComments(args)
 	}
+	a.args = args
 	root.SetArgs(args)
 	a.command, err = root.ExecuteContextC(ctx)
 	return err
@@ -105,6 +106,7 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 	if err := cmp.Or(faults...); err != nil {
 		return err
 	}
+	a.warnOfRepeats(cmd)
 	a.started = true
 	return nil
 }

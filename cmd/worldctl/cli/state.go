@@ -32,16 +32,16 @@ worldctl state demo --json > save.json`,
 		if err != nil {
 			return err
 		}
-		state, err := projection.Load(ctx, store, args[0], at.Position,
+		line, err := a.session(store).State(ctx, args[0], at.Position,
 			projection.Options{Selection: *selection, Schema: schema, AsWritten: *asWritten})
 		if err != nil {
 			return err
 		}
 		if a.json {
-			return a.emitLine(ecs.Line{Commit: ecs.Commit{Tick: state.Tick, Version: state.Version}, Frame: state})
+			return a.emitLine(line)
 		}
-		a.out.Linef("%s at tick %d, version %d: %s", args[0], state.Tick, state.Version, display.Count(state.Len(), "entity"))
-		return a.printValues(a.out.Table(left("ENTITY"), display.Column{Title: "COMPONENT", Style: display.Cyan}, left("VALUE")), state)
+		a.out.Linef("%s at tick %d, version %d: %s", args[0], line.Tick, line.Version, display.Count(line.Frame.Len(), "entity"))
+		return a.printValues(a.out.Table(left("ENTITY"), display.Column{Title: "COMPONENT", Style: display.Cyan}, left("VALUE")), line.Frame)
 	})
 	return cmd
 }

@@ -25,26 +25,30 @@ worldctl upgrade arena --schema schema.yaml`,
 	}
 	readSchema := schemaFlag(cmd, "the schema `FILE`, in YAML or JSON")
 	correction := correctionFlag(cmd)
-	flags := newEditFlags(cmd)
+	edit := editFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, world := cmd.Context(), args[0]
 		schema, err := readSchema()
 		if err != nil {
 			return err
 		}
-		config := a.recorderConfig(cmp.Or(schema, a.config.Schema), *flags.force)
-		config.CorrectSchema = *correction
-		r, err := edit(ctx, a, world, config, *flags.dryRun, func(e editor) (recorder.UpgradeResult, error) { return e.Upgrade(ctx) })
+		store, err := a.store(ctx)
+		if err != nil {
+			return err
+		}
+		done := a.err.Busy("Upgrading")
+		r, err := a.session(store).Upgrade(ctx, world, *edit, schema, *correction)
+		done()
 		switch {
 		case err != nil:
 			return err
 		case a.json:
-			return cmp.Or(a.emit(report.NewUpgrade(world, r, *flags.dryRun)), upgradeFailures(r))
-		case r.From == r.Version && !*flags.dryRun && *correction:
+			return cmp.Or(a.emit(report.NewUpgrade(world, r, edit.DryRun)), upgradeFailures(r))
+		case r.From == r.Version && !edit.DryRun && *correction:
 			a.out.Linef("%s stays at version %d, and its earlier ticks are now read through this schema.", world, r.From)
-		case r.From == r.Version && !*flags.dryRun:
+		case r.From == r.Version && !edit.DryRun:
 			a.out.Linef("%s is at version %d already.", world, r.From)
-		case *flags.dryRun:
+		case edit.DryRun:
 			a.printUpgradePlan(world, r)
 		default:
 			a.printOutcome(r.Outcome, false, fmt.Sprintf("Upgraded %s from version %d to %d", world, r.From, r.Version))

@@ -8,9 +8,7 @@ import (
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
-	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/projection"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -26,18 +24,10 @@ worldctl verify arena --repair`,
 	refs := cmd.Flags().Bool("refs", false, "also check that every reference at the head leads to an entity")
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
 		done := a.err.Busy("Verifying")
-		found, err := log.Verify(ctx, eventstore.VerifyOptions{Repair: *repair})
+		shape, err := a.session(a.opened).Verify(ctx, log, *repair, *refs)
 		done()
 		if err != nil {
 			return err
-		}
-		shape := report.NewVerify(args[0], found, nil)
-		if *refs && found.Commits > 0 {
-			dangling, err := projection.CheckRefs(ctx, a.opened, args[0], ecs.Head(), projection.Options{})
-			if err != nil && shape.OK { // otherwise the damage is the better answer
-				return err
-			}
-			shape = report.NewVerify(args[0], found, dangling)
 		}
 		if a.json {
 			err = a.emit(shape)
@@ -46,7 +36,7 @@ worldctl verify arena --repair`,
 		}
 		if !shape.OK {
 			advice := ""
-			if !*repair && len(found.Problems) > 0 {
+			if !*repair && len(shape.Problems) > 0 {
 				advice = "; --repair rebuilds damaged snapshots, but a damaged log needs a backup"
 			}
 			return fmt.Errorf("%s has %s%s", args[0], display.Count(shape.Remaining(), "problem"), advice)

@@ -111,7 +111,7 @@ func TestFormats(t *testing.T) {
 		{Count(0, "tick"), "0 ticks"},
 		{Count(2000, "entity"), "2,000 entities"},
 		{Bytes(999), "999 B"},
-		{Bytes(999_999), "1.0 MB"},
+		{Bytes(1_250_000), "1.2 MB"},
 		{Bytes(1 << 62), "4.6 EB"},
 		{Word("a-b/世"), "a-b/世"},
 		{Word("it's $x"), `'it'\''s $x'`},

@@ -1,10 +1,15 @@
 package display
 
 import (
-	"fmt"
+	"io"
+	"log/slog"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/schollz/progressbar/v3"
+
+	"github.com/worldstore/worldstore/internal/base/panics"
 )
 
 const (
@@ -31,18 +36,12 @@ func (p *Printer) Progress(status func() Status) (done func()) {
 	if !p.redraws {
 		return func() {}
 	}
-	start, stop := time.Now(), make(chan struct{})
+	stop := make(chan struct{})
 	var drawing sync.WaitGroup
 	drawing.Go(func() {
-		for wait := progressDelay; ; wait = progressInterval {
-			select {
-			case <-stop:
-				p.redraw("")
-				return
-			case <-time.After(wait):
-				p.redraw(status().line(time.Since(start)))
-			}
-		}
+		defer p.redraw("")
+		// The work goes on without its line of progress.
+		_ = panics.Log(slog.Default(), panics.Catch(func() error { return p.draw(status, stop) }))
 	})
 	return sync.OnceFunc(func() {
 		close(stop)
@@ -55,17 +54,32 @@ func (p *Printer) Busy(text string) (done func()) {
 	return p.Progress(func() Status { return Status{Text: text} })
 }
 
-func (s Status) line(elapsed time.Duration) string {
-	if s.Text == "" {
-		return ""
+// draw has the library render the line, and leaves writing it to the printer, which
+// must erase it before any other output.
+func (p *Printer) draw(status func() Status, stop <-chan struct{}) error {
+	const unknown = -1
+	bar := progressbar.NewOptions64(unknown, progressbar.OptionSetWriter(io.Discard), progressbar.OptionSetWidth(barWidth),
+		progressbar.OptionSetPredictTime(false), progressbar.OptionSetSpinnerChangeInterval(0))
+	bar.StartWithoutRender()
+	for wait := progressDelay; ; wait = progressInterval {
+		select {
+		case <-stop:
+			return nil
+		case <-time.After(wait):
+		}
+		s := status()
+		if s.Text == "" {
+			continue
+		}
+		if s.Done >= s.Total {
+			s.Done, s.Total = 0, unknown
+		}
+		_ = bar.Set64(0) // it fails only past the total
+		bar.ChangeMax64(s.Total)
+		_ = bar.Set64(max(s.Done, 0))
+		bar.Describe(Escape(s.Text))
+		p.redraw(strings.Trim(bar.String(), "\r "))
 	}
-	gauge := string(`|/-\`[elapsed/progressInterval%4])
-	if s.Done < s.Total {
-		share := float64(max(s.Done, 0)) / float64(s.Total)
-		filled := int(share * barWidth)
-		gauge = fmt.Sprintf("%s%s %2d%%", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), int(share*100))
-	}
-	return fmt.Sprintf("%s %s (%v)", gauge, Escape(s.Text), elapsed.Truncate(time.Second))
 }
 
 // redraw replaces the line of progress.

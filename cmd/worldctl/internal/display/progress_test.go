@@ -1,6 +1,7 @@
 package display
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -9,7 +10,7 @@ import (
 
 func TestProgress(t *testing.T) {
 	t.Parallel()
-	const bar = "█████░░░░░░░░░░░░░░░ 25% Importing (0s)"
+	erased := `[^\x1b]*` + regexp.QuoteMeta(eraseLine)
 	for _, c := range []struct {
 		name     string
 		terminal bool
@@ -17,9 +18,9 @@ func TestProgress(t *testing.T) {
 		takes    time.Duration
 		want     string
 	}{
-		{"bar", true, Status{"Importing", 1, 4}, 450 * time.Millisecond, bar + eraseLine + bar + eraseLine},
-		{"no total", true, Status{Text: "a\x1b"}, 350 * time.Millisecond, `\ a\u001b (0s)` + eraseLine},
-		{"all read, but not over", true, Status{"Importing", 4, 4}, 350 * time.Millisecond, `\ Importing (0s)` + eraseLine},
+		{"bar", true, Status{"Importing", 1, 4}, 450 * time.Millisecond, `(Importing +25% \|█{5} {15}\|` + erased + `){2}`},
+		{"no total", true, Status{Text: "a\x1b"}, 1350 * time.Millisecond, `.*\S a\\u001b +\[1s\]` + erased},
+		{"all read, but not over", true, Status{"Importing", 4, 4}, 350 * time.Millisecond, `\S Importing +\[0s\]` + erased},
 		{"quick work", true, Status{"Importing", 1, 4}, 250 * time.Millisecond, ""},
 		{"nothing to say", true, Status{}, time.Second, ""},
 		{"no terminal", false, Status{"Importing", 1, 4}, time.Second, ""},
@@ -30,7 +31,7 @@ func TestProgress(t *testing.T) {
 				defer p.Progress(func() Status { return c.status })()
 				time.Sleep(c.takes)
 			})
-			if got != c.want {
+			if !regexp.MustCompile("^" + c.want + "$").MatchString(got) {
 				t.Errorf("%s: drew %q, want %q", c.name, got, c.want)
 			}
 		})
@@ -46,7 +47,7 @@ func TestANoticeReplacesTheProgressLine(t *testing.T) {
 			time.Sleep(350 * time.Millisecond)
 			p.Linef("a notice")
 		})
-		if !strings.HasSuffix(got, "Working (0s)"+eraseLine+"a notice\n") {
+		if !strings.HasSuffix(got, "Working  [0s]"+eraseLine+"a notice\n") {
 			t.Errorf("drew %q", got)
 		}
 	})

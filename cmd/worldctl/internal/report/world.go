@@ -14,13 +14,14 @@ type World struct {
 	Version  int       `json:"version"`
 	Parent   *string   `json:"parent"`
 	ForkTick *ecs.Tick `json:"fork_tick"`
+	ID       string    `json:"id"` // changes when the name comes to stand for another history
 }
 
 // NewWorld converts a world.
 func NewWorld(w eventstore.World) World {
 	return World{
 		Name: w.Name, First: when(!w.Empty, w.First), Head: when(!w.Empty, w.Head), Version: w.Version,
-		Parent: text(w.Parent), ForkTick: when(w.Forked, w.ForkTick),
+		Parent: text(w.Parent), ForkTick: when(w.Forked, w.ForkTick), ID: w.ID.String(),
 	}
 }
 

@@ -58,9 +58,19 @@ func isLoopbackName(host string) bool {
 	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
 }
 
-// authorize checks the token of a request that reads or changes data.
-func (s *Server) authorize(r *http.Request) error {
-	if s.config.Token == "" && s.config.ReadToken == "" {
+// right is what a token must allow for a route.
+type right int
+
+const (
+	public    right = iota // needs no token
+	reading                // changes nothing
+	writing                // a game's own ticks and schema
+	operating              // restore and the like
+)
+
+// authorize checks the token of a request.
+func (s *Server) authorize(r *http.Request, needs right) error {
+	if needs == public || s.config.Token == "" && s.config.ReadToken == "" {
 		return nil
 	}
 	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -72,7 +82,7 @@ func (s *Server) authorize(r *http.Request) error {
 		return nil
 	case !sameToken(given, s.config.ReadToken):
 		return refuse(http.StatusUnauthorized, "unauthorized", "the token is wrong")
-	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+	case needs != reading:
 		return refuse(http.StatusForbidden, "forbidden", "this token only reads")
 	}
 	return nil

@@ -37,7 +37,7 @@ func TestTokensGuardEveryRouteThatHasData(t *testing.T) {
 	s.ok("POST arena/ticks", arena, "Authorization", "Bearer writer")
 	for _, r := range new(Server).routes() {
 		line := r.method + " " + pathVariable.ReplaceAllString(r.path, "arena")
-		if r.public {
+		if r.right == public {
 			s.ok(line, "")
 			continue
 		}

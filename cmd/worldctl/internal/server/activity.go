@@ -28,10 +28,10 @@ type (
 	}
 )
 
-func (s *Server) readActivity(ctx context.Context, c *call) error {
+func readActivity(ctx context.Context, c *call) error {
 	query := eventstore.ActivityQuery{Buckets: int(c.integer("buckets", 0, 1, 2000))}
 	query.From, query.To = c.span()
-	log, err := s.log(ctx, c)
+	log, err := c.log(ctx)
 	if err != nil {
 		return err
 	}
@@ -46,5 +46,5 @@ func (s *Server) readActivity(ctx context.Context, c *call) error {
 	for _, m := range found.Marks {
 		shape.Marks = append(shape.Marks, mark(m))
 	}
-	return c.answer(shape)
+	return c.answer(shape, nil)
 }

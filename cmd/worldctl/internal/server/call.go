@@ -2,16 +2,17 @@ package server
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"net/http"
-	"os"
+	"strconv"
 	"time"
 
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/internal/base/jq"
+	"github.com/worldstore/worldstore/internal/base/panics"
 )
 
 const (
@@ -30,13 +31,15 @@ var whereLimits = jq.Limits{Steps: 5_000_000, Time: 5 * time.Second, Memory: 256
 // call is one request and its answer.
 type call struct {
 	*parameters
+	ops     *ops.Session
 	request *http.Request
 	world   string
 	body    []byte
 
 	w       http.ResponseWriter
 	buffer  *bufio.Writer
-	started bool // the status has gone out
+	started bool   // the status has gone out
+	spool   *spool // takes the answer in place of w, if set
 
 	timeout  time.Duration
 	watchdog *time.Timer // ends the request's context, unless output keeps putting it off
@@ -48,82 +51,73 @@ func (s *Server) adapt(route route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		c := &call{request: r, world: r.PathValue("world"), w: w, timeout: s.config.Timeout}
-		if err := s.admit(route, c); err != nil {
-			writeRefusal(w, err)
-			return
-		}
-
-		ctx := r.Context()
-		if route.body != noBody {
-			// A write runs to its end whether or not the client waits: abandoning it
-			// would cost the recorder, and the client's next try a reload.
-			ctx = context.WithoutCancel(ctx)
-		}
-		if c.has("where") {
-			ctx = jq.WithLimits(ctx, whereLimits)
-		}
-		ctx, cancel := context.WithCancelCause(ctx)
-		defer cancel(nil)
-		c.watchdog = time.AfterFunc(c.timeout, func() {
-			cancel(refuse(http.StatusGatewayTimeout, "timeout", "the request took more than %v; see --timeout", c.timeout))
-		})
-		defer c.watchdog.Stop()
-
-		err := route.handle(ctx, c)
-		if err == nil && c.buffer != nil {
-			err = c.buffer.Flush()
-		}
-		if err != nil {
-			if ctx.Err() != nil {
-				err = context.Cause(ctx)
-			}
-			s.fail(c, err)
+		c.ops = &ops.Session{Store: s.store, Writers: s.writers, Schema: s.config.Schema, Warn: c.warn}
+		if err := panics.Catch(func() error { return s.run(route, c) }); err != nil {
+			s.fail(c, panics.Log(s.config.Logger, err))
 		}
 	})
 }
 
-func (s *Server) admit(route route, c *call) (err error) {
-	if !route.public {
-		if err := s.authorize(c.request); err != nil {
-			return err
-		}
+func (s *Server) run(route route, c *call) (err error) {
+	if err := s.authorize(c.request, route.right); err != nil {
+		return err
 	}
 	if route.body != noBody {
-		if c.body, err = s.readBody(c); err != nil {
+		var release func()
+		if c.body, release, err = s.bodies.read(c); err != nil {
 			return err
 		}
+		defer release()
 	}
-	c.parameters, c.body, err = readParameters(route, c.request.URL.RawQuery, c.body)
+	if c.parameters, c.body, err = readParameters(route, c.request.URL.RawQuery, c.body); err != nil {
+		return err
+	}
+
+	ctx := c.request.Context()
+	if route.body != noBody && !route.long {
+		// A write runs to its end whether or not the client waits: abandoning it
+		// would cost the recorder, and the client's next try a reload.
+		ctx = context.WithoutCancel(ctx)
+	}
+	if c.has("where") {
+		ctx = jq.WithLimits(ctx, whereLimits)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	c.watchdog = time.AfterFunc(c.timeout, func() {
+		cancel(refuse(http.StatusGatewayTimeout, "timeout", "the request took more than %v; see --timeout", c.timeout))
+	})
+	defer c.watchdog.Stop()
+	if route.long {
+		c.watchdog.Stop()
+	}
+	defer func() { c.spool.discard() }()
+
+	if err = route.handle(ctx, c); err == nil {
+		err = c.finish()
+	}
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	return err
 }
 
-// readBody takes the whole body before anything is done with it, so that one that
-// is too large or cut short writes nothing, and a slow sender holds no world.
-func (s *Server) readBody(c *call) ([]byte, error) {
-	if c.request.ContentLength > s.config.MaxBody {
-		return nil, s.tooLarge()
-	}
-	body := bytes.NewBuffer(make([]byte, 0, max(0, c.request.ContentLength)+bytes.MinRead))
-	_, err := body.ReadFrom(io.LimitReader(c.request.Body, s.config.MaxBody+1))
-	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, refuse(http.StatusRequestTimeout, "timeout", "the body took more than %v to arrive", c.timeout)
-	case err != nil:
-		return nil, invalid("read the body: %v", err)
-	case int64(body.Len()) > s.config.MaxBody:
-		return nil, s.tooLarge()
-	}
-	return body.Bytes(), http.NewResponseController(c.w).SetReadDeadline(time.Time{})
-}
+// maxWarnings keeps the headers within what proxies take.
+const maxWarnings = 8
 
-func (s *Server) tooLarge() error {
-	return refuse(http.StatusRequestEntityTooLarge, "too_large", "the body is over %d bytes; send fewer ticks at a time, or see --max-body", s.config.MaxBody)
+// warn adds a header to the answer. The message is quoted in ASCII, since it may hold any name.
+func (c *call) warn(message string) {
+	const header = "Worldstore-Warning"
+	if len(c.w.Header()[header]) < maxWarnings {
+		c.w.Header().Add(header, fmt.Sprintf("%+.200q", message))
+	}
 }
 
 func (s *Server) fail(c *call, err error) {
 	r := explain(err)
-	gone := c.request.Context().Err() != nil
-	if r.status >= http.StatusInternalServerError && !gone {
+	// A body that is too slow ends the request's context too, though its client is still there.
+	gone := c.request.Context().Err() != nil && r.status != http.StatusRequestTimeout
+	if _, refused := errors.AsType[*refusal](err); r.status >= http.StatusInternalServerError && !gone && (!refused || r.Code == "timeout") {
 		s.config.Logger.Error("a request failed", "route", c.request.Pattern, "world", c.world, "error", err)
 	}
 	switch {
@@ -157,20 +151,47 @@ func writeRefusal(w http.ResponseWriter, err error) {
 func (c *call) output(contentType string) *bufio.Writer {
 	c.w.Header().Set("Content-Type", contentType)
 	c.buffer = bufio.NewWriterSize(c, answerBuffer)
+	if !c.request.ProtoAtLeast(1, 1) {
+		c.spool = &spool{}
+	}
 	return c.buffer
 }
 
-// answer sends one object.
-func (c *call) answer(shape any) error { return report.Write(c.output(typeJSON), shape) }
+// finish sends what is left of a successful answer.
+func (c *call) finish() error {
+	if c.buffer == nil {
+		return nil
+	}
+	if held := c.spool; held != nil {
+		defer held.discard()
+		c.spool = nil
+		c.w.Header().Set("Content-Length", strconv.FormatInt(held.size+int64(c.buffer.Buffered()), 10))
+		if err := held.copyTo(c); err != nil {
+			return err
+		}
+	}
+	return c.buffer.Flush()
+}
+
+// answer sends one object, unless making it failed.
+func (c *call) answer(shape any, err error) error {
+	if err != nil {
+		return err
+	}
+	return report.Write(c.output(typeJSON), shape)
+}
 
 // Write sends bytes to the client. Each piece renews the time limit, so that an
 // export can be of any length while a client that stops reading is let go.
 func (c *call) Write(p []byte) (written int, err error) {
-	c.started = true
 	for len(p) > written && err == nil {
 		if c.watchdog.Stop() {
 			c.watchdog.Reset(c.timeout)
 		}
+		if c.spool != nil {
+			return c.spool.Write(p)
+		}
+		c.started = true
 		if err := http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(c.timeout)); err != nil {
 			return written, err
 		}

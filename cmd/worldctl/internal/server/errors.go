@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,6 +17,8 @@ type refusal struct {
 	status  int
 	Code    string `json:"code"`
 	Message string `json:"message"`
+	// Since is, in a conflict over after, the lines written since that tick.
+	Since []json.RawMessage `json:"since,omitzero"`
 }
 
 func (r *refusal) Error() string { return r.Message }
@@ -61,8 +64,8 @@ func explain(err error) *refusal {
 	}
 	for _, meaning := range meanings {
 		if errors.Is(err, meaning.err) {
-			return &refusal{meaning.status, meaning.code, err.Error()}
+			return &refusal{status: meaning.status, Code: meaning.code, Message: err.Error()}
 		}
 	}
-	return &refusal{http.StatusInternalServerError, "internal", err.Error()}
+	return &refusal{status: http.StatusInternalServerError, Code: "internal", Message: err.Error()}
 }

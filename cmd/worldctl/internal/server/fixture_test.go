@@ -37,9 +37,10 @@ func gold(tick, amount int) string {
 // site is a running server and a client for it. Every answer that passes through
 // it is checked against openapi.yaml.
 type site struct {
-	t     *testing.T
-	url   string
-	store *eventstore.Store
+	t      *testing.T
+	url    string
+	store  *eventstore.Store
+	server *Server
 	// stop shuts the server down and returns what Serve did.
 	stop func() error
 }
@@ -57,7 +58,7 @@ func startOn(t *testing.T, database string, config Config) *site {
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(ctx, store) }()
-	s := &site{t: t, url: server.URL(), store: store, stop: sync.OnceValue(func() error {
+	s := &site{t: t, url: server.URL(), store: store, server: server, stop: sync.OnceValue(func() error {
 		cancel()
 		return <-served
 	})}

@@ -1,10 +1,13 @@
 package server
 
 import (
+	"bufio"
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -115,4 +118,61 @@ func TestShutdownFinishesWritesEndsStreamsAndReleasesWorlds(t *testing.T) {
 	if world, err := s.log("arena").World(t.Context()); err != nil || world.Head != 5 || world.Live {
 		t.Errorf("after shutdown the world is %+v (%v)", world, err)
 	}
+}
+
+func TestAnAnswerOverHTTP10StatesItsLengthOrItsFailure(t *testing.T) {
+	t.Parallel()
+	s := start(t, Config{})
+	s.ok("POST arena/ticks", `{"tick":0,"entities":{"ann":{"Scroll":"`+strings.Repeat("a", 1<<20)+`"}}}`+"\n"+gold(1, 1))
+	get := func(path string) (status int, length int64, body string) {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
+		must(t, err)
+		defer conn.Close()
+		_, err = fmt.Fprintf(conn, "GET /v1/worlds/%s HTTP/1.0\r\nHost: localhost\r\n\r\n", path)
+		must(t, err)
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		must(t, err)
+		content, err := io.ReadAll(response.Body)
+		must(t, err)
+		return response.StatusCode, response.ContentLength, string(content)
+	}
+	for _, path := range []string{"arena/play", "arena/export", "arena/state?only=Gold"} {
+		if status, length, body := get(path); status != http.StatusOK || length != int64(len(body)) || body != s.ok("GET "+path, "")+"\n" {
+			t.Errorf("%s: status %d, with %d bytes stated and %d sent", path, status, length, len(body))
+		}
+	}
+	_, err := s.store.Pool().Exec(t.Context(), "UPDATE worldstore.event SET data = '2' WHERE tick = 1")
+	must(t, err)
+	if status, _, body := get("arena/play"); status != http.StatusInternalServerError || !strings.HasPrefix(body, `{"error":{"code":"corrupt"`) {
+		t.Errorf("an answer that failed halfway: %d %.80s", status, body)
+	}
+}
+
+func TestLargeBodiesShareOneBound(t *testing.T) {
+	t.Parallel()
+	s := startArena(t, Config{Timeout: 3 * time.Second})
+	bodies, large := s.server.bodies, gold(9, 1)+strings.Repeat(" ", 4*smallBody)
+
+	// Bodies that are only announced take no room.
+	for range 4 {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
+		must(t, err)
+		defer conn.Close()
+		_, err = fmt.Fprintf(conn, "POST /v1/worlds/arena/ticks HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", DefaultMaxBody)
+		must(t, err)
+		_, err = bufio.NewReader(conn).ReadString('\n') // the handler has begun to read
+		must(t, err)
+	}
+	if !bodies.arrived.TryAcquire(2*DefaultMaxBody) || !bodies.working.TryAcquire(DefaultMaxBody) {
+		t.Fatal("room was taken before any byte came")
+	}
+
+	s.refuses("POST arena/ticks", large, "503 unavailable: large bodies")
+	s.refuses("POST arena/ticks", compressed(t, large), "503 unavailable: large bodies")
+	s.includes("POST arena/ticks", gold(5, 1), `"head":5`)
+	bodies.arrived.Release(2 * DefaultMaxBody)
+	bodies.working.Release(DefaultMaxBody)
+	s.includes("POST arena/ticks", large, `"head":9`)
+	eventually(t, "all the room is given back", func() bool { return bodies.arrived.TryAcquire(2 * DefaultMaxBody) })
+	eventually(t, "all the work is done", func() bool { return bodies.working.TryAcquire(DefaultMaxBody) })
 }

@@ -7,6 +7,8 @@ info:
     stand for `-`. One that is unknown or empty is refused. Answers are what `--json` prints, and a
     list is JSON Lines: the schema given for `application/x-ndjson` is that of each line.
 
+    An answer may have `Worldstore-Warning` headers, each a quoted sentence on what was skipped or assumed.
+
     Ticks are 64-bit integers, and numbers inside values keep all their digits.
 servers:
   - url: /
@@ -35,6 +37,17 @@ paths:
           description: The world, its size and its tags.
           content: {application/json: {schema: {$ref: "#/components/schemas/Info"}}}
         default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: drop
+      summary: Delete a world for good
+      parameters:
+        - {name: "yes", in: query, required: true, description: Confirms it., schema: {type: boolean}}
+        - $ref: "#/components/parameters/force"
+      responses:
+        "200":
+          description: It is gone. Its forks keep what they inherit.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Dropped"}}}
+        default: {$ref: "#/components/responses/Error"}
 
   /v1/worlds/{world}/ticks:
     parameters: [$ref: "#/components/parameters/world"]
@@ -47,8 +60,11 @@ paths:
       parameters:
         - name: after
           in: query
-          description: Answer 409 unless this is the head or the body is a resend. -1 means that the world must be new.
+          description: |
+            Answer 409 unless this is the head, or the body is a resend that no restore, merge or upgrade
+            has followed. -1 means that the world must be new.
           schema: {type: integer, format: int64, minimum: -1}
+        - $ref: "#/components/parameters/version"
         - $ref: "#/components/parameters/data-version"
         - {name: packed, in: query, description: Write pages instead of rows., schema: {type: boolean}}
         - $ref: "#/components/parameters/force"
@@ -69,6 +85,7 @@ paths:
       summary: Read the state at a position
       parameters:
         - $ref: "#/components/parameters/at"
+        - $ref: "#/components/parameters/version"
         - {name: as-written, in: query, description: Do not upcast to the head's version., schema: {type: boolean}}
         - $ref: "#/components/parameters/entity"
         - $ref: "#/components/parameters/descendants"
@@ -190,6 +207,7 @@ paths:
           in: query
           description: What a client that resumes gets for the time it was away.
           schema: {type: string, enum: [ticks, delta, frame], default: ticks}
+        - $ref: "#/components/parameters/version"
         - {name: Last-Event-ID, in: header, description: The id of the last event received., schema: {type: string}}
         - $ref: "#/components/parameters/entity"
         - $ref: "#/components/parameters/descendants"
@@ -368,6 +386,60 @@ paths:
               schema: {type: object, required: [name, deleted], properties: {name: {type: string}, deleted: {type: boolean}}}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/worlds/{world}/verify:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: verify
+      summary: Check the log and the snapshots
+      parameters:
+        - $ref: "#/components/parameters/refs"
+      responses:
+        "200":
+          description: What was checked and found. Damage is no error, so look at `ok`.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Verified"}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: repair
+      summary: Check them, and rebuild damaged snapshots if asked
+      parameters:
+        - {name: repair, in: query, description: Rebuild damaged snapshots., schema: {type: boolean}}
+        - $ref: "#/components/parameters/refs"
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses:
+        "200":
+          description: What was checked, found and repaired.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Verified"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/compact:
+    parameters: [$ref: "#/components/parameters/world"]
+    post:
+      operationId: compact
+      summary: Pack old history, losing nothing
+      parameters:
+        - $ref: "#/components/parameters/before"
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses:
+        "200":
+          description: What was packed.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Compacted"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/prune:
+    parameters: [$ref: "#/components/parameters/world"]
+    post:
+      operationId: prune
+      summary: Discard old history for good
+      parameters:
+        - $ref: "#/components/parameters/before"
+        - {name: "yes", in: query, description: Without it nothing is discarded., schema: {type: boolean}}
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses:
+        "200":
+          description: What went, or would.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Pruned"}}}
+        default: {$ref: "#/components/responses/Error"}
+
   /healthz:
     get:
       operationId: checkHealth
@@ -405,6 +477,15 @@ components:
     at: {name: at, in: query, description: The default is the head., schema: {$ref: "#/components/schemas/Position"}}
     from: {name: from, in: query, description: The default is the first commit., schema: {$ref: "#/components/schemas/Position"}}
     to: {name: to, in: query, description: The default is the head., schema: {$ref: "#/components/schemas/Position"}}
+    before: {name: before, in: query, description: "Required, here or in the body.", schema: {$ref: "#/components/schemas/Position"}}
+    refs: {name: refs, in: query, description: Also look for dangling references at the head., schema: {type: boolean}}
+    version:
+      name: version
+      in: query
+      description: |
+        The version that the game was built for. A newer world is 409 too_old. Reads are upcast to it
+        if the stored schema reaches it, and lines that are sent without a version are in it.
+      schema: {type: integer, minimum: 1}
     limit: {name: limit, in: query, description: At most this many lines., schema: {type: integer, format: int64, minimum: 1}}
     force: {name: force, in: query, description: Fence a live writer instead of answering 409., schema: {type: boolean}}
     dry-run: {name: dry-run, in: query, description: Write nothing., schema: {type: boolean}}
@@ -431,8 +512,8 @@ components:
     Error:
       description: |
         400 invalid; 401 unauthorized; 403 forbidden; 404 not_found, no_route; 405 method_not_allowed;
-        408 timeout; 409 conflict, busy, exists; 413 too_large; 422 out_of_range, pruned;
-        500 internal, corrupt; 503 unavailable; 504 timeout.
+        408 timeout; 409 conflict, busy, exists, too_old; 413 too_large; 422 out_of_range, pruned;
+        500 internal, corrupt; 503 unavailable; 504 timeout; 505 too_large.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
 
   schemas:
@@ -440,6 +521,7 @@ components:
     Names: {type: array, items: {type: string}}
     Tick: {type: integer, format: int64, minimum: 0}
     MaybeTick: {type: integer, format: int64, minimum: 0, nullable: true}
+    WorldID: {type: string, description: "Changes when the name is rewound, or dropped and used again."}
     Count: {type: integer, format: int64, minimum: 0}
     Value: {description: Any JSON. Null means absent., nullable: true}
     Components: {type: object, additionalProperties: {$ref: "#/components/schemas/Value"}}
@@ -449,7 +531,18 @@ components:
       type: object
       required: [error]
       properties:
-        error: {type: object, required: [code, message], properties: {code: {type: string}, message: {type: string}}}
+        error:
+          type: object
+          required: [code, message]
+          properties:
+            code: {type: string}
+            message: {type: string}
+            since:
+              type: array
+              description: |
+                In a conflict over `after`, a delta for each commit since that tick, or since the last line of
+                the body that is stored. It is absent if they pass 4 MiB or that tick is gone: load the state.
+              items: {$ref: "#/components/schemas/Line"}
     Line:
       type: object
       description: A frame if it has entities, else a delta.
@@ -489,7 +582,7 @@ components:
         refs: {type: object, additionalProperties: {$ref: "#/components/schemas/Names"}}
     World:
       type: object
-      required: [name, first, head, version, parent, fork_tick]
+      required: [name, first, head, version, parent, fork_tick, id]
       properties:
         name: {type: string}
         first: {$ref: "#/components/schemas/MaybeTick"}
@@ -497,9 +590,10 @@ components:
         version: {type: integer}
         parent: {type: string, nullable: true}
         fork_tick: {$ref: "#/components/schemas/MaybeTick"}
+        id: {$ref: "#/components/schemas/WorldID"}
     Info:
       type: object
-      required: [name, first, head, version, parent, fork_tick, events, snapshots, bytes, tags, live]
+      required: [name, first, head, version, parent, fork_tick, id, events, snapshots, bytes, tags, live]
       properties:
         name: {type: string}
         first: {$ref: "#/components/schemas/MaybeTick"}
@@ -507,6 +601,7 @@ components:
         version: {type: integer}
         parent: {type: string, nullable: true}
         fork_tick: {$ref: "#/components/schemas/MaybeTick"}
+        id: {$ref: "#/components/schemas/WorldID"}
         events: {$ref: "#/components/schemas/Count"}
         snapshots: {$ref: "#/components/schemas/Count"}
         bytes: {$ref: "#/components/schemas/Count"}
@@ -583,6 +678,44 @@ components:
               component: {type: string, nullable: true}
               value: {$ref: "#/components/schemas/Value"}
               message: {type: string}
+    Dropped:
+      type: object
+      required: [world, dropped]
+      properties: {world: {type: string}, dropped: {type: boolean}}
+    Compacted:
+      type: object
+      required: [world, commits, events]
+      properties: {world: {type: string}, commits: {$ref: "#/components/schemas/Count"}, events: {$ref: "#/components/schemas/Count"}}
+    Pruned:
+      type: object
+      required: [world, first, commits, events, held_by, dry_run]
+      properties:
+        world: {type: string}
+        first: {$ref: "#/components/schemas/MaybeTick"}
+        commits: {$ref: "#/components/schemas/Count"}
+        events: {$ref: "#/components/schemas/Count"}
+        held_by: {type: string, nullable: true, description: The tag or read model that stopped it short.}
+        dry_run: {type: boolean}
+    Verified:
+      type: object
+      required: [world, ok, commits, events, snapshots, problems, dangling]
+      properties:
+        world: {type: string}
+        ok: {type: boolean}
+        commits: {$ref: "#/components/schemas/Count"}
+        events: {$ref: "#/components/schemas/Count"}
+        snapshots: {$ref: "#/components/schemas/Count"}
+        problems: {type: array, items: {$ref: "#/components/schemas/Problem"}}
+        dangling:
+          type: array
+          items:
+            type: object
+            required: [entity, component, target]
+            properties: {entity: {$ref: "#/components/schemas/Entity"}, component: {type: string}, target: {type: string}}
+    Problem:
+      type: object
+      required: [tick, message, repaired]
+      properties: {tick: {$ref: "#/components/schemas/Tick"}, message: {type: string}, repaired: {type: boolean}}
     Tag:
       type: object
       required: [name, tick]

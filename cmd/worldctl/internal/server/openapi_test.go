@@ -115,7 +115,7 @@ func TestOpenAPIDescribesEveryRouteAndParameter(t *testing.T) {
 		}
 	}
 	for _, r := range new(Server).routes() {
-		served[r.method+" "+r.path] = operation{slices.Sorted(slices.Values(r.parameters)), r.body != noBody, r.public}
+		served[r.method+" "+r.path] = operation{slices.Sorted(slices.Values(r.parameters)), r.body != noBody, r.right == public}
 	}
 	if diff := cmp.Diff(described, served); diff != "" {
 		t.Errorf("-openapi.yaml +routes:\n%s", diff)
@@ -129,6 +129,9 @@ func TestHandlersReadEveryParameter(t *testing.T) {
 	needs := map[string]struct{ query, body string }{
 		"restore": {query: "&to=0"},
 		"merge":   {body: `{"tick":0,"entities":{}}`},
+		"prune":   {query: "&before=0"},
+		"compact": {query: "&before=0"},
+		"{world}": {query: "&yes=true"},
 		"schema":  {body: goldToPurse},
 	}
 	for _, r := range new(Server).routes() {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/ecs"
 )
 
@@ -50,7 +51,7 @@ func readParameters(route route, rawQuery string, body []byte) (*parameters, []b
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.values)) {
-		if !route.public && !slices.Contains(route.parameters, name) {
+		if route.right != public && !slices.Contains(route.parameters, name) {
 			takes := "none"
 			if len(route.parameters) > 0 {
 				takes = strings.Join(route.parameters, ", ")
@@ -161,7 +162,11 @@ func (p *parameters) integer(name string, fallback, least, most int64) int64 {
 
 func (p *parameters) limit() int64 { return p.integer("limit", math.MaxInt64, 1, math.MaxInt64) }
 
-func (p *parameters) dataVersion() int { return int(p.integer("data-version", 0, 1, math.MaxInt32)) }
+func (p *parameters) version(name string) int { return int(p.integer(name, 0, 1, math.MaxInt32)) }
+
+func (p *parameters) edit() ops.Edit {
+	return ops.Edit{DryRun: p.flag("dry-run"), Force: p.flag("force")}
+}
 
 func (p *parameters) position(name string, fallback ecs.Position) ecs.Position {
 	if !p.has(name) {

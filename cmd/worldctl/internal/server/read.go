@@ -1,9 +1,11 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"math"
 
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -14,20 +16,23 @@ import (
 // playBytes ends a play that has a limit early, since one delta can be as large as the world.
 const playBytes = 4 << 20
 
-func (s *Server) world(ctx context.Context, name string) (eventstore.World, error) {
-	log, err := s.store.Log(ctx, name)
-	if err != nil {
-		return eventstore.World{}, err
-	}
-	return log.World(ctx)
-}
-
 // log opens the call's world, once its parameters have all been read.
-func (s *Server) log(ctx context.Context, c *call) (*eventstore.Log, error) {
+func (c *call) log(ctx context.Context) (*eventstore.Log, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	return s.store.Log(ctx, c.world)
+	return c.ops.Store.Log(ctx, c.world)
+}
+
+// withLog adapts the handler of a route that has a world and no parameters.
+func withLog(handle func(context.Context, *call, *eventstore.Log) error) func(context.Context, *call) error {
+	return func(ctx context.Context, c *call) error {
+		log, err := c.log(ctx)
+		if err != nil {
+			return err
+		}
+		return handle(ctx, c, log)
+	}
 }
 
 // answerLines sends a line for each item.
@@ -41,31 +46,20 @@ func answerLines[Item, Shape any](c *call, items []Item, shape func(Item) Shape)
 	return nil
 }
 
-func (s *Server) listWorlds(ctx context.Context, c *call) error {
-	worlds, err := s.store.Worlds(ctx)
+func listWorlds(ctx context.Context, c *call) error {
+	worlds, err := c.ops.Store.Worlds(ctx)
 	if err != nil {
 		return err
 	}
 	return answerLines(c, worlds, report.NewWorld)
 }
 
-func (s *Server) describeWorld(ctx context.Context, c *call) error {
-	log, err := s.log(ctx, c)
-	if err != nil {
-		return err
-	}
+func describeWorld(ctx context.Context, c *call, log *eventstore.Log) error {
 	info, err := log.Info(ctx)
-	if err != nil {
-		return err
-	}
-	return c.answer(report.NewInfo(info))
+	return c.answer(report.NewInfo(info), err)
 }
 
-func (s *Server) listTags(ctx context.Context, c *call) error {
-	log, err := s.log(ctx, c)
-	if err != nil {
-		return err
-	}
+func listTags(ctx context.Context, c *call, log *eventstore.Log) error {
 	tags, err := log.Tags(ctx)
 	if err != nil {
 		return err
@@ -73,47 +67,48 @@ func (s *Server) listTags(ctx context.Context, c *call) error {
 	return answerLines(c, tags, report.NewTag)
 }
 
-func (s *Server) readSchema(ctx context.Context, c *call) error {
-	world, err := s.world(ctx, c.world)
-	if err != nil {
-		return err
-	}
-	if world.Schema == "" {
-		world.Schema = `{"versions":[]}`
-	}
-	return c.answer(world.Schema)
+func readSchema(ctx context.Context, c *call) error {
+	world, err := c.ops.World(ctx, c.world)
+	return c.answer(cmp.Or(world.Schema, `{"versions":[]}`), err)
 }
 
-func (s *Server) readState(ctx context.Context, c *call) error {
+func readState(ctx context.Context, c *call) error {
 	at := c.position("at", ecs.Head())
 	options := projection.Options{Selection: c.selection(), AsWritten: c.flag("as-written")}
+	version := c.version("version")
 	if c.err != nil {
 		return c.err
 	}
-	state, err := projection.Load(ctx, s.store, c.world, at, options)
+	pinned, err := c.readableVersion(ctx, version)
 	if err != nil {
 		return err
 	}
-	frame := ecs.Line{Commit: ecs.Commit{Tick: state.Tick, Version: state.Version}, Frame: state}
+	if !options.AsWritten {
+		options.Version = pinned
+	}
+	frame, err := c.ops.State(ctx, c.world, at, options)
+	if err := c.explainByVersion(ctx, version, cmp.Or(err, c.checkVersion(version, frame.Version))); err != nil {
+		return err
+	}
 	_, err = c.output(typeJSON).Write(append(savefile.AppendLine(nil, frame), '\n'))
 	return err
 }
 
-func (s *Server) readDiff(ctx context.Context, c *call) error {
+func readDiff(ctx context.Context, c *call) error {
 	options := projection.DiffOptions{Other: c.text("other"), Options: projection.Options{Selection: c.selection()}}
 	options.From, options.To = c.span()
 	limit := c.limit()
 	if c.err != nil {
 		return c.err
 	}
-	changes, err := projection.Diff(ctx, s.store, c.world, options)
+	changes, err := c.ops.Diff(ctx, c.world, options)
 	if err != nil {
 		return err
 	}
 	return answerLines(c, changes[:min(int64(len(changes)), limit)], report.NewChange)
 }
 
-func (s *Server) readHistory(ctx context.Context, c *call) error {
+func readHistory(ctx context.Context, c *call) error {
 	query := eventstore.HistoryQuery{Actor: c.text("by")}
 	query.Entities, query.Components = c.list("entity"), c.list("component")
 	if c.flag("resources") {
@@ -121,16 +116,11 @@ func (s *Server) readHistory(ctx context.Context, c *call) error {
 	}
 	from, to := c.span()
 	limit := c.limit()
-	log, err := s.log(ctx, c)
-	if err != nil {
-		return err
-	}
-	first, last, err := resolveRange(ctx, log, from, to)
-	if err != nil {
-		return err
+	if c.err != nil {
+		return c.err
 	}
 	out := c.output(typeLines)
-	for record, err := range log.History(ctx, first, last, query) {
+	for record, err := range c.ops.History(ctx, ops.Range{World: c.world, From: from, To: to}, query) {
 		if err == nil {
 			err = report.Write(out, report.NewEvent(record))
 		}
@@ -141,29 +131,17 @@ func (s *Server) readHistory(ctx context.Context, c *call) error {
 	return nil
 }
 
-func resolveRange(ctx context.Context, log *eventstore.Log, from, to ecs.Position) (first, last ecs.Tick, err error) {
-	start, err := log.Resolve(ctx, from)
-	if err != nil {
-		return 0, 0, err
-	}
-	end, err := log.Resolve(ctx, to)
-	if err == nil && end.Tick < start.Tick {
-		err = invalid("from is tick %d, which is after to, tick %d", start.Tick, end.Tick)
-	}
-	return start.Tick, end.Tick, err
-}
-
-func (s *Server) export(ctx context.Context, c *call) error {
+func export(ctx context.Context, c *call) error {
 	options := savefile.ExportOptions{Selection: c.selection()}
 	options.From, options.To = c.span()
 	if c.err != nil {
 		return c.err
 	}
-	_, err := savefile.Export(ctx, s.store, c.world, c.output(typeLines), options)
+	_, err := savefile.Export(ctx, c.ops.Store, c.world, c.output(typeLines), options)
 	return err
 }
 
-func (s *Server) play(ctx context.Context, c *call) error {
+func play(ctx context.Context, c *call) error {
 	options := projection.PlayOptions{
 		Step:    ecs.Tick(c.integer("step", 0, 1, math.MaxInt64)),
 		Options: projection.Options{Selection: c.selection(), AsWritten: true},
@@ -176,7 +154,7 @@ func (s *Server) play(ctx context.Context, c *call) error {
 	out := c.output(typeLines)
 	var text []byte
 	var deltas, size int64
-	for line, err := range projection.Play(ctx, s.store, c.world, options) {
+	for line, err := range projection.Play(ctx, c.ops.Store, c.world, options) {
 		if err != nil {
 			return err
 		}

@@ -13,7 +13,7 @@ func TestReading(t *testing.T) {
 	t.Parallel()
 	s := startArena(t, Config{})
 	s.expect("GET /healthz", "", `{"status":"ok"}`)
-	s.expect("GET /v1/worlds", "", `{"name":"arena","first":0,"head":4,"version":1,"parent":null,"fork_tick":null}`)
+	s.expect("GET /v1/worlds", "", `{"name":"arena","first":0,"head":4,"version":1,"parent":null,"fork_tick":null,"id":"1.1"}`)
 	s.includes("GET arena", "", `"name":"arena"`, `"events":7`)
 
 	s.expect("GET arena/state", "",
@@ -128,7 +128,7 @@ func TestRefusals(t *testing.T) {
 	} {
 		s.refuses(test.line, test.body, test.want)
 	}
-	s.expect("GET /v1/worlds", "", `{"name":"arena","first":0,"head":4,"version":1,"parent":null,"fork_tick":null}`)
+	s.expect("GET /v1/worlds", "", `{"name":"arena","first":0,"head":4,"version":1,"parent":null,"fork_tick":null,"id":"1.1"}`)
 }
 
 func TestPrunedHistory(t *testing.T) {

@@ -21,8 +21,11 @@ type route struct {
 	// misspelt selection that was ignored would restore the whole world.
 	parameters []string
 	body       bodyKind
-	public     bool // needs no token
-	handle     func(context.Context, *call) error
+	right      right
+	// long marks work that may rightly be silent for any time. It has no time limit,
+	// and stops, ready to be run again, when its client leaves.
+	long   bool
+	handle func(context.Context, *call) error
 }
 
 // bodyKind says what a route makes of the request's body.
@@ -38,34 +41,44 @@ const (
 func (s *Server) routes() []route {
 	const world = "/v1/worlds/{world}"
 	const selection = " entity descendants with-refs with where only without resource"
-	at := func(method, path, parameters string, body bodyKind, handle func(context.Context, *call) error) route {
-		return route{method: method, path: path, parameters: strings.Fields(parameters), body: body, handle: handle}
+	at := func(needs right, method, path, parameters string, body bodyKind, handle func(context.Context, *call) error) route {
+		return route{method: method, path: path, parameters: strings.Fields(parameters), body: body, right: needs, handle: handle}
+	}
+	long := func(r route) route {
+		r.long = true
+		return r
 	}
 	return []route{
-		at("GET", "/v1/worlds", "", noBody, s.listWorlds),
-		at("GET", world, "", noBody, s.describeWorld),
-		at("GET", world+"/state", "at as-written"+selection, noBody, s.readState),
-		at("GET", world+"/diff", "from to other limit"+selection, noBody, s.readDiff),
-		at("GET", world+"/history", "entity resources component by from to limit", noBody, s.readHistory),
-		at("GET", world+"/export", "from to"+selection, noBody, s.export),
-		at("GET", world+"/play", "from to step limit frame"+selection, noBody, s.play),
-		at("GET", world+"/stream", "from catchup"+selection, noBody, s.stream),
-		at("GET", world+"/activity", "from to buckets", noBody, s.readActivity),
-		at("GET", world+"/schema", "", noBody, s.readSchema),
-		at("GET", world+"/tags", "", noBody, s.listTags),
+		at(reading, "GET", "/v1/worlds", "", noBody, listWorlds),
+		at(reading, "GET", world, "", noBody, withLog(describeWorld)),
+		at(reading, "GET", world+"/state", "at as-written version"+selection, noBody, readState),
+		at(reading, "GET", world+"/diff", "from to other limit"+selection, noBody, readDiff),
+		at(reading, "GET", world+"/history", "entity resources component by from to limit", noBody, readHistory),
+		at(reading, "GET", world+"/export", "from to"+selection, noBody, export),
+		at(reading, "GET", world+"/play", "from to step limit frame"+selection, noBody, play),
+		at(reading, "GET", world+"/stream", "from catchup version"+selection, noBody, s.stream),
+		at(reading, "GET", world+"/activity", "from to buckets", noBody, readActivity),
+		at(reading, "GET", world+"/schema", "", noBody, readSchema),
+		at(reading, "GET", world+"/tags", "", noBody, withLog(listTags)),
+		long(at(reading, "GET", world+"/verify", "refs", noBody, verify)),
 
-		at("POST", world+"/ticks", "after data-version packed force", documentBody, s.appendTicks),
-		at("POST", world+"/restore", "to by dry-run force"+selection, parametersBody, s.restore),
-		at("POST", world+"/merge", "file new-ids resource data-version dry-run force", eitherBody, s.merge),
-		at("POST", world+"/upgrade", "schema correction dry-run force", eitherBody, s.upgrade),
-		at("POST", world+"/fork", "name new at", parametersBody, s.fork),
-		at("PUT", world+"/schema", "correction force", documentBody, s.storeSchema),
-		at("PUT", world+"/tags/{name}", "at force", parametersBody, s.tag),
-		at("DELETE", world+"/tags/{name}", "", noBody, s.untag),
+		at(writing, "POST", world+"/ticks", "after version data-version packed force", documentBody, s.appendTicks),
+		at(writing, "PUT", world+"/schema", "correction force", documentBody, storeSchema),
+		at(writing, "PUT", world+"/tags/{name}", "at force", parametersBody, tag),
 
-		at("GET", "/metrics", "", noBody, s.readMetrics),
-		{method: "GET", path: "/healthz", public: true, handle: s.checkHealth},
-		{method: "GET", path: "/openapi.yaml", public: true, handle: describeAPI},
+		at(operating, "POST", world+"/restore", "to by dry-run force"+selection, parametersBody, restore),
+		at(operating, "POST", world+"/merge", "file new-ids resource data-version dry-run force", eitherBody, s.merge),
+		at(operating, "POST", world+"/upgrade", "schema correction dry-run force", eitherBody, upgrade),
+		at(operating, "POST", world+"/fork", "name new at", parametersBody, fork),
+		at(operating, "DELETE", world+"/tags/{name}", "", noBody, withLog(untag)),
+		long(at(operating, "POST", world+"/verify", "repair refs", parametersBody, verify)),
+		long(at(operating, "POST", world+"/compact", "before", parametersBody, compact)),
+		long(at(operating, "POST", world+"/prune", "before yes", parametersBody, prune)),
+		long(at(operating, "DELETE", world, "yes force", noBody, drop)),
+
+		at(reading, "GET", "/metrics", "", noBody, s.readMetrics),
+		at(public, "GET", "/healthz", "", noBody, s.checkHealth),
+		at(public, "GET", "/openapi.yaml", "", noBody, describeAPI),
 	}
 }
 
@@ -112,7 +125,7 @@ func (s *Server) checkHealth(ctx context.Context, c *call) error {
 		// The cause names hosts and roles, and this route needs no token.
 		return refuse(http.StatusServiceUnavailable, "unavailable", "the database does not answer")
 	}
-	return c.answer(map[string]string{"status": "ok"})
+	return c.answer(map[string]string{"status": "ok"}, nil)
 }
 
 func describeAPI(_ context.Context, c *call) error {

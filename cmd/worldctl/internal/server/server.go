@@ -15,9 +15,12 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/upcast"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/panics"
+	"github.com/worldstore/worldstore/upcast"
 )
 
 // The defaults of [Config].
@@ -84,6 +87,8 @@ type Server struct {
 	writers *writers
 	metrics *metrics
 	streams *semaphore.Weighted
+	bodies  *bodies
+	frames  sharedFrames
 	// stopping ends when shutdown begins, which ends the streams.
 	stopping context.Context
 }
@@ -123,6 +128,8 @@ func (s *Server) Serve(ctx context.Context, store *eventstore.Store) error {
 	s.metrics = newMetrics(store.Pool())
 	s.writers = newWriters(store, s.config, s.metrics)
 	s.streams = semaphore.NewWeighted(int64(s.config.MaxStreams))
+	s.frames.frames = map[*ecs.State]*sharedFrame{}
+	s.bodies = newBodies(s.config.MaxBody)
 	defer s.writers.close()
 
 	server := &http.Server{
@@ -132,7 +139,9 @@ func (s *Server) Serve(ctx context.Context, store *eventstore.Store) error {
 		ErrorLog:          slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelError),
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(s.listener) }()
+	go func() {
+		failed <- panics.Log(s.config.Logger, panics.Catch(func() error { return server.Serve(s.listener) }))
+	}()
 	select {
 	case err := <-failed:
 		return errors.Join(err, server.Close())

@@ -1,9 +1,11 @@
 package server
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -12,8 +14,8 @@ import (
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/panics"
 	"github.com/worldstore/worldstore/projection"
-	"github.com/worldstore/worldstore/savefile"
 )
 
 const (
@@ -23,16 +25,17 @@ const (
 	firstWord = 100 * time.Millisecond
 )
 
-// event is one server-sent event, or the error that ends the stream.
+// event is one server-sent event, in parts, or the error that ends the stream.
 type event struct {
-	text []byte
-	err  error
+	parts net.Buffers
+	sent  func() // if set, is called once the parts are done with
+	err   error
 }
 
 func (s *Server) stream(ctx context.Context, c *call) error {
 	options := projection.FollowOptions{
 		From:    c.position("from", ecs.Head()),
-		Options: projection.Options{Selection: c.selection(), AsWritten: true},
+		Options: projection.Options{Selection: c.selection()},
 	}
 	if c.has("catchup") {
 		var err error
@@ -40,15 +43,25 @@ func (s *Server) stream(ctx context.Context, c *call) error {
 			return err
 		}
 	}
-	if c.err != nil {
-		return c.err
+	version := c.version("version")
+	log, err := c.log(ctx)
+	if err != nil {
+		return err
 	}
-	world, err := s.world(ctx, c.world)
+	if options.Version, err = c.readableVersion(ctx, version); err != nil {
+		return err
+	}
+	options.AsWritten = options.Version == 0
+	world, err := log.World(ctx)
+	if err != nil {
+		return err
+	}
+	first, err := log.FirstOfName(ctx)
 	if err != nil {
 		return err
 	}
 	if id := c.request.Header.Get("Last-Event-ID"); id != "" {
-		if options.Resume, err = resumeFrom(id, world); err != nil {
+		if options.Resume, err = resumeFrom(ctx, log, id, first); err != nil {
 			return err
 		}
 		options.From = ecs.Head()
@@ -62,10 +75,17 @@ func (s *Server) stream(ctx context.Context, c *call) error {
 
 	ctx, cancel := context.WithCancel(ctx)
 	events := make(chan event)
-	go s.follow(ctx, world, options, events)
+	go func() {
+		defer close(events)
+		err := panics.Catch(func() error { return s.follow(ctx, c, options, version, first, events) })
+		events <- event{err: c.explainByVersion(ctx, version, panics.Log(s.config.Logger, err))}
+	}()
 	defer func() {
 		cancel()
-		for range events {
+		for unsent := range events {
+			if unsent.sent != nil {
+				unsent.sent()
+			}
 		}
 	}()
 
@@ -87,7 +107,7 @@ func (s *Server) relay(c *call, events <-chan event, wait time.Duration) error {
 	quiet := time.NewTimer(wait)
 	defer quiet.Stop()
 	for {
-		next := event{text: []byte(":\n\n")}
+		next := event{parts: net.Buffers{[]byte(":\n\n")}}
 		select {
 		case next = <-events:
 		case <-quiet.C:
@@ -105,53 +125,62 @@ func (s *Server) relay(c *call, events <-chan event, wait time.Duration) error {
 			return nil
 		}
 		c.watchdog.Stop() // a world may be quiet for any length of time
-		if _, err := c.Write(next.text); err != nil || controller.Flush() != nil || c.request.Method == http.MethodHead {
+		_, err := next.parts.WriteTo(c)
+		if next.sent != nil {
+			next.sent()
+		}
+		if err != nil || controller.Flush() != nil || c.request.Method == http.MethodHead {
 			return nil // the client has gone, which is how streams end
 		}
 		quiet.Reset(heartbeat)
 	}
 }
 
-// follow turns the world's lines into events. The last one holds an error.
-func (s *Server) follow(ctx context.Context, world eventstore.World, options projection.FollowOptions, events chan<- event) {
-	defer close(events)
-	for line, err := range projection.Follow(ctx, s.store, world.Name, options) {
-		if err == nil && line.Frame != nil && !world.Forked { // a frame may mean a rewind
-			world, err = s.world(ctx, world.Name)
-		}
-		if err != nil {
-			events <- event{err: err}
-			return
-		}
-		text := fmt.Appendf(nil, "id: %s\ndata: ", eventID(line, world))
-		events <- event{text: append(savefile.AppendLine(text, line), "\n\n"...)}
+// follow turns the world's lines into events, until it fails.
+func (s *Server) follow(ctx context.Context, c *call, options projection.FollowOptions, version int, first eventstore.WorldID, events chan<- event) error {
+	world, err := c.ops.World(ctx, c.world)
+	if err != nil {
+		return err
 	}
-}
-
-// eventID is a line's tick. A rewind puts other commits at the same ticks, and it
-// always leaves the world a fork, so in a fork the id also has the commit's time.
-func eventID(line ecs.Line, world eventstore.World) string {
-	if world.Forked {
-		return fmt.Sprintf("%d@%d", line.Tick, line.Time.UnixMicro())
+	for line, err := range projection.Follow(ctx, s.store, c.world, options) {
+		if err == nil && line.Frame != nil { // a frame may mean another world
+			world, err = c.ops.World(ctx, c.world)
+		}
+		if err := cmp.Or(err, c.checkVersion(version, line.Version)); err != nil {
+			return err
+		}
+		// A later world of a name has other commits at the same ticks, so its ids name it too.
+		id := strconv.FormatInt(int64(line.Tick), 10)
+		if world.ID != first {
+			id = eventstore.CommitID{World: world.ID, Tick: line.Tick}.String()
+		}
+		text, release := s.frames.encode(line)
+		sent := make(chan struct{})
+		events <- event{parts: net.Buffers{[]byte("id: " + id + "\ndata: "), text, []byte("\n\n")}, sent: func() { close(sent) }}
+		<-sent // others share a frame only while this loop holds it
+		release()
 	}
-	return strconv.FormatInt(int64(line.Tick), 10)
+	return ctx.Err()
 }
 
 // resumeFrom reads an event's id. It returns nil if the client must start again from a frame.
-func resumeFrom(id string, world eventstore.World) (*projection.Resume, error) {
-	tickText, timeText, timed := strings.Cut(id, "@")
-	tick, err := strconv.ParseInt(tickText, 10, 64)
-	resume := &projection.Resume{Tick: ecs.Tick(tick)}
-	if err == nil && timed {
-		var micros int64
-		micros, err = strconv.ParseInt(timeText, 10, 64)
-		resume.Time = time.UnixMicro(micros)
+func resumeFrom(ctx context.Context, log *eventstore.Log, id string, first eventstore.WorldID) (*projection.Resume, error) {
+	commit, err := eventstore.ParseCommitID(id)
+	if err != nil {
+		tickText, timeText, timed := strings.Cut(id, "@")
+		tick, err := strconv.ParseInt(tickText, 10, 64)
+		micros, timeErr := strconv.ParseInt(timeText, 10, 64)
+		switch {
+		case err != nil || tick < 0 || timed && timeErr != nil:
+			return nil, invalid("Last-Event-ID is %q; send the id of the last event received", id)
+		case timed: // as the first release gave them out in a fork
+			return &projection.Resume{Tick: ecs.Tick(tick), Time: time.UnixMicro(micros)}, nil
+		}
+		commit = eventstore.CommitID{World: first, Tick: ecs.Tick(tick)}
 	}
-	if err != nil || tick < 0 {
-		return nil, invalid("Last-Event-ID is %q; send the id of the last event received", id)
+	// What a pruned tick calls for depends on catchup, which the follower knows.
+	if held, err := log.Holds(ctx, commit); !held && !errors.Is(err, eventstore.ErrPruned) {
+		return nil, err
 	}
-	if !timed && world.Forked && resume.Tick > world.ForkTick {
-		return nil, nil // given out before the rewind, for a tick that it replaced
-	}
-	return resume, nil
+	return &projection.Resume{Tick: commit.Tick}, nil
 }

@@ -1,8 +1,10 @@
 package server
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -31,7 +33,7 @@ func TestStreamWaitsForTheFirstTickOfAWorldMadeByItsSchema(t *testing.T) {
 	t.Parallel()
 	s := start(t, Config{})
 	s.ok("PUT arena/schema", goldToPurse)
-	s.expect("GET /v1/worlds", "", `{"name":"arena","first":null,"head":null,"version":1,"parent":null,"fork_tick":null}`)
+	s.expect("GET /v1/worlds", "", `{"name":"arena","first":null,"head":null,"version":1,"parent":null,"fork_tick":null,"id":"1.1"}`)
 	s.refuses("GET arena/state", "", "422 out_of_range")
 	l := s.listen("arena/stream")
 	s.ok("POST arena/ticks?after=-1&data-version=2", `{"tick":3,"entities":{"ann":{"Purse":1}}}`)
@@ -88,4 +90,20 @@ func TestStreamEndsWithAnErrorEvent(t *testing.T) {
 	if event := l.next(); event != nil {
 		t.Errorf("after the error came %v", event)
 	}
+}
+
+func TestAnIDOfAnEarlierWorldOfTheNameGetsAFrame(t *testing.T) {
+	t.Parallel()
+	s := startArena(t, holding)
+	id := "1"
+	for range 2 { // first from a bare tick, and then from an id that names its world
+		s.ok("DELETE arena?yes", "")
+		s.ok("POST arena/ticks", arena)
+		s.listen("arena/stream", "Last-Event-ID", id).expect(4, `"entities"`)
+		id = s.listen("arena/stream?from=1").expect(1, `"entities"`)
+		s.listen("arena/stream", "Last-Event-ID", id).expect(4, `"events"`)
+	}
+	s.ok("POST arena/fork?name=other", "")
+	at := time.Date(2026, 1, 5, 10, 0, 1, 0, time.UTC)
+	s.listen("other/stream", "Last-Event-ID", fmt.Sprint("1@", at.UnixMicro())).expect(4, `"events"`)
 }

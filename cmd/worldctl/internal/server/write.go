@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"math"
 
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -18,7 +21,7 @@ import (
 const bodyName = "body"
 
 func (s *Server) readOptions(c *call) savefile.ReadOptions {
-	return savefile.ReadOptions{Name: bodyName, OnlyJSON: true, DataVersion: c.dataVersion(), MaxBytes: s.config.MaxBody}
+	return savefile.ReadOptions{Name: bodyName, OnlyJSON: true, DataVersion: c.version("data-version"), MaxBytes: s.config.MaxBody, Notice: c.warn}
 }
 
 // file is the body, or the parameter that holds it when the body is an object of parameters.
@@ -34,86 +37,87 @@ func (s *Server) appendTicks(ctx context.Context, c *call) error {
 	if c.has("after") {
 		options.After = new(ecs.Tick(c.integer("after", 0, -1, math.MaxInt64)))
 	}
-	how := opening{create: true, force: c.flag("force"), packed: c.flag("packed")}
+	version := c.version("version")
+	options.DataVersion = cmp.Or(options.DataVersion, version)
+	how := ops.Opening{Create: true, Force: c.flag("force"), Packed: c.flag("packed")}
 	if c.err != nil {
 		return c.err
 	}
+	if how.Force { // a build that is too old must not fence the one that replaced it
+		if _, err := c.readableVersion(ctx, version); err != nil && !errors.Is(err, eventstore.ErrNotFound) {
+			return err
+		}
+	}
 	var result savefile.ImportResult
-	err := s.writers.use(ctx, c.world, how, func(rec *recorder.Recorder) (err error) {
+	err := s.writers.Use(ctx, c.world, how, func(rec *recorder.Recorder) (err error) {
+		if err := c.checkVersion(version, rec.Version()); err != nil {
+			return err
+		}
 		result, err = savefile.ImportTo(ctx, rec, bytes.NewReader(c.body), options)
+		if options.After != nil && errors.Is(err, eventstore.ErrConflict) {
+			conflict := explain(err)
+			conflict.Since = linesSince(ctx, rec.Log(), result.Seen, result.Head)
+			return conflict
+		}
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	return c.answer(report.NewImport(result))
+	return c.answer(report.NewImport(result), err)
 }
 
-// editor is a recorder, or its dry run.
-type editor interface {
-	Restore(context.Context, recorder.RestoreOptions) (recorder.RestoreResult, error)
-	Merge(context.Context, *ecs.State, recorder.MergeOptions) (recorder.MergeResult, error)
-	Upgrade(context.Context) (recorder.UpgradeResult, error)
-}
-
-// edit answers a request that writes one tick of its own, through the recorder
-// that takes the world's other ticks, or that only asks what it would write.
-func edit[Result, Shape any](ctx context.Context, s *Server, c *call, how opening,
-	change func(editor) (Result, error), shape func(string, Result, bool) Shape,
-) error {
-	dryRun := c.flag("dry-run")
-	if how.force = c.flag("force"); c.err != nil {
-		return c.err
+// linesSince returns the commits after seen as deltas. It returns nil if they are too
+// long, or do not lead from that tick to the head, and the game must load the state.
+func linesSince(ctx context.Context, log *eventstore.Log, seen, head ecs.Tick) (lines []json.RawMessage) {
+	last, err := log.Resolve(ctx, ecs.AtTick(max(seen, 0)))
+	if err != nil || last.Tick != seen || seen >= head {
+		return nil
 	}
-	var result Result
-	var err error
-	if dryRun {
-		var dry *recorder.DryRun
-		if dry, err = recorder.OpenDryRun(ctx, s.store, c.world, how.config()); err == nil {
-			result, err = change(dry)
+	version, size := last.Version, 0
+	for commit, err := range log.Commits(ctx, seen+1, head) {
+		text := savefile.AppendLine(nil, ecs.Line{Commit: commit, Upgraded: commit.Version > version})
+		if size += len(text); err != nil || size > playBytes || commit.Kind == ecs.KindBase {
+			return nil
 		}
-	} else {
-		err = s.writers.use(ctx, c.world, how, func(rec *recorder.Recorder) (err error) {
-			result, err = change(rec)
-			return err
-		})
+		lines, version = append(lines, text), commit.Version
 	}
-	if err != nil {
-		return err
-	}
-	return c.answer(shape(c.world, result, dryRun))
+	return lines
 }
 
-func (s *Server) restore(ctx context.Context, c *call) error {
+func restore(ctx context.Context, c *call) error {
 	c.require("to")
 	options := recorder.RestoreOptions{To: c.position("to", ecs.Head()), By: c.text("by"), Selection: c.selection()}
-	restore := func(e editor) (recorder.RestoreResult, error) { return e.Restore(ctx, options) }
-	return edit(ctx, s, c, opening{}, restore, report.NewRestore)
+	edit := c.edit()
+	if c.err != nil {
+		return c.err
+	}
+	result, err := c.ops.Restore(ctx, c.world, edit, options)
+	return c.answer(report.NewRestore(c.world, result, edit.DryRun), err)
 }
 
 func (s *Server) merge(ctx context.Context, c *call) error {
-	options := recorder.MergeOptions{NewIDs: c.flag("new-ids"), Resources: c.list("resource")}
+	options, edit := recorder.MergeOptions{NewIDs: c.flag("new-ids"), Resources: c.list("resource")}, c.edit()
 	save, _, err := savefile.ReadSave(ctx, bytes.NewReader(c.file("file")), s.readOptions(c))
 	if err := cmp.Or(c.err, err); err != nil {
 		return err
 	}
-	merge := func(e editor) (recorder.MergeResult, error) { return e.Merge(ctx, save, options) }
-	return edit(ctx, s, c, opening{}, merge, report.NewMerge)
+	result, err := c.ops.Merge(ctx, c.world, edit, save, options)
+	return c.answer(report.NewMerge(c.world, result, edit.DryRun), err)
 }
 
-func (s *Server) upgrade(ctx context.Context, c *call) (err error) {
-	how := opening{schema: s.config.Schema, correction: c.flag("correction")}
+func upgrade(ctx context.Context, c *call) (err error) {
+	edit, correction := c.edit(), c.flag("correction")
+	var schema *upcast.Schema
 	if text := c.file("schema"); len(bytes.TrimSpace(text)) > 0 {
-		if how.schema, err = upcast.Parse(bodyName, text); err != nil {
-			return err
-		}
+		schema, err = upcast.Parse(bodyName, text)
 	}
-	upgrade := func(e editor) (recorder.UpgradeResult, error) { return e.Upgrade(ctx) }
-	return edit(ctx, s, c, how, upgrade, report.NewUpgrade)
+	if err := cmp.Or(c.err, err); err != nil {
+		return err
+	}
+	result, err := c.ops.Upgrade(ctx, c.world, edit, schema, correction)
+	return c.answer(report.NewUpgrade(c.world, result, edit.DryRun), err)
 }
 
-func (s *Server) storeSchema(ctx context.Context, c *call) error {
-	how, correction := opening{create: true, force: c.flag("force")}, c.flag("correction")
+func storeSchema(ctx context.Context, c *call) error {
+	how, correction := ops.Opening{Create: true, Force: c.flag("force")}, c.flag("correction")
 	if len(bytes.TrimSpace(c.body)) == 0 {
 		return invalid("the body must be a schema, in YAML or JSON")
 	}
@@ -121,7 +125,7 @@ func (s *Server) storeSchema(ctx context.Context, c *call) error {
 	if err := cmp.Or(c.err, err); err != nil {
 		return err
 	}
-	err = s.writers.use(ctx, c.world, how, func(rec *recorder.Recorder) error {
+	err = c.ops.Writers.Use(ctx, c.world, how, func(rec *recorder.Recorder) error {
 		if err := rec.SetSchema(ctx, schema, correction); err != nil || rec.Stats().Head >= 0 {
 			return err
 		}
@@ -131,47 +135,34 @@ func (s *Server) storeSchema(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	return s.readSchema(ctx, c)
+	return readSchema(ctx, c)
 }
 
-func (s *Server) fork(ctx context.Context, c *call) error {
+func fork(ctx context.Context, c *call) error {
 	// The command's argument is NEW, and a world's own key is name.
 	name, at := cmp.Or(c.text("name"), c.text("new")), c.position("at", ecs.Head())
 	if c.has("name") == c.has("new") {
 		c.failf("give the new world's name once, as the parameter name")
 	}
-	log, err := s.log(ctx, c)
+	log, err := c.log(ctx)
 	if err != nil {
 		return err
 	}
 	fork, err := log.Fork(ctx, name, at)
-	if err != nil {
-		return err
-	}
-	return c.answer(report.NewWorld(fork))
+	return c.answer(report.NewWorld(fork), err)
 }
 
-func (s *Server) tag(ctx context.Context, c *call) error {
+func tag(ctx context.Context, c *call) error {
 	at, force := c.position("at", ecs.Head()), c.flag("force")
-	log, err := s.log(ctx, c)
+	log, err := c.log(ctx)
 	if err != nil {
 		return err
 	}
 	tag, err := log.Tag(ctx, c.request.PathValue("name"), at, eventstore.TagOptions{Move: force})
-	if err != nil {
-		return err
-	}
-	return c.answer(report.NewTag(tag))
+	return c.answer(report.NewTag(tag), err)
 }
 
-func (s *Server) untag(ctx context.Context, c *call) error {
-	log, err := s.log(ctx, c)
-	if err != nil {
-		return err
-	}
+func untag(ctx context.Context, c *call, log *eventstore.Log) error {
 	name := c.request.PathValue("name")
-	if err := log.DeleteTag(ctx, name); err != nil {
-		return err
-	}
-	return c.answer(report.Untag{Name: name, Deleted: true})
+	return c.answer(report.Untag{Name: name, Deleted: true}, log.DeleteTag(ctx, name))
 }

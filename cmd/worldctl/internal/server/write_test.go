@@ -1,12 +1,18 @@
 package server
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/testing/pgtest"
@@ -173,7 +179,7 @@ func TestRestoreForkAndTag(t *testing.T) {
 	s.includes("GET arena/state", "", `"Gold":10`, `"Weather":"rain"`)
 	s.includes("POST arena/restore?to=first&by=mal", "", `"events":0`)
 
-	s.expect("POST arena/fork", `{"name":"what-if","at":"calm"}`, `{"name":"what-if","first":0,"head":1,"version":1,"parent":"arena","fork_tick":1}`)
+	s.expect("POST arena/fork", `{"name":"what-if","at":"calm"}`, `{"name":"what-if","first":0,"head":1,"version":1,"parent":"arena","fork_tick":1,"id":"1.2"}`)
 	s.expect("GET arena/diff?from=head&other=what-if", "", `{"entity":null,"component":"Weather","before":"rain","after":"sun"}`)
 }
 
@@ -236,4 +242,103 @@ func TestAnOutageIsReportedAndSurvived(t *testing.T) {
 	s.refuses("POST arena/ticks?after=5", gold(6, 2), "503 unavailable")
 	proxy.Refuse(false)
 	s.includes("POST arena/ticks?after=5", gold(6, 2), `"head":6,"ticks":1`)
+}
+
+// conflict returns the refusal of some ticks, with the ticks of the lines that it lists.
+func (s *site) conflict(line, body string) (message string, since []string) {
+	s.t.Helper()
+	status, answer := s.send(s.request(line, strings.NewReader(body)))
+	var got errorBody
+	if must(s.t, json.Unmarshal([]byte(answer), &got)); status != http.StatusConflict {
+		s.t.Fatalf("%s: %d %s", line, status, answer)
+	}
+	for _, line := range got.Error.Since {
+		since = append(since, string(line))
+	}
+	return got.Error.Message, since
+}
+
+func TestAConflictSaysWhatIsStoredAndListsWhatWasMissed(t *testing.T) {
+	eitherWay(t, func(t *testing.T, s *site) {
+		s.ok("POST arena/ticks?after=4", gold(10, 7))
+		s.ok("POST arena/restore?to=1&only=Gold", "")
+		for _, c := range []struct{ after, body, says string }{
+			{"4", gold(10, 7), "tick 10 is stored"},
+			{"4", gold(10, 7) + gold(11, 8), "tick 10 is stored"},
+			{"4", gold(10, 7) + gold(12, 8), "tick 10 is stored"},
+			{"10", gold(11, 8), "nothing was imported"},
+			{"10", gold(12, 8), "nothing was imported"},
+		} {
+			message, since := s.conflict("POST arena/ticks?after="+c.after, c.body)
+			if !strings.Contains(message, c.says) || len(since) != 1 || !strings.HasPrefix(since[0], `{"tick":11,`) || !strings.Contains(since[0], `"component":"Gold","data":10`) {
+				t.Errorf("after %s, %s: got %q and %q", c.after, c.body, message, since)
+			}
+		}
+		for _, after := range []string{"-1", "7", "50"} { // no commit that a delta could follow
+			if _, since := s.conflict("POST arena/ticks?after="+after, gold(60, 1)); since != nil {
+				t.Errorf("after %s: got %q", after, since)
+			}
+		}
+		s.ok("POST arena/upgrade", goldToPurse)
+		if _, since := s.conflict("POST arena/ticks?after=10", gold(20, 1)); len(since) != 2 || !strings.Contains(since[1], `"upgraded":true`) {
+			t.Errorf("across an upgrade: got %q", since)
+		}
+	})
+}
+
+func TestABuildThatIsTooOldIsRefused(t *testing.T) {
+	eitherWay(t, func(t *testing.T, s *site) {
+		s.ok("POST arena/ticks?version=1", gold(5, 1))
+		s.includes("GET arena/state?version=3", "", `"version":1`)
+		s.ok("PUT arena/schema", goldToPurse)
+		s.includes("GET arena/state?version=2", "", `"version":2`, `"Purse":1`)
+		old, current := s.listen("arena/stream?version=1"), s.listen("arena/stream?version=2")
+		old.expect(5, `"Gold":1`)
+		current.expect(5, `"Purse":1`)
+
+		s.ok("POST arena/upgrade", "")
+		if event := old.next(); event["event"] != "error" || !strings.Contains(event["data"], `"code":"too_old"`) {
+			t.Errorf("after the upgrade came %v", event)
+		}
+		for _, line := range []string{"GET arena/state?at=0&as-written&", "GET arena/stream?", "POST arena/ticks?", "POST arena/ticks?force&"} {
+			s.refuses(line+"version=1", `{"tick":9,"version":1,"entities":{}}`, "409 too_old: version 2")
+		}
+		s.includes("POST arena/ticks?version=2", `{"tick":7}`, `"head":7`)
+		current.expect(6, `"events"`)
+		current.expect(7, `"version":2`)
+	})
+}
+
+func TestAPanicFailsOnlyItsRequest(t *testing.T) {
+	t.Parallel()
+	var logged logBuffer
+	s := startArena(t, Config{Hold: time.Hour, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+	answer := httptest.NewRecorder()
+	s.server.adapt(route{handle: func(ctx context.Context, c *call) error {
+		return c.ops.Writers.Use(ctx, "arena", ops.Opening{}, func(*recorder.Recorder) error { panic("a slip") })
+	}}).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/", nil))
+	if answer.Code != http.StatusInternalServerError || !strings.Contains(answer.Body.String(), "a slip") || !strings.Contains(logged.String(), "write_test.go") {
+		t.Errorf("got %d %s, and the log has %s", answer.Code, answer.Body, logged.String())
+	}
+	if s.hasLiveWriter("arena") {
+		t.Error("the recorder that the panic went through is still in use")
+	}
+	s.includes("POST arena/ticks?after=4", gold(5, 1), `"head":5`)
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
 }

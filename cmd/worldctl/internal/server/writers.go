@@ -7,18 +7,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/panics"
 	"github.com/worldstore/worldstore/recorder"
-	"github.com/worldstore/worldstore/upcast"
 )
 
-const (
-	// forgetAfter is how long a world that nobody writes stays in memory.
-	forgetAfter = 15 * time.Minute
-	// patience is how long a write waits out a database outage before answering 503.
-	patience = 10 * time.Second
-)
+// forgetAfter is how long a world that nobody writes stays in memory.
+const forgetAfter = 15 * time.Minute
 
 // writers keeps a recorder for each world that is being written, so that a request
 // pays for its own ticks and not for loading the world.
@@ -57,33 +54,12 @@ type writer struct {
 	schema ecs.Value // the stored schema that rec knows
 }
 
-// opening is how a request wants its world opened.
-type opening struct {
-	create, force, packed bool
-	// schema, if set, takes the place of the stored one for this request alone.
-	schema     *upcast.Schema
-	correction bool
-}
-
-func (how opening) config() recorder.Config {
-	return recorder.Config{
-		Schema:          how.schema,
-		UseStoredSchema: true,
-		CorrectSchema:   how.correction,
-		MustExist:       !how.create,
-		Takeover:        how.force,
-		Packed:          how.packed,
-		BufferBytes:     16 << 20,
-	}
-}
-
 func newWriters(store *eventstore.Store, config Config, metrics *metrics) *writers {
 	return &writers{store: store, config: config, metrics: metrics, worlds: map[string]*writer{}}
 }
 
-// use runs write with the world's recorder, after any requests already waiting for it.
-// write may run twice, if the first try stored nothing.
-func (ws *writers) use(ctx context.Context, name string, how opening, write func(*recorder.Recorder) error) error {
+// inTurn runs work on a world's writer, after any requests already waiting for it.
+func (ws *writers) inTurn(ctx context.Context, name string, work func(*writer) error) error {
 	w := ws.enter(name)
 	if w == nil {
 		return refuse(http.StatusServiceUnavailable, "unavailable", "the server is shutting down")
@@ -95,7 +71,27 @@ func (ws *writers) use(ctx context.Context, name string, how opening, write func
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	err := panics.Catch(func() error { return work(w) })
+	if _, panicked := errors.AsType[*panics.Error](err); panicked {
+		ws.forget(w) // its recorder may have been left halfway through a tick
+	}
+	return err
+}
 
+// Without implements [ops.Writers].
+func (ws *writers) Without(ctx context.Context, name string, work func() error) error {
+	return ws.inTurn(ctx, name, func(w *writer) error {
+		ws.forget(w)
+		return work()
+	})
+}
+
+// Use implements [ops.Writers].
+func (ws *writers) Use(ctx context.Context, name string, how ops.Opening, write func(*recorder.Recorder) error) error {
+	return ws.inTurn(ctx, name, func(w *writer) error { return ws.write(ctx, w, how, write) })
+}
+
+func (ws *writers) write(ctx context.Context, w *writer, how ops.Opening, write func(*recorder.Recorder) error) error {
 	for again := w.held; ; again = false {
 		if err := ws.hold(ctx, w, how); err != nil {
 			return err
@@ -108,7 +104,7 @@ func (ws *writers) use(ctx context.Context, name string, how opening, write func
 		// Closing also removes a world that this request created and left empty.
 		if broken != nil || after.Durable != after.Head || after.Head < 0 {
 			ws.forget(w)
-		} else if how.schema != nil {
+		} else if how.Schema != nil {
 			ws.rest(w)
 		}
 		// Fenced since the last request: whether that writer is still there is for a new recorder to find out.
@@ -119,8 +115,8 @@ func (ws *writers) use(ctx context.Context, name string, how opening, write func
 }
 
 // hold leaves w with an open recorder that is at the world's head.
-func (ws *writers) hold(ctx context.Context, w *writer, how opening) error {
-	if how.schema != nil || how.packed != w.packed {
+func (ws *writers) hold(ctx context.Context, w *writer, how ops.Opening) error {
+	if how.Schema != nil || how.Packed != w.packed {
 		ws.rest(w)
 	}
 	if w.held {
@@ -136,8 +132,8 @@ func (ws *writers) hold(ctx context.Context, w *writer, how opening) error {
 		ws.rest(w)
 	}
 
-	config := how.config()
-	config.Patience = min(patience, ws.config.Timeout/2)
+	config := how.Config(nil)
+	config.Patience = min(ops.Patience, ws.config.Timeout/2)
 	var rec *recorder.Recorder
 	var err error
 	if w.rec == nil {
@@ -151,7 +147,7 @@ func (ws *writers) hold(ctx context.Context, w *writer, how opening) error {
 	if head := rec.Stats().Head; head >= 0 && (w.rec == nil || w.rec.Stats().Head != head) {
 		ws.metrics.loads.Inc()
 	}
-	w.rec, w.held, w.packed = rec, true, how.packed
+	w.rec, w.held, w.packed = rec, true, how.Packed
 	world, err := rec.Log().World(ctx)
 	w.schema = world.Schema
 	return err
@@ -165,7 +161,7 @@ func (ws *writers) rest(w *writer) {
 	ctx, cancel := context.WithTimeout(context.Background(), ws.config.Timeout)
 	defer cancel()
 	// Whatever was answered with 200 is durable already, so a failure here loses nothing that was promised.
-	if err := w.rec.Close(ctx); err != nil {
+	if err := panics.Log(ws.config.Logger, panics.Catch(func() error { return w.rec.Close(ctx) })); err != nil {
 		ws.config.Logger.Debug("closing a recorder failed", "world", w.name, "error", err)
 	}
 	w.held = false

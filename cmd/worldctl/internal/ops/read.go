@@ -1,0 +1,117 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/errkind"
+	"github.com/worldstore/worldstore/projection"
+)
+
+// State loads a world as a frame.
+func (s *Session) State(ctx context.Context, world string, at ecs.Position, options projection.Options) (ecs.Line, error) {
+	state, err := projection.Load(ctx, s.Store, world, at, options)
+	if err != nil {
+		return ecs.Line{}, err
+	}
+	s.CheckSelection(ctx, options, Range{world, ecs.AtTick(state.Tick), ecs.AtTick(state.Tick)})
+	return ecs.Line{Commit: ecs.Commit{Tick: state.Tick, Version: state.Version}, Frame: state}, nil
+}
+
+// Diff returns the net change between two ticks or two worlds.
+func (s *Session) Diff(ctx context.Context, world string, options projection.DiffOptions) ([]ecs.Change, error) {
+	changes, err := projection.Diff(ctx, s.Store, world, options)
+	if err == nil {
+		s.CheckSelection(ctx, options.Options, Range{world, options.From, options.From}, Range{cmp.Or(options.Other, world), options.To, options.To})
+	}
+	return changes, err
+}
+
+// History yields who changed what, and when.
+func (s *Session) History(ctx context.Context, r Range, query eventstore.HistoryQuery) iter.Seq2[eventstore.HistoryEvent, error] {
+	return func(yield func(eventstore.HistoryEvent, error) bool) {
+		log, first, last, err := s.window(ctx, r)
+		if err != nil {
+			yield(eventstore.HistoryEvent{}, err)
+			return
+		}
+		if first > last { // nothing happened in the window
+			return
+		}
+		unseen := setOf([]string{query.Actor})
+		for event, err := range log.History(ctx, first, last, query) {
+			if delete(unseen, event.Actor); !yield(event, err) || err != nil {
+				return
+			}
+		}
+		if s.CheckReads {
+			chosen := ecs.Selection{Entities: query.Entities, Only: query.Components}
+			s.CheckSelection(ctx, projection.Options{Selection: chosen, AsWritten: true}, Range{r.World, ecs.AtTick(first), ecs.AtTick(last)})
+			s.checkActors(ctx, log, first, last, unseen)
+		}
+	}
+}
+
+// window resolves a range for a list of events. A time to start from is no moment
+// to be shown, as it is elsewhere, so the commit before it is left out, and it may
+// be earlier than the world, unless that history was pruned.
+func (s *Session) window(ctx context.Context, r Range) (log *eventstore.Log, first, last ecs.Tick, err error) {
+	if log, err = s.Store.Log(ctx, r.World); err != nil {
+		return nil, 0, 0, err
+	}
+	since, timed := r.From.Time()
+	if until, ok := r.To.Time(); ok && timed && until.Before(since) {
+		return nil, 0, 0, errkind.Errorf(ecs.ErrInvalid, "%sfrom is %s, which is after %[1]sto, %[3]s", s.Dashes, r.From, r.To)
+	}
+	end, err := log.Resolve(ctx, r.To)
+	if _, ok := r.To.Time(); ok && timed && beforeTheWorld(err) {
+		return log, 1, 0, nil
+	}
+	if err != nil {
+		return nil, 0, 0, err
+	}
+	if timed {
+		// The last commit before the window, since several can share the time at which it opens.
+		before, err := log.Resolve(ctx, ecs.AtTime(since.Add(-time.Microsecond)))
+		if err == nil {
+			return log, before.Tick + 1, end.Tick, nil
+		}
+		if beforeTheWorld(err) {
+			r.From = ecs.First()
+		}
+	}
+	start, err := log.Resolve(ctx, r.From)
+	if err == nil && start.Tick > end.Tick {
+		err = errkind.Errorf(ecs.ErrInvalid, "%sfrom is tick %d, which is after %[1]sto, tick %[3]d", s.Dashes, start.Tick, end.Tick)
+	}
+	return log, start.Tick, end.Tick, err
+}
+
+// beforeTheWorld reports whether a time failed to resolve only because nothing had happened yet.
+func beforeTheWorld(err error) bool {
+	outside, ok := errors.AsType[*eventstore.RangeError](err)
+	return ok && !outside.Empty && !outside.Pruned
+}
+
+// Range is a part of a world's history, with both ends included.
+type Range struct {
+	World    string
+	From, To ecs.Position
+}
+
+func (s *Session) resolve(ctx context.Context, r Range) (log *eventstore.Log, from, to ecs.Tick, err error) {
+	if log, err = s.Store.Log(ctx, r.World); err != nil {
+		return nil, 0, 0, err
+	}
+	start, err := log.Resolve(ctx, r.From)
+	if err != nil {
+		return nil, 0, 0, err
+	}
+	end, err := log.Resolve(ctx, r.To)
+	return log, start.Tick, end.Tick, err
+}
