@@ -89,6 +89,20 @@ func TestInABrowser(t *testing.T) {
 		{"live", live},
 		{"token", token},
 		{"ten thousand entities", crowd},
+		{"history and plot after outages", outages},
+		{"a world replaced under its name", replaced},
+		{"live with gaps between ticks", gaps},
+		{"a history longer than the window", longHistory},
+		{"a tick larger than the window", hugeTick},
+		{"search for an id that is gone", searchByID},
+		{"a walker in a real recording", realWalker},
+		{"links to ticks that are not there", missingTicks},
+		{"differences deep in a value", deepDifferences},
+		{"forks", forks},
+		{"tokens in the address", awkwardTokens},
+		{"lists by keyboard", listsByKeyboard},
+		{"a low window", lowWindow},
+		{"colours of a link", colours},
 	} {
 		t.Run(scene.name, func(t *testing.T) {
 			p := *shared
@@ -243,11 +257,11 @@ func randomMoves(p *page) {
 			[...state.entities].map(([id, components]) => [id, [...components].sort()]).sort()]);
 		let seed = 7, now = performance.now();
 		const random = (n) => (seed = (seed * 48271) % 2147483647) % n;
-		const player = new Player(() => {});
+		const player = new Player(() => {}, () => {});
 		player.open((await api.worlds()).find(({ name }) => name === "arena"));
 		await player.seek("first");
 		const loads = new Map();
-		for (let move = 0; move < 120; move++) {
+		for (let move = 0; move < 120 || (loads.size <= 8 && move < 2000); move++) {
 			const choice = random(8);
 			player.speed = [10, 60, 200][random(3)];
 			if (choice === 0) await player.seek(random(23));

@@ -16,13 +16,16 @@ let known;
 export function readAddress() {
   const parameters = new URLSearchParams(location.hash.slice(1));
   if (parameters.has("token")) {
-    setToken(parameters.get("token"));
+    // A + reads as a space, which no token has.
+    setToken(parameters.get("token").replaceAll(" ", "+"));
     parameters.delete("token");
     history.replaceState(null, "", `#${parameters}`);
   }
   known = location.hash;
   const read = (key) => parameters.get(key) || undefined;
-  return { world: read("world"), tick: read("tick"), entity: read("entity") };
+  // So does the + of a time's zone.
+  const tick = read("tick")?.replace(/(:\d\d(?:\.\d+)?) (\d\d:\d\d)$/, "$1+$2");
+  return { world: read("world"), tick, entity: read("entity") };
 }
 
 let pending;

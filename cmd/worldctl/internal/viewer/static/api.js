@@ -7,25 +7,34 @@ const TOKEN_KEY = "worldstore-token";
 /** A long answer is decoded in slices of this length, so that playback goes on between them. */
 const SLICE_MS = 8;
 
-/** An answer other than success. */
+/** An answer other than success, with the server's code for it, or no answer. */
 export class ApiError extends Error {
-  constructor(status, message) {
+  constructor(message, code = undefined) {
     super(message);
-    this.status = status;
+    this.code = code;
   }
 }
 
 /** Remembers a token for as long as this tab lives. */
 export function setToken(token) {
   sessionStorage.setItem(TOKEN_KEY, token.trim());
+  $("login").close();
+}
+
+/** The server has no other tokens, and fetch would throw at some. */
+const isSendable = (token) => /^[!-~]+$/.test(token ?? "");
+
+function whyAsk(token) {
+  if (!token) return "The read-only one is enough. Only this tab keeps it.";
+  return isSendable(token) ? "That token was refused." : "That is not a token: one has only ASCII letters, digits and punctuation.";
 }
 
 let asking;
 
 // Every request that is refused waits on the same dialog.
-function askForToken(refused) {
+function askForToken(reason) {
   asking ??= new Promise((resolve) => {
-    $("login-reason").textContent = refused ? "That token was refused." : "The read-only one is enough. Only this tab keeps it.";
+    $("login-reason").textContent = reason;
     $("token").value = "";
     $("login").addEventListener("close", () => {
       if ($("token").validity.valid) setToken($("token").value);
@@ -42,18 +51,21 @@ async function request(world, route, query, signal, headers = {}) {
   const path = world === undefined ? "v1/worlds" : `v1/worlds/${encodeURIComponent(world)}/${route}`;
   for (;;) {
     const token = sessionStorage.getItem(TOKEN_KEY);
-    const authorization = token ? { Authorization: `Bearer ${token}` } : {};
-    const response = await fetch(`${path}?${parameters}`, { signal, headers: { ...headers, ...authorization } });
+    const authorization = isSendable(token) ? { Authorization: `Bearer ${token}` } : {};
+    const response = await fetch(`${path}?${parameters}`, { signal, headers: { ...headers, ...authorization } }).catch(() => {
+      signal?.throwIfAborted();
+      throw new ApiError("The server cannot be reached.");
+    });
     if (response.ok) return response;
     const body = await response.json().catch(() => undefined);
-    if (response.status !== 401) throw new ApiError(response.status, body?.error?.message ?? `The server answered ${response.status}.`);
-    if (token === sessionStorage.getItem(TOKEN_KEY)) await askForToken(token !== null);
+    if (response.status !== 401) throw new ApiError(body?.error?.message ?? `The server answered ${response.status}.`, body?.error?.code);
+    if (token === sessionStorage.getItem(TOKEN_KEY)) await askForToken(whyAsk(token));
   }
 }
 
 function decode(line) {
   const decoded = record(line);
-  if (decoded.error) throw new ApiError(500, decoded.error.message);
+  if (decoded.error) throw new ApiError(decoded.error.message, decoded.error.code);
   return decoded;
 }
 

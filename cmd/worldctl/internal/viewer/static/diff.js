@@ -1,21 +1,11 @@
 // The net change between two positions, of one world or two.
 
 import * as api from "./api.js";
+import { narrowed } from "./difference.js";
 import { $, counted, el, setOptions, setText, shorten } from "./dom.js";
-import { members } from "./json.js";
 import { VirtualList } from "./virtual.js";
 
 const MOST_CHANGES = 100_000;
-
-/** Leaves out of two objects' texts the members that are the same in both. */
-function narrowed(before, after) {
-  if (before?.[0] !== "{" || after?.[0] !== "{") return [before, after];
-  const sides = [members(before), members(after)];
-  return sides.map((side, i) => {
-    const differing = [...side].filter(([key, text]) => sides[1 - i].get(key) !== text);
-    return differing.map(([key, text]) => `${key} ${text}`).join("  ") || undefined;
-  });
-}
 
 function fill(row, { entity, component, before, after }) {
   const verb = before === undefined ? "added" : after === undefined ? "removed" : "";
@@ -28,6 +18,13 @@ function fill(row, { entity, component, before, after }) {
       was === undefined || is === undefined ? "" : el("span", "dim", "→"),
       is === undefined ? "" : el("span", "value after clip", shorten(is))),
   );
+}
+
+/** A tick of this world may be one that another world lacks, and then that world's nearest stands in. */
+function within(position, world) {
+  if (!world || !/^\d+$/.test(position)) return position;
+  if (BigInt(position) > world.head) return String(world.head);
+  return BigInt(position) < world.first ? String(world.first) : position;
 }
 
 export class DiffView {
@@ -44,6 +41,8 @@ export class DiffView {
       app.select(entity);
       app.showTab("inspector");
     });
+    this.#list.takeKeys();
+    $("diff-other").addEventListener("change", () => this.compare());
     $("diff-form").addEventListener("submit", (event) => {
       event.preventDefault();
       this.compare();
@@ -89,8 +88,8 @@ export class DiffView {
     this.#request?.abort();
     this.#request = new AbortController();
     const from = $("diff-from").value.trim() || "first";
-    const to = $("diff-to").value.trim() || "head";
     const other = $("diff-other").value || undefined;
+    const to = within($("diff-to").value.trim() || "head", this.#app.worlds.find(({ name }) => name === other));
     setText($("diff-summary"), "Comparing…");
     this.#list.show([]);
     this.span = undefined;
@@ -98,7 +97,7 @@ export class DiffView {
       const changes = await api.get(world.name, "diff", { from, to, other, limit: MOST_CHANGES }, this.#request.signal);
       const entities = new Set(changes.map(({ entity }) => entity).filter(Boolean));
       const amount = `${changes.length === MOST_CHANGES ? "The first " : ""}${counted(changes.length, "change")}`;
-      setText($("diff-summary"), `${amount} to ${counted(entities.size, "entity", "entities")}, from ${from} to ${to}`);
+      setText($("diff-summary"), `${amount} to ${counted(entities.size, "entity", "entities")}, from ${from} to ${to}${other ? ` of ${shorten(other, 60)}` : ""}`);
       this.#list.show(changes);
       if (!other && /^\d+$/.test(from) && /^\d+$/.test(to)) this.span = [BigInt(from), BigInt(to)];
     } catch (error) {

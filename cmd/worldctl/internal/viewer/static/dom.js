@@ -97,13 +97,17 @@ export function onScrub(node, scrub) {
   });
 }
 
+let problemOwner;
+
 /** Shows an error until it is dismissed or clearProblem is called. A cancelled request is not one. */
-export function showProblem(error) {
+export function showProblem(error, owner = undefined) {
   if (error.name === "AbortError") return;
+  problemOwner = owner;
   $("problem-text").textContent = error.message;
   $("problem").hidden = false;
 }
 
-export function clearProblem() {
-  $("problem").hidden = true;
+/** Takes the error away. A task in the background names itself as owner, and so clears only its own. */
+export function clearProblem(owner = undefined) {
+  if (owner === undefined || owner === problemOwner) $("problem").hidden = true;
 }

@@ -1,6 +1,7 @@
 // The searchable list of entities.
 
-import { $, dot, el, setText, shorten } from "./dom.js";
+import * as api from "./api.js";
+import { $, dot, el, setText, shorten, showProblem } from "./dom.js";
 import { plain } from "./json.js";
 import { UNKNOWN_KIND } from "./survey.js";
 import { VirtualList } from "./virtual.js";
@@ -27,10 +28,8 @@ export class EntityList {
     });
     $("search").addEventListener("keydown", ({ key }) => {
       if (key !== "Enter" && key !== "ArrowDown") return;
-      this.render();
-      const exact = $("search").value.trim();
-      app.select(this.#list.items.includes(exact) ? exact : this.#list.items[0]);
       $("entities").focus();
+      this.#choose($("search").value.trim());
     });
   }
 
@@ -41,7 +40,29 @@ export class EntityList {
     const found = patterns.length === 0 ? all : all.filter((id) => patterns.every((pattern) => mentions(id, state.entities.get(id), pattern)));
     this.#app.matches = found === all ? undefined : new Set(found);
     setText($("entity-count"), (found === all ? "" : `${found.length.toLocaleString("en")} of `) + all.length.toLocaleString("en"));
-    this.#list.show(found);
+    // Those found by their id come before those found by a value.
+    const byID = new Set(found === all ? [] : found.filter((id) => patterns.every((pattern) => pattern.test(id))));
+    this.#list.show(byID.size === 0 ? found : [...byID, ...found.filter((id) => !byID.has(id))]);
+  }
+
+  /** Selects the entity with exactly this id, at its first tick if it is not there now; or else the first found. */
+  async #choose(id) {
+    const { player } = this.#app;
+    const { world } = player;
+    let birth;
+    if (id && world?.head !== undefined && !player.state.entities.has(id)) {
+      try {
+        [birth] = await api.get(world.name, "history", { entity: id, limit: 1 });
+      } catch (error) {
+        // Text that cannot be an id is still a search.
+        if (error.code !== "invalid") return showProblem(error);
+      }
+      if (world.id !== player.world?.id || id !== $("search").value.trim()) return;
+      if (birth) await player.seek(birth.tick);
+    }
+    this.render();
+    const chosen = birth || this.#list.items.includes(id) ? id : this.#list.items[0];
+    if (chosen !== undefined) this.#app.select(chosen);
   }
 
   /** Selects the entity some rows away from the selected one. */
@@ -63,7 +84,6 @@ export class EntityList {
     const name = components.get("Name") ?? components.get("name");
     const kind = scene.survey.kindOf(id, components, scene.source);
     const about = name?.[0] === '"' ? plain(name) : kind === UNKNOWN_KIND ? "" : kind;
-    row.role = "option";
     row.ariaSelected = id === selected;
     row.replaceChildren(dot(sprite && scene.colourOf(sprite)), el("span", "id clip", shorten(id)), el("span", "rest clip", shorten(about)));
   }

@@ -39,6 +39,7 @@ export class Inspector {
     this.#app = app;
     this.#plot = new Plot(app);
     this.#list = new VirtualList($("history"), 22, (row, event) => this.#fillEvent(row, event), ({ tick }) => app.player.seek(tick));
+    this.#list.takeKeys();
     $("deselect").addEventListener("click", () => app.select(undefined));
   }
 
@@ -49,29 +50,31 @@ export class Inspector {
     setText($("subject"), selected ?? "Resources");
     $("deselect").hidden = selected === undefined;
 
-    const stillThere = this.#chosen && history.records.some(({ component }) => component === this.#chosen.component);
+    const chosen = this.#chosen?.component;
+    const stillThere = this.#chosen && (history.base.has(chosen) || history.records.some(({ component }) => component === chosen));
     this.#plotted = stillThere ? this.#chosen : this.#liveliestField();
     const showing = [player.state.revision, selected, this.#plotted?.id];
     if (showing.some((part, i) => part !== this.#shown[i])) this.#renderComponents();
     this.#shown = showing;
     this.#plot.show(this.#plotted);
 
-    const range = history.partial ? ` in ticks ${history.from} to ${history.to}` : "";
+    // While live, the history is always a moment behind. In an outage it says how far it goes.
+    const range = history.partial || history.failing ? ` in ticks ${history.from} to ${history.to}` : "";
     setText($("history-count"), history.from === undefined ? "" : counted(history.records.length, "event") + range);
     this.#list.show(history.records);
-    const revealing = [player.tick, selected, history.from];
+    const revealing = [player.tick, history.generation, history.from, history.covers(player.tick)];
     if (revealing.some((part, i) => part !== this.#revealed[i])) this.#list.reveal(countUpTo(history.records, player.tick) - 1, true);
     this.#revealed = revealing;
   }
 
   /** The number most worth plotting unasked: one that changes, and by preference not a coordinate. */
   #liveliestField() {
-    const { history: { records }, scene, selected } = this.#app;
-    if (this.#liveliest.selected === selected && this.#liveliest.field && records.length > 0) return this.#liveliest.field;
+    const { history: { records, base, generation }, scene } = this.#app;
+    if (this.#liveliest.generation === generation && this.#liveliest.field) return this.#liveliest.field;
     const candidates = new Map();
     const stride = Math.ceil(records.length / 2000);
-    for (let i = 0; i < records.length; i += stride) {
-      const { component, data } = records[i];
+    const sample = records.filter((_, i) => i % stride === 0).map(({ component, data }) => [component, data]);
+    for (const [component, data] of [...base, ...sample]) {
       if (data === undefined || data.length > LONGEST_TEXT) continue;
       for (const [keys, text] of scalars(data)) {
         if (typeOf(text) !== "number") continue;
@@ -83,7 +86,7 @@ export class Inspector {
     const spatial = ({ component }) => scene.survey.sources.some((source) => source.uses(component));
     const interest = ({ field, values }) => (values.size > 2 && spatial(field) ? 2.5 : values.size);
     const [best] = [...candidates.values()].sort((a, b) => interest(b) - interest(a));
-    this.#liveliest = { selected, field: best?.field };
+    this.#liveliest = { generation, field: best?.field };
     return best?.field;
   }
 

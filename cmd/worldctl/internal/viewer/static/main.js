@@ -32,7 +32,8 @@ class App {
   #stale = true;
   #rendered = 0;
   #panels;
-  #unreachable = false;
+  /** The head of the open world as last listed, which the player may have passed since. */
+  #listedHead;
 
   /** Asks for the canvases to be drawn again. */
   redraw = () => {
@@ -47,7 +48,10 @@ class App {
   };
 
   constructor() {
-    this.player = new Player(this.refresh);
+    this.player = new Player(this.refresh, () => {
+      this.history.forget();
+      this.#list();
+    });
     this.scene = new Scene(this.player.state);
     this.history = new History(this.refresh);
     this.map = new MapView(this);
@@ -58,7 +62,7 @@ class App {
     this.#panels = [new WorldList(this), this.entities, new Legend(this), new Inspector(this), this.diff, this.timeline];
     bindKeys(this);
     for (const tab of ["inspector", "diff"]) $(`tab-${tab}`).addEventListener("click", () => this.showTab(tab));
-    $("problem-close").addEventListener("click", clearProblem);
+    $("problem-close").addEventListener("click", () => clearProblem());
     addEventListener("hashchange", () => this.#go(readAddress()));
     // The first request must already carry a token given in the address.
     readAddress();
@@ -105,7 +109,7 @@ class App {
     const { player, worlds } = this;
     if (!worlds) return;
     const world = worlds.find((each) => (name === undefined ? each.parent === undefined : each.name === name)) ?? (name ? undefined : worlds[0]);
-    if (world?.name !== player.world?.name) this.#open(world);
+    if (world?.id !== player.world?.id) this.#open(world);
     this.selected = entity;
     if (!world && name) showProblem(new Error(`There is no world “${name}”.`));
     if (tick === LIVE) player.follow();
@@ -116,6 +120,7 @@ class App {
 
   #open(world) {
     this.player.open(world);
+    this.#listedHead = undefined;
     this.scene.forget();
     this.history.forget();
     this.diff.clear();
@@ -125,15 +130,17 @@ class App {
   }
 
   async #poll() {
+    await this.#list();
+    setTimeout(() => this.#poll(), POLL_MS);
+  }
+
+  async #list() {
     try {
       if (!document.hidden || !this.worlds) this.#adopt(await api.worlds());
-      if (this.#unreachable) clearProblem();
-      this.#unreachable = false;
+      clearProblem(this);
     } catch (error) {
-      showProblem(error instanceof api.ApiError ? error : new Error("The server cannot be reached. Trying again…"));
-      this.#unreachable = true;
+      showProblem(new Error(`${error.message.replace(/\.$/, "")}. Trying again…`), this);
     }
-    setTimeout(() => this.#poll(), POLL_MS);
   }
 
   #adopt(worlds) {
@@ -141,13 +148,15 @@ class App {
     const before = player.world;
     const after = worlds.find(({ name }) => name === before?.name);
     this.worlds = worlds;
-    // A rewind leaves the name on another history: one that is a new fork, or that ends sooner.
-    const replaced = after && (after.parent !== before.parent || after.fork_tick !== before.fork_tick || (!player.live && after.head < player.tick));
-    if (!after || replaced || (before.head === undefined && after.head !== undefined)) {
-      const place = readAddress();
+    // A rewind, or a drop and an import, leaves the name on another world. A failover can take ticks back.
+    const replaced = after && (after.id !== before.id || after.head < this.#listedHead);
+    if (!after || replaced || player.blank || (before.head === undefined && after.head !== undefined)) {
+      const place = (replaced && this.#place()) || readAddress();
+      const inherited = replaced && player.tick <= after.fork_tick && worlds.find(({ name }) => name === after.parent)?.id === before.id;
       if (before) this.#open(undefined);
-      this.#go(replaced && place.tick !== LIVE ? { ...place, tick: "head" } : place);
+      this.#go(replaced && !inherited && place.tick !== LIVE ? { ...place, tick: "head" } : place);
     } else {
+      this.#listedHead = after.head;
       if (player.tick > after.head) after.head = player.tick;
       player.world = after;
       this.timeline.load();

@@ -216,6 +216,7 @@ export class MapView {
   // The way the selected entity came, fading with age, back to its last teleport or change of version.
   #drawTrail(pen, x, y, colour) {
     const { history, player, scene } = this.#app;
+    if (history.failing && !history.covers(player.tick)) return;
     const trail = history.trail(scene.source);
     const end = countUpTo(trail, player.tick) - Number(this.#progress < 1 && player.direction >= 0);
     const longest = Math.max(scene.bounds.x.high - scene.bounds.x.low, scene.bounds.y.high - scene.bounds.y.low, 4) * this.#view.zoom / 2;

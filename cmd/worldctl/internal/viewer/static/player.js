@@ -48,7 +48,7 @@ class Tape {
 
 export class Player {
   state = new State();
-  /** The world as last listed: name, first and head. */
+  /** The world as last listed: id, name, first and head. */
   world;
   /** FORWARD or BACKWARD while playing, else 0. */
   direction = 0;
@@ -69,14 +69,22 @@ export class Player {
   #wanted;
   #seeking = false;
   #onChange;
+  #onNewHistory;
 
-  constructor(onChange) {
+  /** onNewHistory is called when a live stream starts over, since the world is no longer the one that was shown. */
+  constructor(onChange, onNewHistory) {
     this.#onChange = onChange;
+    this.#onNewHistory = onNewHistory;
     this.#discardTapes();
   }
 
   get tick() {
     return this.state.commit?.tick;
+  }
+
+  /** Whether it has a world with ticks, but shows none and is not about to. */
+  get blank() {
+    return this.world?.head !== undefined && this.tick === undefined && !this.#seeking && !this.live;
   }
 
   /** Turns to another world, or to none, showing nothing until the next seek. */
@@ -100,11 +108,12 @@ export class Player {
       this.#wanted = undefined;
       this.#discardTapes();
       try {
-        const [frame] = await api.get(this.world.name, "play", { from, to: from }, this.#requests.signal);
-        this.#show(frame, 0);
+        await this.#load(from);
         clearProblem();
       } catch (error) {
         showProblem(error);
+        const nearest = this.#insteadOf(from, error);
+        if (nearest && this.#wanted === undefined) await this.#load(nearest).catch(showProblem);
       }
     }
     this.#seeking = false;
@@ -151,8 +160,10 @@ export class Player {
     while (!signal.aborted) {
       try {
         for await (const { id, line } of api.stream(this.world.name, lastID, signal)) {
+          const startsOver = line.entities && lastID !== undefined;
           lastID = id;
           this.#show(line, Math.min(250, performance.now() - this.glide.start));
+          if (startsOver) this.#onNewHistory();
           clearProblem();
         }
       } catch (error) {
@@ -180,6 +191,19 @@ export class Player {
     this.#due = Math.min(4, this.#due + elapsed / interval);
     while (this.#due >= 1 && this.#move(this.direction, interval)) this.#due--;
     return this.direction !== 0;
+  }
+
+  async #load(position) {
+    const [frame] = await api.get(this.world.name, "play", { from: position, to: position }, this.#requests.signal);
+    this.#show(frame, 0);
+  }
+
+  /** The position to show, beside the message, for one that the world does not have. */
+  #insteadOf(position, { code }) {
+    // Only a tick can be after the head: a later time means the head itself.
+    const tooEarly = code === "pruned" || (code === "out_of_range" && !(/^\d+$/.test(position) && BigInt(position) > this.world.first));
+    if (tooEarly) return "first";
+    return this.tick === undefined && ["out_of_range", "not_found", "invalid"].includes(code) ? "head" : undefined;
   }
 
   #show(line, glide) {

@@ -2,6 +2,7 @@
 
 import { $, Surface, onScrub, rounded, setText, shorten, themed } from "./dom.js";
 import { dig } from "./json.js";
+import { RESOURCES } from "./state.js";
 import { countUpTo, shareOf, tickAt } from "./ticks.js";
 
 const PADDING = 15;
@@ -30,9 +31,11 @@ export class Plot {
 
   /** Plots a Field, or hides. */
   show(field) {
-    const { records } = this.#app.history;
+    const { records, base, from } = this.#app.history;
     if (field?.id !== this.#field?.id || records !== this.#records) {
-      this.#points = records.filter(({ component }) => component === field?.component).map(({ tick, data }) => {
+      const changes = records.filter(({ component }) => component === field?.component);
+      if (base.has(field?.component) && changes[0]?.tick !== from) changes.unshift({ tick: from, data: base.get(field.component) });
+      this.#points = changes.map(({ tick, data }) => {
         const text = dig(data, field.keys);
         return { tick, text, value: Number.isFinite(Number(text)) ? Number(text) : NaN };
       });
@@ -51,7 +54,7 @@ export class Plot {
   }
 
   #draw() {
-    const { history, player } = this.#app;
+    const { history, player, selected = RESOURCES } = this.#app;
     if (!this.#field || history.from === undefined || player.tick === undefined) return;
     const [from, to] = this.#span();
     const pen = this.#surface.begin();
@@ -91,8 +94,11 @@ export class Plot {
     pen.fillStyle = themed("accent");
     if (player.tick >= from && player.tick <= to) pen.fillRect(xOf(player.tick), 0, 1, height - PADDING);
 
-    const point = this.#points[countUpTo(this.#points, tick) - 1];
+    // The pointer is always inside the loaded ticks. The tick in view may not be, so its reading is the state's.
+    const text = this.#hover === undefined
+      ? this.#field.read(player.state.entities.get(selected))
+      : this.#points[countUpTo(this.#points, tick) - 1]?.text;
     setText($("plot-name"), shorten(this.#field.label));
-    setText($("plot-reading"), point?.text === undefined ? "" : `${shorten(point.text, 40)} at tick ${tick}`);
+    setText($("plot-reading"), text === undefined ? "" : `${shorten(text, 40)} at tick ${tick}`);
   }
 }

@@ -17,7 +17,7 @@ const GROUND_RAMP = ["#141c29", "#172331", "#1b2b3a", "#1f3344", "#253e51", "#2c
 export const BY_SIDE = "side";
 export const BY_KIND = "kind";
 
-/** Hands out colours or shapes, each name keeping the one it first got. */
+/** Hands out shapes, each name keeping the one it first got. */
 class Dealer extends Map {
   constructor(deck) {
     super();
@@ -28,6 +28,24 @@ class Dealer extends Map {
     if (!this.has(name)) this.set(name, this.deck[this.size % this.deck.length]);
     return this.get(name);
   }
+}
+
+const hash = (name) => [...name].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 1_000_003, 0);
+
+/**
+ * A Map from each name to a colour. It depends on the names alone, so that a link looks the same to everyone.
+ * A name has a colour of its own choosing, or the next that is free, so few change as others come and go.
+ */
+function colourByName(names, colours) {
+  const chosen = new Map();
+  const taken = new Set();
+  for (const name of names.sort()) {
+    let at = hash(name) % colours.length;
+    while (names.length <= colours.length && taken.has(at)) at = (at + 1) % colours.length;
+    taken.add(at);
+    chosen.set(name, colours[at]);
+  }
+  return chosen;
 }
 
 /** The range of the numbers seen so far. */
@@ -68,8 +86,8 @@ export class Scene {
   #choice = {};
   #field;
   #version;
+  /** Each group's colour, or undefined if the groups may have changed. */
   #colours;
-  #muted;
   #shapes;
   /** The kinds of which some entity is on a side. */
   #sided = new Set();
@@ -89,7 +107,6 @@ export class Scene {
     this.source = this.colouring = undefined;
     this.#surveyed.clear();
     this.#shapes = new Dealer(SHAPES);
-    this.#muted = new Dealer(MUTED);
     this.reset();
   }
 
@@ -112,9 +129,8 @@ export class Scene {
     this.#version = commit?.version;
 
     this.#field = survey.fields.find(({ id }) => id === this.#choice.colouring);
-    const colouring = this.#field?.id ?? (this.#choice.colouring === BY_KIND ? BY_KIND : BY_SIDE);
-    if (colouring !== this.colouring) this.#colours = new Dealer(PALETTE);
-    this.colouring = colouring;
+    this.colouring = this.#field?.id ?? (this.#choice.colouring === BY_KIND ? BY_KIND : BY_SIDE);
+    this.#colours = undefined;
     this.scale = this.#field && this.#isQuantity(this.#field) ? new Range() : undefined;
 
     this.sprites.clear();
@@ -122,14 +138,13 @@ export class Scene {
     this.#sided.clear();
     for (const id of entities.keys()) this.#update(id);
     this.#findGround();
-    const { kinds, groups } = this.census();
-    const figures = kinds.map(([kind]) => kind).filter((kind) => !this.#ground.has(kind));
+    const figures = this.census().kinds.map(([kind]) => kind).filter((kind) => !this.#ground.has(kind));
     for (const kind of [...figures.filter((each) => this.#sided.has(each)), ...figures]) this.#shapes.deal(kind);
-    for (const group of [...figures.filter((kind) => groups.has(kind)), ...[...groups.keys()].sort()]) this.groupColour(group);
   }
 
   changed(events) {
     this.beat++;
+    this.#colours = undefined;
     const touched = new Set();
     let unknown = this.#state.commit.version !== this.#version;
     for (const { entity, component } of events) {
@@ -163,8 +178,18 @@ export class Scene {
 
   groupColour(group) {
     if (Object.hasOwn(NAMED, group)) return NAMED[group];
-    const scenery = this.colouring === BY_SIDE && this.#sided.size > 0 && this.#shapes.has(group);
-    return (scenery ? this.#muted : this.#colours).deal(group);
+    this.#colours ??= this.#colourGroups();
+    return this.#colours.get(group) ?? NEUTRAL;
+  }
+
+  #colourGroups() {
+    const [sides, kinds] = [new Set(), new Set()];
+    for (const { kind, group } of this.sprites.values()) {
+      if (group === undefined || Object.hasOwn(NAMED, group) || this.isGround(kind)) continue;
+      (this.colouring === BY_SIDE && group === kind ? kinds : sides).add(group);
+    }
+    const sided = this.colouring === BY_SIDE && [...this.sprites.values()].some(({ kind, group }) => group !== kind);
+    return new Map([...colourByName([...kinds], sided ? MUTED : PALETTE), ...colourByName([...sides], PALETTE)]);
   }
 
   colourOf({ kind, group, amount, quantity }) {

@@ -1,7 +1,7 @@
 // The timeline: activity, the playhead, and marks for tags, forks, restores, merges and upgrades.
 
 import * as api from "./api.js";
-import { $, Surface, counted, el, onScrub, shorten, showProblem, themed } from "./dom.js";
+import { $, Surface, clearProblem, counted, el, onScrub, shorten, showProblem, themed } from "./dom.js";
 import { roundStep, shareOf, tickAt } from "./ticks.js";
 
 const AXIS_HEIGHT = 16;
@@ -77,12 +77,13 @@ export class Timeline {
         api.get(world.name, "tags"),
         extent === this.#loaded ? [this.#activity] : api.get(world.name, "activity", { buckets: BUCKETS }),
       ]);
-      if (world.name !== this.#app.player.world?.name) return;
+      clearProblem(this);
+      if (world.id !== this.#app.player.world?.id) return;
       [this.#tags, this.#activity, this.#loaded] = [tags, activity, extent];
       this.#app.player.spacing = activity.spacing;
       this.#app.refresh();
     } catch (error) {
-      showProblem(error);
+      showProblem(error, this);
     }
   }
 
