@@ -88,6 +88,14 @@ var (
 	headLike   = regexp.MustCompile(`^head *([-+~^]) *([0-9]+)$`)
 	timeLike   = regexp.MustCompile(`^[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt ][0-9]{2}:`)
 	agePart    = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *([a-z]+)[ ,]*`)
+	capitalM   = regexp.MustCompile(`[0-9] *M(?:[^A-Za-z]|$)`)
+
+	// RFC 3339, and the spellings of psql, date and Go that are as certain. A time
+	// with no zone, or with an abbreviation such as CST, could be any of several.
+	timeLayouts = []string{
+		time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05Z0700",
+		"2006-01-02T15:04:05 Z07:00", "2006-01-02T15:04:05 Z0700", "2006-01-02T15:04:05 UTC",
+	}
 )
 
 // ParsePosition reads a tick, "first", "head", "head-N", an RFC 3339 time, or
@@ -115,11 +123,15 @@ func ParsePosition(text string) (Position, error) {
 		}
 		return BeforeHead(Tick(n)), nil
 	case timeLike.MatchString(text):
-		t, err := time.Parse(time.RFC3339Nano, strings.ToUpper(text[:10]+"T"+text[11:]))
-		if err != nil {
-			return Position{}, invalidf("position %q: write a time in RFC 3339, with its zone, as in 2026-01-05T10:00:00Z", text)
+		for _, layout := range timeLayouts {
+			if t, err := time.Parse(layout, strings.ToUpper(text[:10]+"T"+text[11:])); err == nil {
+				return AtTime(t), nil
+			}
 		}
-		return AtTime(t), nil
+		return Position{}, invalidf("position %q: write a time in RFC 3339, with its zone, as in 2026-01-05T10:00:00Z "+
+			"or 2026-01-05T11:00:00+01:00 (in a URL, + is %%2B)", text)
+	case strings.HasSuffix(lower, " ago") && capitalM.MatchString(text):
+		return Position{}, invalidf("position %q: M could be minutes or months; write m for minutes, or a number of days, as in 30d", text)
 	case strings.HasSuffix(lower, " ago"):
 		age, ok := parseAge(strings.TrimSuffix(lower, " ago"))
 		if !ok {

@@ -3,11 +3,7 @@ package upcast
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
-	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/jq"
@@ -24,15 +20,11 @@ func (s *Schema) Entity(ctx context.Context, id string, components []ecs.Compone
 	if len(steps) == 0 {
 		return components, nil
 	}
-	return new(Entity).upcast(ctx, steps, id, components)
-}
-
-func (e *Entity) upcast(ctx context.Context, steps []Step, id string, components []ecs.Component) ([]ecs.Component, error) {
-	e.reset(id, components)
-	if err := e.run(ctx, steps); err != nil {
+	entities := []listedEntity{{id, components}}
+	if err := newBatch().upcast(ctx, steps, entities); err != nil {
 		return nil, err
 	}
-	return e.Components(), nil
+	return entities[0].components, nil
 }
 
 // State returns the state in version to, working on all cores. It never modifies
@@ -47,9 +39,8 @@ func (s *Schema) State(ctx context.Context, state *ecs.State, to int) (*ecs.Stat
 		return nil, err
 	}
 	entities := listEntities(state)
-	err = inParallel(ctx, len(entities), func(ctx context.Context, e *Entity, i int) (err error) {
-		entities[i].components, err = e.upcast(ctx, steps, entities[i].id, entities[i].components)
-		return err
+	err = inBatches(ctx, entities, func(ctx context.Context, b *batch, _ int, part []listedEntity) error {
+		return b.upcast(ctx, steps, part)
 	})
 	if _, failed := errors.AsType[*StepError](err); failed && !errors.Is(err, jq.ErrLimit) {
 		return nil, firstFailure(ctx, steps, state, err)
@@ -67,9 +58,9 @@ func (s *Schema) State(ctx context.Context, state *ecs.State, to int) (*ecs.Stat
 // firstFailure goes through the entities again in order, so that the same data
 // always gives the same error, whichever one the race happened to find.
 func firstFailure(ctx context.Context, steps []Step, state *ecs.State, found error) error {
-	var e Entity
-	for _, entity := range sortedEntities(state) {
-		if _, err := e.upcast(ctx, steps, entity.id, entity.components); err != nil {
+	b := newBatch()
+	for part := range slices.Chunk(sortedEntities(state), batchSize) {
+		if err := b.upcast(ctx, steps, part); err != nil {
 			return err
 		}
 	}
@@ -93,32 +84,4 @@ func sortedEntities(state *ecs.State) []listedEntity {
 	entities := listEntities(state)
 	slices.SortFunc(entities, func(a, b listedEntity) int { return ecs.CompareIDs(a.id, b.id) })
 	return entities
-}
-
-// batchSize is how many entities a worker takes at a time.
-const batchSize = 256
-
-// inParallel calls work for each index below n, with scratch space of the calling
-// goroutine's own. One batch of indexes is always handled in order by one goroutine.
-func inParallel(ctx context.Context, n int, work func(ctx context.Context, scratch *Entity, i int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	var taken atomic.Int64
-	for range min(runtime.GOMAXPROCS(0), n/batchSize+1) {
-		group.Go(func() error {
-			var scratch Entity
-			for ctx.Err() == nil {
-				start := int(taken.Add(batchSize)) - batchSize
-				if start >= n {
-					return nil
-				}
-				for i := start; i < min(start+batchSize, n); i++ {
-					if err := work(ctx, &scratch, i); err != nil {
-						return err
-					}
-				}
-			}
-			return ctx.Err()
-		})
-	}
-	return group.Wait()
 }

@@ -1,6 +1,7 @@
 package upcast
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,11 +37,12 @@ func (s *Schema) Document() ecs.Value {
 
 // FromDocument reads what [Schema.Document] returned; an empty value gives nil.
 // Go steps are looked up among those given to [Register] when a value needs one.
+// See [Schema.Warnings] for what it takes that [Parse] refuses.
 func FromDocument(document ecs.Value) (*Schema, error) {
 	if document == "" {
 		return nil, nil
 	}
-	return Parse("the stored schema", []byte(document))
+	return parse("the stored schema", []byte(document), json.Valid([]byte(document)))
 }
 
 // document returns the step as JSON. The canonical form is for comparing: it hides

@@ -1,7 +1,6 @@
 package upcast
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,8 +13,9 @@ import (
 // Entity is one entity on its way through the steps. A function given to
 // [EntityFunc] may use it until it returns.
 type Entity struct {
-	id    string
-	cells []cell
+	id      string
+	cells   []cell
+	failure *StepError // the later steps pass over an entity that has failed
 
 	// Scratch space, reused from one entity to the next.
 	fields []field
@@ -63,7 +63,7 @@ func appendFields(dst []byte, fields []field) []byte {
 }
 
 func (e *Entity) reset(id string, components []ecs.Component) {
-	e.id, e.cells, e.fields = id, e.cells[:0], e.fields[:0]
+	e.id, e.cells, e.fields, e.failure = id, e.cells[:0], e.fields[:0], nil
 	for _, c := range components {
 		e.cells = append(e.cells, cell{name: c.Name, value: c.Value})
 	}
@@ -114,9 +114,7 @@ func (e *Entity) put(component string, value ecs.Value) {
 	}
 }
 
-// object returns the entity as one JSON object keyed by component.
-func (e *Entity) object() ecs.Value { return objectOf(e.Components()) }
-
+// objectOf returns components as one JSON object.
 func objectOf(components []ecs.Component) ecs.Value {
 	fields := make([]field, len(components))
 	for i, c := range components {
@@ -125,37 +123,50 @@ func objectOf(components []ecs.Component) ecs.Value {
 	return ecs.Value(appendFields(nil, fields))
 }
 
-// run applies steps in order. It fails with a *StepError or the context's error.
-func (e *Entity) run(ctx context.Context, steps []Step) error {
-	for n := range steps {
-		step := &steps[n]
-		var err error
-		if step.subject == "" {
-			err = e.runOnEntity(ctx, step)
-		} else if i := e.find(step.subject); i >= 0 {
-			if err = e.runOnComponent(ctx, step, i); err != nil {
-				err = e.failure(ctx, step, e.text(i), err)
-			}
-		}
-		if err != nil {
-			return err
-		}
+// takes reports whether a step applies to the entity.
+func (e *Entity) takes(step *Step) bool {
+	if e.failure != nil {
+		return false
 	}
-	return nil
+	if step.subject != "" {
+		return e.find(step.subject) >= 0
+	}
+	return e.id != "" && len(e.cells) > 0 && !slices.ContainsFunc(step.with, func(name string) bool { return e.find(name) < 0 })
 }
 
-func (e *Entity) failure(ctx context.Context, step *Step, value ecs.Value, cause error) error {
-	if ctx.Err() != nil && errors.Is(cause, ctx.Err()) {
-		return ctx.Err()
+// input returns what a step is given: one component, or an object of them all.
+func (e *Entity) input(step *Step) ecs.Value {
+	if step.subject != "" {
+		return e.Value(step.subject)
 	}
-	return &StepError{
-		Version: step.version, Index: step.index, Step: step.String(),
-		Entity: e.id, Component: step.subject, Value: value, Err: cause,
+	return objectOf(e.Components())
+}
+
+// run applies a step other than a jq program. If that fails, it returns the step's input too.
+func (e *Entity) run(step *Step) (input ecs.Value, err error) {
+	switch {
+	case step.err != nil:
+		err = step.err
+	case step.kind == addComponent:
+		if e.find(step.component) < 0 {
+			e.put(step.component, step.value)
+		}
+	case step.kind == entityGo:
+		before := e.Components()
+		if err := e.runGo(step, -1); err != nil {
+			return objectOf(before), err
+		}
+	default:
+		err = e.runOnComponent(step, e.find(step.subject))
 	}
+	if err != nil {
+		return e.input(step), err
+	}
+	return "", nil
 }
 
 // runOnComponent applies a step to cell i, which it leaves as it was on failure.
-func (e *Entity) runOnComponent(ctx context.Context, step *Step, i int) error {
+func (e *Entity) runOnComponent(step *Step, i int) error {
 	switch step.kind {
 	case renameComponent:
 		if e.find(step.to) >= 0 {
@@ -164,15 +175,6 @@ func (e *Entity) runOnComponent(ctx context.Context, step *Step, i int) error {
 		e.cells[i].name = step.to
 	case dropComponent:
 		e.put(step.component, "")
-	case componentJQ:
-		value, err := step.compiled.One(ctx, e.text(i))
-		if err == nil {
-			value, err = acceptResult(e.text(i), value)
-		}
-		if err != nil {
-			return err
-		}
-		e.put(step.component, value)
 	case componentGo:
 		return e.runGo(step, i)
 	default:
@@ -224,37 +226,13 @@ func (c *cell) index(key string) int {
 	return -1
 }
 
-func (e *Entity) runOnEntity(ctx context.Context, step *Step) error {
-	if e.id == "" || len(e.cells) == 0 {
-		return nil
-	}
-	for _, name := range step.with {
-		if e.find(name) < 0 {
-			return nil
+// takeResult stores what the program of a jq step gave.
+func (e *Entity) takeResult(step *Step, result ecs.Value) error {
+	if step.kind == componentJQ {
+		value, err := acceptResult(e.Value(step.component), result)
+		if err == nil {
+			e.put(step.component, value)
 		}
-	}
-	if step.kind == addComponent {
-		if e.find(step.component) < 0 {
-			e.put(step.component, step.value)
-		}
-		return nil
-	}
-	before := e.Components()
-	var err error
-	if step.kind == entityGo {
-		err = e.runGo(step, -1)
-	} else {
-		err = e.runJQ(ctx, step)
-	}
-	if err != nil {
-		return e.failure(ctx, step, objectOf(before), err)
-	}
-	return nil
-}
-
-func (e *Entity) runJQ(ctx context.Context, step *Step) error {
-	result, err := step.compiled.One(ctx, e.object())
-	if err != nil {
 		return err
 	}
 	if result == "" {

@@ -2,7 +2,9 @@ package upcast
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -12,9 +14,21 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// MaxSchemaBytes is the limit of a schema file, also once its aliases are expanded.
+const MaxSchemaBytes = 1 << 20
+
+// maxStoredParts bounds the keys and values of a stored schema, which may be
+// older than MaxSchemaBytes. Parsing takes a few hundred bytes for each.
+const maxStoredParts = 1 << 20
+
 // ReadFile reads a schema file with [Parse].
 func ReadFile(path string) (*Schema, error) {
-	data, err := os.ReadFile(path)
+	file, err := os.Open(path)
+	var data []byte
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(file, MaxSchemaBytes+1))
+		err = errors.Join(err, file.Close())
+	}
 	if err != nil {
 		return nil, invalidf(0, "read the schema: %w", err)
 	}
@@ -24,12 +38,22 @@ func ReadFile(path string) (*Schema, error) {
 // Parse reads a schema file: YAML or JSON, in UTF-8 or in UTF-16 with a byte order
 // mark, with any line ends, indented with spaces or tabs. An error starts with
 // name and gives the line. A Go step, written go: {name, component} or
-// entity_go: {name, with}, finds its function through [Register].
-func Parse(name string, data []byte) (*Schema, error) {
-	text, err := decodeText(data)
-	var schema *Schema
-	if err == nil {
-		schema, err = parseText(text)
+// entity_go: {name, with}, finds its function through [Register]. A schema
+// may have [MaxSchemaBytes], and nest [ecs.MaxDepth] levels deep.
+func Parse(name string, data []byte) (*Schema, error) { return parse(name, data, false) }
+
+var errTooLarge = invalidf(0, "the schema is too large: the limit is %d MiB, with its aliases expanded", MaxSchemaBytes>>20)
+
+func parse(name string, data []byte, stored bool) (schema *Schema, err error) {
+	switch {
+	case stored:
+		schema, err = parseSchema(data, true)
+	case len(data) > MaxSchemaBytes:
+		err = errTooLarge
+	default:
+		if data, err = decodeText(data); err == nil {
+			schema, err = parseText(data)
+		}
 	}
 	if err != nil && name != "" {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -40,13 +64,13 @@ func Parse(name string, data []byte) (*Schema, error) {
 // parseText tries the text as it is, and then, since YAML forbids tabs for
 // indentation, under each usual tab width. The widths that work must agree.
 func parseText(text []byte) (*Schema, error) {
-	schema, err := parseSchema(text)
+	schema, err := parseSchema(text, false)
 	if err == nil || bytes.Equal(expandIndent(text, 2), text) {
 		return schema, err
 	}
 	var firstErr error
 	for _, width := range []int{2, 4, 8} {
-		candidate, err := parseSchema(expandIndent(text, width))
+		candidate, err := parseSchema(expandIndent(text, width), false)
 		switch {
 		case err != nil && firstErr == nil:
 			firstErr = err
@@ -63,10 +87,14 @@ func parseText(text []byte) (*Schema, error) {
 	return schema, nil
 }
 
-func parseSchema(text []byte) (*Schema, error) {
+func parseSchema(text []byte, stored bool) (*Schema, error) {
 	root, err := parseTree(text)
 	if err != nil {
 		return nil, err
+	}
+	excess := checkSize(root, new(int), 0)
+	if excess != nil && !stored { // a stored one is JSON, which has no aliases
+		return nil, excess
 	}
 	top, err := keyed(root, "a schema", "versions", "refs")
 	if err != nil {
@@ -76,7 +104,10 @@ func parseSchema(text []byte) (*Schema, error) {
 	if definition.Versions, err = each(top["versions"], "versions", parseVersion); err != nil {
 		return nil, err
 	}
-	schema, err := New(definition)
+	schema, err := newSchema(definition, stored)
+	if err == nil {
+		err = schema.tolerate(excess)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
+	"github.com/worldstore/worldstore/internal/base/panics"
 )
 
 // Func converts each value of a component with a Go function. Old must have a
@@ -133,19 +134,16 @@ func (e *Entity) runGo(step *Step, i int) (err error) {
 	if step, err = step.implementation(); err != nil {
 		return err
 	}
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
+	return panics.Catch(func() error {
+		if step.edit != nil {
+			return step.edit(e)
 		}
-	}()
-	if step.edit != nil {
-		return step.edit(e)
-	}
-	value, err := step.convert(e.text(i))
-	if err == nil {
-		e.put(step.component, value)
-	}
-	return err
+		value, err := step.convert(e.text(i))
+		if err == nil {
+			e.put(step.component, value)
+		}
+		return err
+	})
 }
 
 // ID returns the entity's id.

@@ -3,10 +3,14 @@ package upcast
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/jq"
@@ -23,17 +27,34 @@ type refPath struct {
 	text     string
 	segments []segment
 	finder   *jq.Program
+	stops    *atomic.Int32 // how often the finder had to be stopped
 }
 
-// segment leads from a value to some of its members or elements.
+// segment leads from a value to some of its members or elements, or to its keys.
 type segment struct {
-	all   bool
+	kind  segmentKind
 	key   string
-	index int // or -1, where key applies
+	index int // from the end, if negative
 }
+
+type segmentKind int
+
+const (
+	toAll segmentKind = iota
+	toMember
+	toElement
+	toKeys
+)
+
+// The finder has no context to end it and no way to report, so it gets less time
+// than a step, and one that keeps running away is given up.
+const maxStops = 3
+
+var finderLimits = jq.Limits{Steps: 1e6, Time: 5 * time.Second, Memory: 256 << 20}
 
 var (
 	plainSegment = regexp.MustCompile(`^(?:\.([A-Za-z_]\w*)|\.("(?:[^"\\]|\\["\\])*")|\.?\[\])\??`)
+	plainKeys    = regexp.MustCompile(`^\s*\|\s*keys\[\]$`)
 	wholeNumber  = regexp.MustCompile(`^(?:0|-?[1-9][0-9]*)$`)
 	childOfPaths = []refPath{{text: "."}}
 )
@@ -43,24 +64,27 @@ func parseRefPath(text string) (path refPath, err error) {
 	if path.text == "." {
 		return path, nil
 	}
-	if !strings.HasPrefix(strings.TrimLeft(path.text, "( "), ".") {
-		return path, invalidf(0, "a path starts with a dot, as in .target, .items[] or . for the whole value")
+	if start := strings.TrimLeft(path.text, "( "); !strings.HasPrefix(start, ".") && !strings.HasPrefix(start, "keys") {
+		return path, invalidf(0, "a path starts with a dot, as in .target, .items[] or . for the whole value, or is keys[]")
 	}
 	for rest := path.text; rest != ""; {
 		match := plainSegment.FindStringSubmatch(rest)
-		if match == nil {
-			path.segments = nil
-			if _, err := jq.Compile(path.text, jq.Limits{}); err != nil {
-				return path, err
-			}
-			path.finder, err = jq.Compile("[path("+path.text+"\n)?]", jq.Limits{})
+		switch {
+		case rest == "keys[]" && rest == path.text || plainKeys.MatchString(rest):
+			path.segments = append(path.segments, segment{kind: toKeys})
+			return path, nil
+		case match == nil:
+			path.segments, path.stops = nil, new(atomic.Int32)
+			path.finder, err = jq.PathFinder(path.text)
 			return path, err
+		case match[2] != "":
+			path.segments = append(path.segments, segment{kind: toMember, key: jsontext.Unquote(match[2])})
+		case match[1] != "":
+			path.segments = append(path.segments, segment{kind: toMember, key: match[1]})
+		default:
+			path.segments = append(path.segments, segment{kind: toAll})
 		}
-		next := segment{key: match[1], index: -1, all: match[1]+match[2] == ""}
-		if match[2] != "" {
-			next.key = jsontext.Unquote(match[2])
-		}
-		path.segments, rest = append(path.segments, next), rest[len(match[0]):]
+		rest = rest[len(match[0]):]
 	}
 	return path, nil
 }
@@ -72,7 +96,12 @@ func (s *Schema) addRefs(component string, paths []string, line int) error {
 	for _, text := range paths {
 		path, err := parseRefPath(text)
 		if err != nil {
-			return invalidf(line, "refs of %q: %q: %w", component, text, err)
+			if err := s.tolerate(invalidf(line, "refs of %q: %.200q: %w", component, text, err)); err != nil {
+				return err
+			}
+			if path.finder == nil {
+				path.segments = []segment{{kind: toElement, index: math.MaxInt}} // kept for Document, and finds nothing
+			}
 		}
 		s.refs[component] = append(s.refs[component], path)
 	}
@@ -130,7 +159,8 @@ func (s *Schema) RefComponents() []string {
 
 // Refs returns the ids that a value in the newest version refers to, in the order
 // in which it holds them, repeats included. An id is a non-empty string or a whole
-// number at one of the component's paths, or in a list there. Anything else, and a
+// number at one of the component's paths, or in a list there, or a key that a path
+// names with keys[]. Anything else, and a
 // path that the value lacks, is passed over.
 func (s *Schema) Refs(component string, value ecs.Value) []string {
 	var ids []string
@@ -159,7 +189,13 @@ func (s *Schema) RewriteRefs(component string, value ecs.Value, rename func(id s
 // find returns the plain paths that a jq path stands for in the value. A path that
 // fails on a value finds nothing there, like one that the value lacks.
 func (p refPath) find(value ecs.Value) [][]segment {
-	found, err := p.finder.One(context.Background(), value)
+	if p.stops.Load() >= maxStops {
+		return nil
+	}
+	found, err := p.finder.One(jq.WithLimits(context.Background(), finderLimits), value)
+	if errors.Is(err, jq.ErrLimit) {
+		p.stops.Add(1)
+	}
 	var paths [][]any
 	if err != nil || json.Unmarshal([]byte(found), &paths) != nil {
 		return nil
@@ -167,10 +203,12 @@ func (p refPath) find(value ecs.Value) [][]segment {
 	routes := make([][]segment, len(paths))
 	for i, path := range paths {
 		for _, part := range path {
-			next := segment{index: -1}
+			next := segment{kind: toElement, index: math.MaxInt}
 			switch part := part.(type) {
 			case string:
-				next.key = part
+				if next = (segment{kind: toMember, key: part}); part == jq.Keys {
+					next = segment{kind: toKeys}
+				}
 			case float64:
 				next.index = int(part)
 			}
@@ -188,12 +226,12 @@ func rewrite(value string, routes [][]segment, rename func(string) string) strin
 	}
 	arrived := slices.ContainsFunc(routes, func(route []segment) bool { return len(route) == 0 })
 	var onward [][]segment
-	follow := func(part string, taken segment) string {
+	follow := func(part string, taken ...segment) string {
 		onward = onward[:0]
 		for _, route := range routes {
 			if len(route) == 0 && value[0] == '[' {
 				onward = append(onward, nil)
-			} else if len(route) > 0 && (route[0].all || route[0] == taken) {
+			} else if len(route) > 0 && slices.Contains(taken, route[0]) {
 				onward = append(onward, route[1:])
 			}
 		}
@@ -204,8 +242,9 @@ func rewrite(value string, routes [][]segment, rename func(string) string) strin
 	case value[0] == '{':
 		fields := splitFields(nil, value)
 		for i, f := range fields {
-			fields[i].value = follow(f.value, segment{key: f.key, index: -1})
-			changed = changed || fields[i].value != f.value
+			fields[i].quotedKey = follow(f.quotedKey, segment{kind: toKeys})
+			fields[i].value = follow(f.value, segment{kind: toAll}, segment{kind: toMember, key: f.key})
+			changed = changed || fields[i] != f
 		}
 		if changed {
 			return string(appendFields(nil, fields))
@@ -213,7 +252,7 @@ func rewrite(value string, routes [][]segment, rename func(string) string) strin
 	case value[0] == '[':
 		elements := slices.Collect(jsontext.Elements(value))
 		for i, element := range elements {
-			elements[i] = follow(element, segment{index: i})
+			elements[i] = follow(element, segment{kind: toAll}, segment{kind: toElement, index: i}, segment{kind: toElement, index: i - len(elements)})
 			changed = changed || elements[i] != element
 		}
 		if changed {

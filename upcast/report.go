@@ -2,19 +2,23 @@ package upcast
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
+	"github.com/worldstore/worldstore/internal/base/suggest"
 )
 
 // Report says what upcasting a state would do.
 type Report struct {
 	From, To int
 	Steps    []StepReport // in the order in which they run
+	// Warnings names each component or field that a step looks for and nothing has,
+	// with the nearest name that is there; and then has [Schema.Warnings].
+	Warnings []string
 }
 
 // StepReport says what one step would do.
@@ -55,56 +59,114 @@ func (s *Schema) DryRun(ctx context.Context, state *ecs.State, to int) (Report, 
 		return Report{}, err
 	}
 	entities := sortedEntities(state)
-	batches := make([][]StepReport, len(entities)/batchSize+1)
-	for i := range batches {
-		batches[i] = make([]StepReport, len(steps))
-	}
-	err = inParallel(ctx, len(entities), func(ctx context.Context, e *Entity, i int) error {
-		return e.trace(ctx, steps, entities[i], batches[i/batchSize])
+	traces := make([][]trace, (len(entities)+batchSize-1)/batchSize)
+	err = inBatches(ctx, entities, func(ctx context.Context, b *batch, n int, part []listedEntity) (err error) {
+		traces[n], err = b.trace(ctx, steps, part)
+		return err
 	})
 	if err != nil {
 		return Report{}, err
 	}
 	report := Report{From: max(state.Version, 1), To: to}
 	for n, step := range steps {
-		total := StepReport{Version: step.version, Index: step.index, Step: step.String()}
-		for _, batch := range batches {
+		total := newTrace(&step)
+		for _, batch := range traces {
 			total.Changed += batch[n].Changed
 			total.Failures = append(total.Failures, batch[n].Failures...)
 			if total.Example == nil {
 				total.Example = batch[n].Example
 			}
+			maps.Copy(total.components, batch[n].components)
+			maps.Copy(total.fields, batch[n].fields)
 		}
-		report.Steps = append(report.Steps, total)
+		report.Steps = append(report.Steps, total.StepReport)
+		if len(entities) > 0 {
+			report.Warnings = append(report.Warnings, total.unmatched(&step)...)
+		}
 	}
+	report.Warnings = append(report.Warnings, s.Warnings()...)
 	return report, nil
 }
 
-// trace runs the steps on one entity and adds what each does to its report.
-func (e *Entity) trace(ctx context.Context, steps []Step, entity listedEntity, reports []StepReport) error {
-	before := entity.components
-	e.reset(entity.id, before)
+// trace is what one step did to some entities, and the names that it found there.
+type trace struct {
+	StepReport
+	components map[string]bool
+	fields     map[string]bool // of the step's own component, if it looks for a field
+}
+
+func newTrace(step *Step) trace {
+	return trace{StepReport{Version: step.version, Index: step.index, Step: step.String()}, map[string]bool{}, map[string]bool{}}
+}
+
+func (b *batch) trace(ctx context.Context, steps []Step, entities []listedEntity) ([]trace, error) {
+	b.load(entities)
+	traces := make([]trace, len(steps))
 	for n := range steps {
-		if err := e.run(ctx, steps[n:n+1]); err != nil {
-			failure, ok := errors.AsType[*StepError](err)
-			if !ok || errors.Is(err, jq.ErrLimit) || errors.Is(err, ErrMissingStep) {
-				return err
+		step, t := &steps[n], newTrace(&steps[n])
+		if err := b.run(ctx, step); err != nil {
+			return nil, err
+		}
+		for i := range b.entities {
+			e, before := &b.entities[i], entities[i].components
+			t.noteNames(step, before)
+			if e.failure != nil {
+				if e.failure.Version == step.version && e.failure.Index == step.index {
+					t.Failures = append(t.Failures, e.failure)
+				}
+				continue
 			}
-			reports[n].Failures = append(reports[n].Failures, failure)
-			return nil
+			entities[i].components = e.Components()
+			changes := changesBetween(e.id, before, entities[i].components)
+			if t.Example == nil {
+				t.Example = changes
+			}
+			if step.kind == renameComponent {
+				changes = changes[:len(changes)/2] // the removal and the addition are one value
+			}
+			t.Changed += len(changes)
 		}
-		after := e.Components()
-		changes := changesBetween(entity.id, before, after)
-		if reports[n].Example == nil {
-			reports[n].Example = changes
-		}
-		if steps[n].kind == renameComponent {
-			changes = changes[:len(changes)/2] // the removal and the addition are one value
-		}
-		reports[n].Changed += len(changes)
-		before = after
+		traces[n] = t
 	}
-	return nil
+	return traces, nil
+}
+
+// soughtField returns the field that a step expects to find, if any.
+func (s *Step) soughtField() string {
+	switch s.kind {
+	case renameField:
+		return s.from
+	case dropField:
+		return s.field
+	}
+	return ""
+}
+
+func (t *trace) noteNames(step *Step, components []ecs.Component) {
+	for _, c := range components {
+		t.components[c.Name] = true
+		if field := step.soughtField(); c.Name == step.subject && field != "" && !t.fields[field] {
+			for key := range jsontext.Members(string(c.Value)) {
+				t.fields[key] = true
+			}
+		}
+	}
+}
+
+func (t *trace) unmatched(step *Step) (warnings []string) {
+	warn := func(what, name string, known map[string]bool) {
+		if name != "" && !known[name] {
+			warnings = append(warnings, fmt.Sprintf("version %d, step %d (%s) matches nothing: %s %q%s",
+				t.Version, t.Index, t.Step, what, name, suggest.Hint(name, maps.Keys(known))))
+		}
+	}
+	for _, name := range append([]string{step.subject}, step.with...) {
+		warn("there is no component", name, t.components)
+	}
+	if warnings == nil {
+		warn("no value has the field", step.soughtField(), t.fields)
+	}
+	return warnings
 }
 
 func changesBetween(id string, before, after []ecs.Component) []ecs.Change {

@@ -2,11 +2,15 @@ package upcast
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/base/jq"
 )
 
 // Definition is a schema as written in Go. It mirrors a schema file.
@@ -14,7 +18,8 @@ type Definition struct {
 	// Versions holds every version from 2 up to the newest, once each.
 	Versions []Version
 	// Refs says where entity ids sit in the newest version: for each component,
-	// jq paths such as ".", ".target" or ".slots[].item". ChildOf needs no entry.
+	// jq paths such as ".", ".target", ".slots[].item" or ".threat | keys[]".
+	// ChildOf needs no entry.
 	Refs map[string][]string
 }
 
@@ -32,15 +37,23 @@ type Schema struct {
 	version int
 	steps   []Step // of all versions, in order
 	refs    map[string][]refPath
+
+	stored   bool // so faults that the first release let through are only warnings
+	warnings []string
 }
 
 // New checks a definition and compiles it. It refuses a gap or a duplicate in
 // the versions, and a step that could never run.
 func New(definition Definition) (*Schema, error) {
-	s := &Schema{version: 1, refs: map[string][]refPath{}}
+	return newSchema(definition, false)
+}
+
+func newSchema(definition Definition, stored bool) (*Schema, error) {
+	s := &Schema{version: 1, refs: map[string][]refPath{}, stored: stored}
+	goSteps := map[string]bool{} // by name, whether one holds its function
 	byNumber := func(a, b Version) int { return cmp.Compare(a.Number, b.Number) }
 	for _, v := range slices.SortedStableFunc(slices.Values(definition.Versions), byNumber) {
-		if err := s.addVersion(v); err != nil {
+		if err := s.addVersion(v, goSteps); err != nil {
 			return nil, err
 		}
 	}
@@ -52,7 +65,7 @@ func New(definition Definition) (*Schema, error) {
 	return s, nil
 }
 
-func (s *Schema) addVersion(v Version) error {
+func (s *Schema) addVersion(v Version, goSteps map[string]bool) error {
 	switch {
 	case v.Number == 1 && len(v.Steps) == 0:
 		return nil
@@ -68,17 +81,46 @@ func (s *Schema) addVersion(v Version) error {
 	for i, step := range v.Steps {
 		step.version, step.index = v.Number, i+1
 		if err := step.prepare(); err != nil {
-			return invalidf(step.line, "version %d, step %d (%s): %w", v.Number, i+1, step.kind, err)
+			fault := invalidf(step.line, "version %d, step %d (%s): %w", v.Number, i+1, step.kind, err)
+			if !errors.Is(err, jq.ErrLimit) || s.tolerate(fault) != nil {
+				return fault
+			}
+			step.err = err // for the values that need this step
 		}
-		clashes := func(earlier Step) bool {
-			return earlier.name == step.name && (earlier.hasFunc() || step.hasFunc())
-		}
-		if step.name != "" && slices.ContainsFunc(s.steps, clashes) {
+		if hasFunc, named := goSteps[step.name]; step.name != "" && named && (hasFunc || step.hasFunc()) {
 			return invalidf(step.line, "version %d, step %d: two Go steps are named %q, and a stored schema tells them apart by name", v.Number, i+1, step.name)
 		}
-		s.steps = append(s.steps, step)
+		s.steps, goSteps[step.name] = append(s.steps, step), step.hasFunc()
 	}
 	return nil
+}
+
+// tolerate returns a fault of a new schema. That of a stored one becomes a
+// warning, since refusing it would lock everyone out of the world.
+func (s *Schema) tolerate(fault error) error {
+	if fault == nil || !s.stored {
+		return fault
+	}
+	s.warnings = append(s.warnings, "the stored schema: "+strings.TrimPrefix(fault.Error(), "line 1: "))
+	return nil
+}
+
+// Warnings lists the faults of a schema from [FromDocument] for which [Parse]
+// would refuse it, such as a path in refs that names no place. For any schema
+// it lists the paths that have run past their limits so far.
+func (s *Schema) Warnings() []string {
+	if s == nil {
+		return nil
+	}
+	warnings := slices.Clone(s.warnings)
+	for _, component := range s.RefComponents() {
+		for _, path := range s.refs[component] {
+			if path.stops != nil && path.stops.Load() > 0 {
+				warnings = append(warnings, fmt.Sprintf("refs of %q: %.200q had to be stopped, so references were missed", component, path.text))
+			}
+		}
+	}
+	return warnings
 }
 
 // Version returns the newest version.

@@ -51,7 +51,7 @@ type Step struct {
 
 	convert func(ecs.Value) (ecs.Value, error)
 	edit    func(*Entity) error
-	err     error // from encoding value
+	err     error // from encoding value, or why a stored program cannot run
 
 	// Set by New.
 	version, index int

@@ -76,7 +76,7 @@ func parseTree(text []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF) && root == nil:
 			return nil, invalidf(0, `the schema is empty; one with no versions yet is "versions: []"`)
 		case errors.Is(err, io.EOF):
-			return root, checkExpansion(root, new(int), 0)
+			return root, nil
 		case err != nil:
 			return nil, syntaxError(text, err)
 		case isNull(document.Content[0]):
@@ -105,13 +105,16 @@ func syntaxError(text []byte, yamlErr error) error {
 	return invalidf(0, "%s", message)
 }
 
-// checkExpansion refuses aliases that contain themselves or multiply without bound.
-func checkExpansion(node *yaml.Node, size *int, depth int) error {
-	if *size += 32 + len(node.Value); *size > ecs.MaxValueBytes || depth > ecs.MaxDepth {
-		return invalidf(node.Line, "the schema is too large or too deep once its aliases are expanded")
+// checkSize refuses a tree past the limits, as when aliases contain themselves or multiply.
+func checkSize(node *yaml.Node, size *int, depth int) error {
+	if *size += 1 + len(node.Value); *size > MaxSchemaBytes {
+		return errTooLarge
+	}
+	if depth > ecs.MaxDepth {
+		return invalidf(node.Line, "the schema is too large or too deep: it nests more than %d levels, with its aliases expanded", ecs.MaxDepth)
 	}
 	for _, child := range node.Content {
-		if err := checkExpansion(resolve(child), size, depth+1); err != nil {
+		if err := checkSize(resolve(child), size, depth+1); err != nil {
 			return err
 		}
 	}
@@ -124,12 +127,16 @@ type jsonReader struct {
 	text    []byte
 	offset  int64
 	line    int
+	parts   int
 }
 
 func (r *jsonReader) node() (*yaml.Node, error) {
 	token, err := r.decoder.Token()
 	if err != nil {
 		return nil, invalidf(r.line, "%w", err)
+	}
+	if r.parts++; r.parts > maxStoredParts {
+		return nil, errTooLarge
 	}
 	r.line += bytes.Count(r.text[r.offset:r.decoder.InputOffset()], []byte("\n"))
 	r.offset = r.decoder.InputOffset()

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/server"
+	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/spf13/cobra"
 )
 
@@ -56,6 +57,7 @@ WORLDSTORE_TOKEN=$(openssl rand -hex 32) worldctl serve --listen :7411`,
 		if err != nil {
 			return errors.Join(err, s.Close())
 		}
+		jq.Isolate() // requests bring programs, in where and in schemas
 		return s.Serve(cmd.Context(), store)
 	}
 	return cmd

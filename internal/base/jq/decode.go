@@ -3,7 +3,6 @@ package jq
 import (
 	"encoding/json"
 	"reflect"
-	"strings"
 	"unsafe"
 
 	"github.com/worldstore/worldstore/internal/base/jsontext"
@@ -55,91 +54,33 @@ func (s *source) rankOf(key string) int {
 
 // decode reads valid compact JSON. Numbers stay text, so they keep their digits.
 func decode(text string) *source {
-	d := decoder{text: text, source: &source{}}
-	d.source.root = d.value()
-	return d.source
+	s := &source{}
+	s.root = s.value(text)
+	return s
 }
 
-type decoder struct {
-	text   string
-	at     int
-	source *source
-}
-
-// peek returns 0 at the end, so that no text, however malformed, is read past it.
-func (d *decoder) peek() byte {
-	if d.at >= len(d.text) {
-		return 0
-	}
-	return d.text[d.at]
-}
-
-// more steps over a bracket or a comma, and reports whether an item follows.
-func (d *decoder) more(closer byte) bool {
-	if d.peek() != closer {
-		d.at++
-	}
-	if c := d.peek(); c != closer && c != 0 {
-		return true
-	}
-	d.at = min(d.at+1, len(d.text))
-	return false
-}
-
-func (d *decoder) value() any {
-	switch d.peek() {
-	case 0:
+func (s *source) value(text string) any {
+	switch {
+	case text == "" || text == "null":
 		return nil
-	case '"':
-		return d.string()
-	case '{':
-		return d.object()
-	case '[':
+	case text == "true" || text == "false":
+		return text == "true"
+	case text[0] == '"':
+		return jsontext.Unquote(text)
+	case text[0] == '[':
 		array := []any{}
-		for d.more(']') {
-			array = append(array, d.value())
+		for element := range jsontext.Elements(text) {
+			array = append(array, s.value(element))
 		}
 		return array
-	}
-	word := d.text[d.at:]
-	if end := strings.IndexAny(word, ",]}"); end >= 0 {
-		word = word[:end]
-	}
-	d.at += len(word)
-	switch word {
-	case "null":
-		return nil
-	case "true", "false":
-		return word == "true"
-	}
-	return json.Number(word)
-}
-
-func (d *decoder) object() map[string]any {
-	start, slot := d.at, len(d.source.objects)
-	d.source.objects = append(d.source.objects, origin{})
-	object := map[string]any{}
-	var keys []string
-	for d.more('}') {
-		key := d.string()
-		d.at++
-		object[key] = d.value()
-		keys = append(keys, key)
-	}
-	d.source.objects[slot] = origin{object: object, text: d.text[start:d.at], keys: keys}
-	return object
-}
-
-func (d *decoder) string() string {
-	start := d.at
-	for d.at++; d.at < len(d.text) && d.text[d.at] != '"'; d.at++ {
-		if d.text[d.at] == '\\' {
-			d.at++
+	case text[0] == '{':
+		o, slot := origin{object: map[string]any{}, text: text}, len(s.objects)
+		s.objects = append(s.objects, o) // before those inside it, for rankOf
+		for key, member := range jsontext.Members(text) {
+			o.object[key], o.keys = s.value(member), append(o.keys, key)
 		}
+		s.objects[slot] = o
+		return o.object
 	}
-	if d.at >= len(d.text) {
-		return ""
-	}
-	d.at++
-	return jsontext.Unquote(d.text[start:d.at])
+	return json.Number(text)
 }

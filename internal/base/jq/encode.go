@@ -56,7 +56,7 @@ func (e *encoder) encode(result any) (ecs.Value, error) {
 // value appends v. The part of the input that stood in the same place is was.
 func (e *encoder) value(v, was any, depth int) error {
 	if int64(len(e.buf)) > e.maxBytes || depth > 2*ecs.MaxDepth {
-		return programError{errTooLarge}
+		return failf("%w: it builds a value that is too large or too deep", ErrLimit)
 	}
 	switch v := v.(type) {
 	case json.Number:

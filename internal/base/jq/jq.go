@@ -7,9 +7,10 @@
 // their bytes. NaN and the infinities come out as the strings "NaN", "Infinity"
 // and "-Infinity".
 //
-// The limits catch mistakes and careless queries. They are checked between jq's
-// instructions, so one built-in call, such as a comparison of two huge values,
-// always runs to its end.
+// In this process the limits are checked between jq's instructions, which catches
+// mistakes; but one built-in call, such as a comparison of two huge values,
+// always runs to its end. A program that runs other people's queries calls
+// [Isolate], after which they run in child processes that can be killed.
 package jq
 
 import (
@@ -17,11 +18,11 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"strings"
 
 	"github.com/itchyny/gojq"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/base/panics"
 )
 
 // ErrLimit matches the error of a program that was stopped for exceeding its
@@ -40,6 +41,7 @@ func failf(format string, args ...any) error {
 
 // Program is a compiled jq program. It is safe for concurrent use.
 type Program struct {
+	text     string
 	code     *gojq.Code
 	limits   Limits
 	literals literals
@@ -47,40 +49,25 @@ type Program struct {
 
 // Compile checks and compiles a program. The limits apply to each run.
 func Compile(text string, limits Limits) (*Program, error) {
-	query, err := gojq.Parse(text)
+	query, err := parse(text)
 	if err != nil {
-		return nil, syntaxError(text, err)
-	}
-	if query.Term == nil && query.Left == nil {
-		return nil, failf(`the jq program is empty; "." is the one that changes nothing`)
+		return nil, err
 	}
 	literals := findLiterals(query)
-	code, err := compileSandboxed(query)
+	code, err := compilePure(query)
 	if err != nil {
 		return nil, failf("jq: %w", err)
 	}
-	return &Program{code: code, limits: limits, literals: literals}, nil
-}
-
-func syntaxError(text string, err error) error {
-	parse, ok := errors.AsType[*gojq.ParseError](err)
-	if !ok {
-		return failf("jq: %w", err)
-	}
-	before := text[:max(0, min(parse.Offset-len(parse.Token), len(text)))]
-	column := len([]rune(before[strings.LastIndexByte(before, '\n')+1:])) + 1
-	if !strings.Contains(strings.TrimSpace(text), "\n") {
-		return failf("jq: %w at column %d of the program", err, column)
-	}
-	return failf("jq: %w at line %d, column %d of the program", err, strings.Count(before, "\n")+1, column)
+	return &Program{text: text, code: code, limits: limits, literals: literals}, nil
 }
 
 // All yields each result of the program. The input is valid compact JSON of any
 // size. In the input and the results alike, the empty value stands for null.
-// Time spent in the loop's body does not count against the limits.
+// Time spent in the loop's body does not count against the limits. It always runs
+// in this process.
 func (p *Program) All(ctx context.Context, input ecs.Value) iter.Seq2[ecs.Value, error] {
 	return func(yield func(ecs.Value, error) bool) {
-		r := p.start(ctx, input)
+		r := p.start(ctx, input, p.limits.resolve(baseLimits(ctx), len(input)))
 		defer r.meter.stop()
 		for {
 			result, ok, err := r.next()
@@ -99,9 +86,60 @@ func (p *Program) All(ctx context.Context, input ecs.Value) iter.Seq2[ecs.Value,
 }
 
 // One returns the program's result, and fails unless there is exactly one.
-func (p *Program) One(ctx context.Context, input ecs.Value) (ecs.Value, error) {
-	r := p.start(ctx, input)
-	defer r.meter.stop()
+func (p *Program) One(ctx context.Context, input ecs.Value) (result ecs.Value, err error) {
+	err = p.OneOfEach(ctx, []ecs.Value{input}, func(_ int, value ecs.Value, err error) error {
+		result = value
+		return err
+	})
+	return result, err
+}
+
+// OneOfEach is [Program.One] for many inputs, which share the cost of reaching a
+// child process. It passes the results to take in order, until take returns an
+// error. The error of a limit or of ctx ends it in any case, and the results
+// just before that one may be left out.
+func (p *Program) OneOfEach(ctx context.Context, inputs []ecs.Value, take func(i int, result ecs.Value, err error) error) error {
+	return p.each(ctx, false, inputs, take)
+}
+
+// MatchEach tells take, for each input, whether any result of the program is
+// neither false nor null. It ends as [Program.OneOfEach] does.
+func (p *Program) MatchEach(ctx context.Context, inputs []ecs.Value, take func(i int, matches bool, err error) error) error {
+	return p.each(ctx, true, inputs, func(i int, result ecs.Value, err error) error { return take(i, result != "", err) })
+}
+
+func (p *Program) each(ctx context.Context, match bool, inputs []ecs.Value, take func(int, ecs.Value, error) error) error {
+	if isolated.Load() {
+		return p.eachInChild(ctx, match, inputs, take)
+	}
+	for i, input := range inputs {
+		result, err := p.evaluate(ctx, match, input, p.limits.resolve(baseLimits(ctx), len(input)))
+		if taken := take(i, result, err); taken != nil {
+			return taken
+		}
+		if err != nil && (errors.Is(err, ErrLimit) || ctx.Err() != nil) {
+			return err
+		}
+	}
+	return nil
+}
+
+// evaluate runs the program in this process. A match gives true or the empty value.
+func (p *Program) evaluate(ctx context.Context, match bool, input ecs.Value, limits Limits) (result ecs.Value, err error) {
+	err = panics.Catch(func() (err error) {
+		r := p.start(ctx, input, limits)
+		defer r.meter.stop()
+		if match {
+			result, err = r.match()
+		} else {
+			result, err = r.one()
+		}
+		return err
+	})
+	return result, err
+}
+
+func (r *run) one() (ecs.Value, error) {
 	result, ok, err := r.next()
 	if err != nil {
 		return "", err
@@ -117,17 +155,14 @@ func (p *Program) One(ctx context.Context, input ecs.Value) (ecs.Value, error) {
 	return r.encode(result)
 }
 
-// Match reports whether any result of the program is neither false nor null.
-func (p *Program) Match(ctx context.Context, input ecs.Value) (bool, error) {
-	r := p.start(ctx, input)
-	defer r.meter.stop()
+func (r *run) match() (ecs.Value, error) {
 	for {
 		result, ok, err := r.next()
 		if !ok {
-			return false, err
+			return "", err
 		}
 		if result != nil && result != false {
-			return true, nil
+			return "true", nil
 		}
 	}
 }
@@ -139,11 +174,12 @@ type run struct {
 	encoder encoder
 }
 
-func (p *Program) start(ctx context.Context, input ecs.Value) *run {
-	r := &run{meter: newMeter(ctx, p.limits, len(input))}
+func (p *Program) start(ctx context.Context, input ecs.Value, limits Limits) *run {
+	r := &run{meter: newMeter(ctx, limits)}
 	source := decode(string(input))
-	r.encoder = encoder{source: source, literals: p.literals, maxBytes: r.meter.limits.Memory / 2}
+	r.encoder = encoder{source: source, literals: p.literals, maxBytes: limits.Memory / 2}
 	r.results = p.code.RunWithContext(r.meter, source.root)
+	r.meter.machine = r.results
 	return r
 }
 
@@ -171,14 +207,4 @@ func (r *run) encode(result any) (ecs.Value, error) {
 		return "", nil
 	}
 	return r.encoder.encode(result)
-}
-
-// Canonical returns a program without its comments and layout, so that two
-// spellings of one program compare equal. It returns other text as it is.
-func Canonical(text string) string {
-	query, err := gojq.Parse(text)
-	if err != nil {
-		return text
-	}
-	return query.String()
 }

@@ -3,6 +3,8 @@ package jq_test
 import (
 	"context"
 	"errors"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -79,7 +81,13 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-// The memory limit looks at the whole heap, so this test runs alone.
+func wantStopped(t *testing.T, program string, err error, want string) {
+	t.Helper()
+	if !errors.Is(err, jq.ErrLimit) || !errors.Is(err, ecs.ErrInvalid) || !strings.Contains(err.Error(), want) {
+		t.Errorf("%.100s: got %v, want a limit error with %q", program, err, want)
+	}
+}
+
 func TestRunawayProgramsAreStopped(t *testing.T) {
 	const shared = `reduce range(100) as $i ("x" * 100000; [., .])`
 	steps, memory := jq.Limits{Steps: 100_000}, jq.Limits{Steps: 1 << 60, Memory: 16 << 20}
@@ -94,17 +102,13 @@ func TestRunawayProgramsAreStopped(t *testing.T) {
 		{`"x" | until(false; . + .)`, memory, "16 MiB"},
 		{`[range(1e12)]`, memory, "16 MiB"},
 		{`def f: 1 + f; f`, memory, "16 MiB"},
-		{`"x" * 2e9`, memory, "too large"},
-		{`setpath([5e8]; 1)`, memory, "too large"},
 		{shared, memory, "too large"},
-		{shared + ` | "\(.)"`, memory, "too large"},
-		{shared + ` | @json`, memory, "too large"},
+		{strings.Repeat("[", 3e6) + strings.Repeat("]", 3e6), memory, "4 MiB"},
+		{strings.Repeat("[", 3e4) + strings.Repeat("]", 3e4), memory, "too deep"},
 		{`reduce range(5000) as $i (0; [.])`, memory, "too deep"},
 	} {
 		_, err := one(t.Context(), c.program, "", c.limits)
-		if !errors.Is(err, jq.ErrLimit) || !errors.Is(err, ecs.ErrInvalid) || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("%s: got %v, want a limit error with %q", c.program, err, c.want)
-		}
+		wantStopped(t, c.program, err, c.want)
 	}
 	garbage := `reduce range(200) as $i (0; . + ("x" * 1000000 | utf8bytelength))`
 	if got, err := one(t.Context(), garbage, "", memory); err != nil || got != "200000000" {
@@ -112,10 +116,31 @@ func TestRunawayProgramsAreStopped(t *testing.T) {
 	}
 }
 
+// Collections are counted for the whole process, so this test runs alone.
+func TestTheHostsHeapIsNotCharged(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	p, err := jq.Compile(`range(8) | last(range(50000))`, jq.Limits{Memory: 1 << 20})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var before, after runtime.MemStats
+	var held [][]byte
+	runtime.ReadMemStats(&before)
+	for _, err := range p.All(t.Context(), "") {
+		if err != nil {
+			t.Fatal(err)
+		}
+		held = append(held, make([]byte, 4<<20))
+	}
+	if runtime.ReadMemStats(&after); after.NumForcedGC != before.NumForcedGC || len(held) != 8 {
+		t.Errorf("%d collections were forced, for %d results", after.NumForcedGC-before.NumForcedGC, len(held))
+	}
+}
+
 func TestContextCapsAndCancels(t *testing.T) {
 	t.Parallel()
 	capped := jq.WithLimits(t.Context(), jq.Limits{Steps: 100})
-	if _, err := one(capped, `[range(1000)]`, "", jq.Limits{Steps: 1e9}); !errors.Is(err, jq.ErrLimit) {
+	if _, err := one(capped, `[range(1000)]`, "", jq.Limits{}); !errors.Is(err, jq.ErrLimit) {
 		t.Errorf("under a cap: %v", err)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
@@ -151,7 +176,11 @@ func TestMatch(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, err := p.Match(t.Context(), `{"a":[1,2]}`); err != nil || got != want {
+		got := !want
+		if err := p.MatchEach(t.Context(), []ecs.Value{`{"a":[1,2]}`}, func(_ int, matches bool, err error) error {
+			got = matches
+			return err
+		}); err != nil || got != want {
 			t.Errorf("%s = %v, %v; want %v", program, got, err, want)
 		}
 	}

@@ -1,11 +1,13 @@
 package jq
 
 import (
+	"cmp"
 	"context"
-	"runtime"
+	"reflect"
 	"runtime/metrics"
 	"sync/atomic"
 	"time"
+	"unsafe"
 )
 
 // Limits bound one run of a program on one input. A zero field means the
@@ -17,36 +19,39 @@ type Limits struct {
 	// Time is spent inside the program. The default is a minute, plus 10 µs for
 	// each byte of input.
 	Time time.Duration
-	// Memory is in bytes, measured as the growth of the process's live heap. The
+	// Memory is in bytes, and counts what the program holds. The
 	// default is 512 MiB, plus 64 for each byte of input.
 	Memory int64
 }
 
 type limitsKey struct{}
 
-// WithLimits returns a context under which no program exceeds the non-zero
-// fields of limits, whatever it was compiled with.
+// WithLimits returns a context under which the non-zero fields of limits take
+// the place of the defaults. They grow with the input as those do.
 func WithLimits(ctx context.Context, limits Limits) context.Context {
 	return context.WithValue(ctx, limitsKey{}, limits)
 }
 
-func (l Limits) resolve(ctx context.Context, inputBytes int64) Limits {
-	ceiling, _ := ctx.Value(limitsKey{}).(Limits)
+func baseLimits(ctx context.Context) Limits {
+	base, _ := ctx.Value(limitsKey{}).(Limits)
+	return base
+}
+
+func (l Limits) resolve(base Limits, inputBytes int) Limits {
+	n := int64(inputBytes)
 	return Limits{
-		Steps:  pick(l.Steps, 20e6+1000*inputBytes, ceiling.Steps),
-		Time:   pick(l.Time, time.Minute+10*time.Microsecond*time.Duration(inputBytes), ceiling.Time),
-		Memory: pick(l.Memory, 512<<20+64*inputBytes, ceiling.Memory),
+		Steps:  cmp.Or(l.Steps, cmp.Or(base.Steps, 20e6)+1000*n),
+		Time:   cmp.Or(l.Time, cmp.Or(base.Time, time.Minute)+10*time.Microsecond*time.Duration(n)),
+		Memory: cmp.Or(l.Memory, cmp.Or(base.Memory, 512<<20)+64*n),
 	}
 }
 
-func pick[T ~int64](chosen, fallback, ceiling T) T {
-	if chosen <= 0 {
-		chosen = fallback
-	}
-	if ceiling > 0 {
-		return min(chosen, ceiling)
-	}
-	return chosen
+func (l Limits) tooSlow() error {
+	return failf("%w: it was still running after %v; does it ever end?", ErrLimit, l.Time.Round(time.Millisecond))
+}
+
+func (l Limits) tooLarge() error {
+	return failf("%w: it needs more than %d MiB of memory", ErrLimit, l.Memory>>20)
 }
 
 // inspectEvery is how often a running program has its time and memory checked.
@@ -73,12 +78,12 @@ type meter struct {
 	spent   time.Duration
 	resumed time.Time
 
-	heapFloor int64 // the smallest heap seen; 0 before the first check
-	collectAt int64 // the heap size at which to tell garbage from live data
+	machine any   // gojq's state, which reaches every value that the program holds
+	weighAt int64 // how much the process will have allocated when that is next weighed
 }
 
-func newMeter(ctx context.Context, limits Limits, inputBytes int) *meter {
-	m := &meter{Context: ctx, limits: limits.resolve(ctx, int64(inputBytes))}
+func newMeter(ctx context.Context, limits Limits) *meter {
+	m := &meter{Context: ctx, limits: limits}
 	m.timer = time.AfterFunc(inspectEvery, func() { m.due.Store(true) })
 	return m
 }
@@ -114,27 +119,70 @@ func (m *meter) inspect() error {
 		return err
 	}
 	if m.spent+time.Since(m.resumed) > m.limits.Time {
-		return failf("%w: it was still running after %v; does it ever end?", ErrLimit, m.limits.Time.Round(time.Millisecond))
+		return m.limits.tooSlow()
 	}
-	heap := heapBytes()
-	if m.heapFloor == 0 || heap < m.heapFloor {
-		m.heapFloor, m.collectAt = heap, heap+m.limits.Memory
-	}
-	if heap <= m.collectAt {
+	// The heap is shared with a game, so its growth only says when to look. A
+	// child process has a heap of its own, and watches that.
+	allocated := readMetric("/gc/heap/allocs:bytes")
+	if inChild || allocated < m.weighAt {
 		return nil
 	}
-	// Garbage is not the program's fault, so only what survives a collection counts.
-	runtime.GC()
-	heap = heapBytes()
-	if heap-m.heapFloor > m.limits.Memory {
-		return failf("%w: it needs more than %d MiB of memory", ErrLimit, m.limits.Memory>>20)
+	if m.weighAt > 0 && holdsMore(m.machine, m.limits.Memory) {
+		return m.limits.tooLarge()
 	}
-	m.collectAt = max(m.collectAt, heap+m.limits.Memory/2)
+	m.weighAt = readMetric("/gc/heap/allocs:bytes") + m.limits.Memory/2
 	return nil
 }
 
-func heapBytes() int64 {
-	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+func readMetric(name string) int64 {
+	sample := []metrics.Sample{{Name: name}}
 	metrics.Read(sample)
 	return int64(sample[0].Value.Uint64())
+}
+
+// holdsMore reports whether the values that gojq's machine reaches take more than
+// limit bytes. Values hold no pointers; those past the machine's own stacks lead to code.
+func holdsMore(machine any, limit int64) bool {
+	seen := map[unsafe.Pointer]bool{}
+	isNew := func(v reflect.Value, size int) bool {
+		if size > 64 { // remembering a small one would cost more than it weighs
+			if seen[v.UnsafePointer()] {
+				return false
+			}
+			seen[v.UnsafePointer()] = true
+		}
+		limit -= int64(size)
+		return true
+	}
+	var walk func(v reflect.Value, depth int)
+	walk = func(v reflect.Value, depth int) {
+		if limit < 0 || depth > maxProgramDepth {
+			return
+		}
+		switch v.Kind() {
+		case reflect.String:
+			isNew(v, v.Len())
+		case reflect.Interface:
+			walk(v.Elem(), depth)
+		case reflect.Pointer:
+			if depth <= 1 { // the machine and its stacks
+				walk(v.Elem(), depth)
+			}
+		case reflect.Struct:
+			for i := range v.NumField() {
+				walk(v.Field(i), depth+1)
+			}
+		case reflect.Slice:
+			for i, fresh := 0, isNew(v, v.Cap()*int(v.Type().Elem().Size())); fresh && i < v.Len(); i++ {
+				walk(v.Index(i), depth+1)
+			}
+		case reflect.Map:
+			for members, fresh := v.MapRange(), isNew(v, 48*v.Len()); fresh && members.Next(); {
+				walk(members.Key(), depth+1)
+				walk(members.Value(), depth+1)
+			}
+		}
+	}
+	walk(reflect.ValueOf(machine), 0)
+	return limit < 0
 }

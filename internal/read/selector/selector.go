@@ -197,37 +197,42 @@ func (s *Selector) narrow(ctx context.Context, state *ecs.State, reached Set) (S
 		return reached, nil
 	}
 	matched := SetOf()
+	var ids []string
+	var objects []ecs.Value
+	askWhere := func() error {
+		defer func() { ids, objects = ids[:0], objects[:0] }()
+		return s.where.MatchEach(ctx, objects, func(i int, matches bool, err error) error {
+			if err != nil {
+				return fmt.Errorf("where, on entity %q: %w", ids[i], err)
+			}
+			if matches {
+				matched.ids[ids[i]] = struct{}{}
+			}
+			return nil
+		})
+	}
 	for id, components := range members(state, reached) {
-		ok, err := s.passes(ctx, id, components)
-		if err != nil {
-			return Set{}, err
-		}
-		if ok {
+		switch {
+		case slices.ContainsFunc(s.sel.With, func(name string) bool { return valueOf(components, name) == "" }):
+		case s.where == nil:
 			matched.ids[id] = struct{}{}
+		default:
+			ids, objects = append(ids, id), append(objects, object(components))
+		}
+		if len(ids) == whereBatch {
+			if err := askWhere(); err != nil {
+				return Set{}, err
+			}
 		}
 	}
-	return matched, nil
+	if len(ids) == 0 {
+		return matched, nil
+	}
+	return matched, askWhere()
 }
 
-// passes reports whether an entity survives With and Where.
-func (s *Selector) passes(ctx context.Context, id string, components []ecs.Component) (bool, error) {
-	if len(components) == 0 {
-		return false, nil
-	}
-	for _, name := range s.sel.With {
-		if valueOf(components, name) == "" {
-			return false, nil
-		}
-	}
-	if s.where == nil {
-		return true, nil
-	}
-	ok, err := s.where.Match(ctx, object(components))
-	if err != nil {
-		return false, fmt.Errorf("where, on entity %q: %w", id, err)
-	}
-	return ok, nil
-}
+// whereBatch is how many entities go to a Where program at once, as it may run in another process.
+const whereBatch = 1024
 
 // Select returns the selected part of the state. That is the state itself, not
 // a copy, if the selection leaves nothing out.

@@ -238,13 +238,15 @@ func (v *View) rematch(ctx context.Context, events []ecs.Event) (crossed Set, er
 		return SetOf(moved...), nil
 	}
 	crossed = SetOf()
-	for _, id := range append(touched(events), moved...) {
-		match := id != "" && v.links.reached.Has(id)
-		if match {
-			if match, err = v.sel.passes(ctx, id, v.upcast.Components(id)); err != nil {
-				return Set{}, err
-			}
-		}
+	ids := append(touched(events), moved...)
+	matches, err := v.sel.narrow(ctx, v.upcast, SetOf(slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+		return id == "" || !v.links.reached.Has(id)
+	})...))
+	if err != nil {
+		return Set{}, err
+	}
+	for _, id := range ids {
+		match := matches.Has(id)
 		if match == v.matched.Has(id) {
 			continue
 		}

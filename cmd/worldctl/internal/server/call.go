@@ -82,6 +82,7 @@ func (s *Server) run(route route, c *call) (err error) {
 	if c.has("where") {
 		ctx = jq.WithLimits(ctx, whereLimits)
 	}
+	ctx = jq.WithShutdown(ctx, s.stopping)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	c.watchdog = time.AfterFunc(c.timeout, func() {

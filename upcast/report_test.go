@@ -1,0 +1,39 @@
+package upcast_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/worldstore/worldstore/upcast"
+)
+
+func TestAStepThatMatchesNothingWarns(t *testing.T) {
+	t.Parallel()
+	state := crowd(600)
+	state.Set("599", "Health", `{"current":1}`)
+	report, err := schemaOf(t,
+		upcast.RenameField("health", "current", "now"),
+		upcast.DropField("Health", "curent"),
+		upcast.DefaultField("Health", "current", 5), // matches, though it changes nothing
+		upcast.RenameComponent("Health", "Life"),
+		upcast.JQ("Life", "."),
+		upcast.AddComponent("Bag", 1, "H", "Lfie"),
+		upcast.DropComponent("Velocity"),
+	).DryRun(t.Context(), state, 2)
+	want := []string{
+		`version 2, step 1 (rename_field health.current to now) matches nothing: there is no component "health"; did you mean "Health"?`,
+		`version 2, step 2 (drop_field Health.curent) matches nothing: no value has the field "curent"; did you mean "current"?`,
+		`version 2, step 6 (add_component Bag = 1 with H, Lfie) matches nothing: there is no component "Lfie"; did you mean "Life"?`,
+		`version 2, step 7 (drop_component Velocity) matches nothing: there is no component "Velocity"`,
+	}
+	if err != nil || !slices.Equal(report.Warnings, want) {
+		t.Errorf("got %q, %v; want %q", report.Warnings, err, want)
+	}
+}
+
+func TestAGoStepRefusesToDropASlot(t *testing.T) {
+	t.Parallel()
+	step := upcast.Func("slots", "Bag", func(slots [2]string) ([]string, error) { return slots[:], nil })
+	_, err := schemaOf(t, step).State(t.Context(), stateOf(`{"1":{"Bag":["a","b","c"]}}`), 2)
+	wantInvalid(t, err, `entity "1"`, "[2]string")
+}
