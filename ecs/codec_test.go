@@ -47,7 +47,7 @@ func sameAsEncodingJSON[T any](t *testing.T, x *T) {
 
 type Level int
 
-//nolint:govet,staticcheck // the tags are malformed on purpose
+//nolint:staticcheck // the tags are malformed on purpose
 func TestTypesThatEncodingJSONTakes(t *testing.T) {
 	sameAsEncodingJSON(t, &locked{Speed: 1})
 	sameAsEncodingJSON(t, &struct {
@@ -55,12 +55,15 @@ func TestTypesThatEncodingJSONTakes(t *testing.T) {
 		Level
 	}{Level: 3})
 	sameAsEncodingJSON(t, &struct {
-		V      int   `json:"v, omitempty"`
-		W      int   `json:"w,"`
-		X      int   `json:"x,omitEmpty"`
-		L      []int `json:"l,string"`
-		hidden int   `json:"hidden"`
+		V int   `json:"v,\tomitempty"`
+		W int   `json:"w,"`
+		X int   `json:"x,omitEmpty"`
+		L []int `json:"l,string"`
 	}{L: []int{1}})
+	spaced := reflect.StructOf([]reflect.StructField{{Name: "V", Type: reflect.TypeFor[int](), Tag: `json:"v, omitempty"`}}) // go vet forbids the literal
+	if got, err := ecs.Encode(reflect.New(spaced).Interface()); err != nil || got != `{"v":0}` {
+		t.Errorf("a space in a tag gave %s, %v", got, err)
+	}
 	if got, err := ecs.Encode(&locked{Speed: math.Inf(1)}); err != nil || got != `{"Slots":["",""],"Speed":"Infinity"}` {
 		t.Errorf("got %s, %v", got, err)
 	}
