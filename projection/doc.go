@@ -8,6 +8,7 @@
 //   - What changed between two ticks or two worlds: [Diff].
 //   - A replay viewer or a killcam that steps, seeks and interpolates: [Cursor].
 //   - A range as the lines of a recording, or a timelapse: [Play].
+//   - The first tick at which a condition holds: [Find].
 //   - The present state and then each commit as it lands: [Follow].
 //   - Tables of your own, given each tick exactly once: [ReadModel].
 //   - A typed SQL table for each component: [Project].

@@ -22,6 +22,9 @@ func TestServeOutlivesRunawayPrograms(t *testing.T) {
 			t.Errorf("%s: %s", program, got)
 		}
 	}
+	if got := server.ask(http.StatusBadRequest, "GET /bank/find?when="+url.QueryEscape(`.tick == 1 and ("x"*1e8|split(""))`), "", ""); !strings.Contains(got, "at tick 1: the jq program was stopped") {
+		t.Errorf("find: %s", got)
+	}
 	deep := `{"versions":[{"version":2,"steps":[{"jq":{"component":"A","program":"` + strings.Repeat("[", 3e6) + `"}}]}]}`
 	if got := server.ask(http.StatusBadRequest, "POST /bank/upgrade", "", deep); !strings.Contains(got, "1 MiB") {
 		t.Errorf("a deep program: %s", got)

@@ -64,12 +64,13 @@ func TestServeAnswersAsTheCommandsDo(t *testing.T) {
 	server.ask(http.StatusOK, "POST /bank/ticks", "writer", bank(0, 5))
 
 	for route, command := range map[string]string{
-		"":                       "worlds",
-		"/bank/state?at=2":       "state bank --at 2",
-		"/bank/diff?from=1&to=3": "diff bank --from 1 --to 3",
-		"/bank/history?from=3":   "history bank --from 3",
-		"/bank/export?to=3":      "export bank --to 3",
-		"/bank/play?from=3&to=1": "play bank --from 3 --to 1",
+		"":                         "worlds",
+		"/bank/state?at=2":         "state bank --at 2",
+		"/bank/diff?from=1&to=3":   "diff bank --from 1 --to 3",
+		"/bank/history?from=3":     "history bank --from 3",
+		"/bank/export?to=3":        "export bank --to 3",
+		"/bank/find?when=.tick==3": "find bank --when .tick==3",
+		"/bank/play?from=3&to=1":   "play bank --from 3 --to 1",
 	} {
 		got, want := server.ask(http.StatusOK, "GET "+route, "reader", ""), s.run(strings.Fields(command+" --json")...)
 		if got != want || got == "" {

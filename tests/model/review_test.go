@@ -12,7 +12,7 @@ func (d dice) question(m model, name string) question {
 	w := m[name]
 	a, b := d.tick(w), d.tick(w)
 	from, to := min(a, b), max(a, b)
-	switch d.IntN(11) {
+	switch d.IntN(13) {
 	case 0, 1:
 		return askLoad(name, ecs.AtTick(a), d.options(w))
 	case 2:
@@ -42,6 +42,9 @@ func (d dice) question(m model, name string) question {
 		return askSQLHistory(name, pick(d, entityIDs), to)
 	case 9:
 		return askSQLEventsBetween(name, from, to)
+	case 10, 11:
+		options := projection.FindOptions{From: ecs.AtTick(from), To: ecs.AtTick(to), Bisect: d.oneIn(3), Options: d.options(w)}
+		return askFind(name, d.tick(w), options, w)
 	}
 	return askSQLEvents(name, from, to)
 }

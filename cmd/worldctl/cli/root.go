@@ -40,7 +40,7 @@ worldctl state arena --at "10m ago" --entity 42`,
 	}{
 		{"Record", []*cobra.Command{a.demoCommand(), a.importCommand(), a.mergeCommand(), a.upgradeCommand()}},
 		{"Read", []*cobra.Command{
-			a.worldsCommand(), a.infoCommand(), a.stateCommand(), a.historyCommand(), a.diffCommand(),
+			a.worldsCommand(), a.infoCommand(), a.stateCommand(), a.historyCommand(), a.diffCommand(), a.findCommand(),
 			a.playCommand(), a.exportCommand(), a.sqlCommand(), a.projectCommand(),
 		}},
 		{"Go back", []*cobra.Command{a.tagCommand(), a.forkCommand(), a.restoreCommand(), a.rewindCommand()}},

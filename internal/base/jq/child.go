@@ -33,6 +33,9 @@ type request struct {
 	Match        bool
 	Limits, Base Limits
 	Inputs       []ecs.Value
+	// Steps, if any, edit the one input, and have a result each but for the first Skip.
+	Steps [][]Edit
+	Skip  int
 }
 
 // response has the results of the first inputs, at least one; or else it says
@@ -136,6 +139,9 @@ func (w *worker) work(question request, answer *response) (err error) {
 		if len(question.Program) <= 64<<10 { // what is kept counts against later programs
 			w.programs[question.Program] = program
 		}
+	}
+	if question.Steps != nil {
+		return w.workEdited(program, question, answer)
 	}
 	for i, input := range question.Inputs {
 		at := &progress{input: i, started: time.Now(), limits: question.Limits.resolve(question.Base, len(input))}

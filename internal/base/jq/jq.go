@@ -175,8 +175,11 @@ type run struct {
 }
 
 func (p *Program) start(ctx context.Context, input ecs.Value, limits Limits) *run {
+	return p.startOn(ctx, decode(string(input)), limits)
+}
+
+func (p *Program) startOn(ctx context.Context, source *source, limits Limits) *run {
 	r := &run{meter: newMeter(ctx, limits)}
-	source := decode(string(input))
 	r.encoder = encoder{source: source, literals: p.literals, maxBytes: limits.Memory / 2}
 	r.results = p.code.RunWithContext(r.meter, source.root)
 	r.meter.machine = r.results

@@ -24,7 +24,7 @@ const (
 	answerBuffer = 32 << 10
 )
 
-// whereLimits bound each run of a client's jq program, which is one for each entity.
+// whereLimits bound each run of a client's jq program, which is one for each entity or tick.
 // Config.Timeout bounds them all together.
 var whereLimits = jq.Limits{Steps: 5_000_000, Time: 5 * time.Second, Memory: 256 << 20}
 
@@ -79,7 +79,7 @@ func (s *Server) run(route route, c *call) (err error) {
 		// would cost the recorder, and the client's next try a reload.
 		ctx = context.WithoutCancel(ctx)
 	}
-	if c.has("where") {
+	if c.has("where") || c.has("when") {
 		ctx = jq.WithLimits(ctx, whereLimits)
 	}
 	ctx = jq.WithShutdown(ctx, s.stopping)

@@ -125,6 +125,30 @@ paths:
           content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Change"}}}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/worlds/{world}/find:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: find
+      summary: Find the first tick at which a condition holds
+      parameters:
+        - {name: when, in: query, required: true, description: 'A jq program, given the selected `{"tick","entities","resources"}`.', schema: {type: string}}
+        - {name: bisect, in: query, description: Assume that it stays true., schema: {type: boolean}}
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/descendants"
+        - $ref: "#/components/parameters/with-refs"
+        - $ref: "#/components/parameters/with"
+        - $ref: "#/components/parameters/where"
+        - $ref: "#/components/parameters/only"
+        - $ref: "#/components/parameters/without"
+        - $ref: "#/components/parameters/resource"
+      responses:
+        "200":
+          description: One line, or none if there is no match.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Found"}}}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/worlds/{world}/history:
     parameters: [$ref: "#/components/parameters/world"]
     get:
@@ -731,6 +755,13 @@ components:
         component: {type: string}
         data: {$ref: "#/components/schemas/Value"}
         actor: {type: string, nullable: true}
+    Found:
+      type: object
+      required: [tick, time, events]
+      properties:
+        tick: {type: integer, format: int64}
+        time: {type: string, format: date-time}
+        events: {type: array, description: "The tick's selected events, in the head's version.", items: {$ref: "#/components/schemas/Record"}}
     Change:
       type: object
       required: [entity, component, before, after]

@@ -99,6 +99,7 @@ func TestInABrowser(t *testing.T) {
 		{"links to ticks that are not there", missingTicks},
 		{"differences deep in a value", deepDifferences},
 		{"forks", forks},
+		{"find", find},
 		{"tokens in the address", awkwardTokens},
 		{"lists by keyboard", listsByKeyboard},
 		{"a low window", lowWindow},

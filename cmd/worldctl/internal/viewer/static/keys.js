@@ -23,6 +23,7 @@ export function bindKeys(app) {
     ["Deselect", { Escape: () => app.select(undefined) }],
     ["Diff from this tick, or to it", { "[": () => diff.pin("from"), "]": () => diff.pin("to") }],
     ["Inspector, diff", { i: () => app.showTab("inspector"), d: () => app.showTab("diff") }],
+    ["Find when a condition first holds", { w: () => app.showTab("find") }],
     ["Fit the map", { f: () => app.map.fit() }],
     ["This list", { "?": () => $("help").showModal() }],
   ];

@@ -5,6 +5,7 @@ import * as api from "./api.js";
 import { DiffView } from "./diff.js";
 import { $, clearProblem, showProblem } from "./dom.js";
 import { EntityList } from "./entities.js";
+import { FindView } from "./find.js";
 import { History } from "./history.js";
 import { Inspector } from "./inspector.js";
 import { bindKeys } from "./keys.js";
@@ -16,6 +17,7 @@ import { Timeline } from "./timeline.js";
 import { Transport } from "./transport.js";
 import { WorldList } from "./worlds.js";
 
+const TABS = ["inspector", "diff", "find"];
 const POLL_MS = 2000;
 /** During playback the canvases are drawn for every frame, and the panels of text this often. */
 const PANEL_MS = 120;
@@ -57,11 +59,12 @@ class App {
     this.map = new MapView(this);
     this.entities = new EntityList(this);
     this.diff = new DiffView(this);
+    this.find = new FindView(this);
     this.timeline = new Timeline(this);
     this.transport = new Transport(this);
     this.#panels = [new WorldList(this), this.entities, new Legend(this), new Inspector(this), this.diff, this.timeline];
     bindKeys(this);
-    for (const tab of ["inspector", "diff"]) $(`tab-${tab}`).addEventListener("click", () => this.showTab(tab));
+    for (const tab of TABS) $(`tab-${tab}`).addEventListener("click", () => this.showTab(tab));
     $("problem-close").addEventListener("click", () => clearProblem());
     addEventListener("hashchange", () => this.#go(readAddress()));
     // The first request must already carry a token given in the address.
@@ -76,11 +79,12 @@ class App {
   }
 
   showTab(name) {
-    for (const tab of ["inspector", "diff"]) {
+    for (const tab of TABS) {
       $(tab).hidden = tab !== name;
       $(`tab-${tab}`).ariaSelected = tab === name;
     }
     if (name === "diff") this.diff.open();
+    if (name === "find") $("find-when").focus();
     this.refresh();
   }
 
@@ -124,6 +128,7 @@ class App {
     this.scene.forget();
     this.history.forget();
     this.diff.clear();
+    this.find.clear();
     this.timeline.clear();
     this.timeline.load();
     this.map.fit();
