@@ -385,3 +385,22 @@ func TestResolvePrefersANamedDatabase(t *testing.T) {
 		t.Errorf("Resolve created %v", entries)
 	}
 }
+
+func TestStartsDespiteSettingsMeantForOtherServers(t *testing.T) {
+	t.Parallel()
+	folder := pgtest.Home(t)
+	home := "WORLDSTORE_HOME=" + folder
+	cmd, _, stderr := child(t, home, "PGCHANNELBINDING=require", "PGREQUIREAUTH=scram-sha-256", "PGSSLCERTMODE=require",
+		"PGSSLMODE=verify-full", "PGTARGETSESSIONATTRS=standby")
+	if err := cmd.Run(); err != nil {
+		t.Fatalf("%v: %s", err, stderr)
+	}
+
+	// A demand that is not overridden fails at once, and is not taken for recovery.
+	services := filepath.Join(folder, "services")
+	check(t, os.WriteFile(services, []byte("[live]\nrequire_auth=scram-sha-256\n"), 0o600))
+	cmd, _, stderr = child(t, home, "PGSERVICE=live", "PGSERVICEFILE="+services)
+	if err := cmd.Run(); err == nil || strings.Contains(stderr.String(), "recover") {
+		t.Errorf("%v: %s", err, stderr)
+	}
+}

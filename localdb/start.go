@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -107,7 +109,7 @@ func reachDatabase(ctx context.Context, cluster *pgcluster.Cluster) error {
 		return err
 	}
 	defer func() { _ = conn.Close(ctx) }()
-	err = conn.Exec(ctx, "CREATE DATABASE "+database).Close()
+	err = conn.Exec(ctx, "CREATE DATABASE "+database+" TEMPLATE template0 ENCODING 'UTF8'").Close()
 	if code := sqlstate.Of(err); code == codeDuplicateDatabase || code == codeUniqueViolation {
 		return nil // the statement of a command that was killed ran on
 	}
@@ -116,11 +118,10 @@ func reachDatabase(ctx context.Context, cluster *pgcluster.Cluster) error {
 
 // passing reports whether waiting may cure a failure to connect.
 func passing(err error) bool {
-	if _, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
-		return false
-	}
+	_, unreachable := errors.AsType[*net.OpError](err)
+	hungUp := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed)
 	code := sqlstate.Of(err)
-	return code == "" || code == codeCannotConnectNow || code == codeAdminShutdown
+	return unreachable || hungUp || pgconn.Timeout(err) || code == codeCannotConnectNow || code == codeAdminShutdown
 }
 
 func migrate(ctx context.Context, url string) error {

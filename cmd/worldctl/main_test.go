@@ -5,9 +5,11 @@ import (
 	"errors"
 	"flag"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 	"unicode"
@@ -16,6 +18,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/cli"
+	"github.com/worldstore/worldstore/internal/postgres/pgcluster"
 	"github.com/worldstore/worldstore/internal/testing/pgtest"
 	"github.com/worldstore/worldstore/recorder"
 	"github.com/worldstore/worldstore/upcast"
@@ -56,6 +59,24 @@ func commandEnv(t *testing.T, url string) []string {
 	}
 }
 
+var postgresPrograms = sync.OnceValues(func() (pgcluster.Binaries, error) {
+	account, err := pgcluster.AccountFor(filepath.Join(os.TempDir(), "worldstore-no-data-yet"))
+	if err != nil {
+		return pgcluster.Binaries{}, err
+	}
+	return pgcluster.NewFinder("", account, func(string) {}).Find(context.Background(), 0)
+})
+
+// requireProgram skips a test that needs a program beside Go, except in CI, which installs them all.
+func requireProgram(t *testing.T, name string) {
+	t.Helper()
+	if _, err := exec.LookPath(name); err != nil && os.Getenv("CI") == "true" {
+		t.Fatal(err)
+	} else if err != nil {
+		t.Skip(err)
+	}
+}
+
 // TestScripts runs the scenarios in testdata, each on a fresh database. Beside
 // testscript's own commands they have:
 //
@@ -73,7 +94,11 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			t := env.T().(scriptT).T
 			env.Vars = append(env.Vars, databaseEnv(t)...)
-			for _, name := range []string{"WORLDSTORE_PG_BIN", "PGPASSWORD", "PGUSER", "PGHOST", "PGPORT"} {
+			// A script has no home folder, and so no cache of a downloaded PostgreSQL.
+			if bin, err := postgresPrograms(); err == nil {
+				env.Setenv(pgcluster.BinEnv, bin.Dir)
+			}
+			for _, name := range []string{"PGPASSWORD", "PGUSER", "PGHOST", "PGPORT"} {
 				if value := os.Getenv(name); value != "" {
 					env.Setenv(name, value)
 				}

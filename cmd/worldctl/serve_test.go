@@ -112,6 +112,7 @@ func TestTheCurlCommandsInTheDocs(t *testing.T) {
 		"curl -N", "exec curl -q --noproxy '*' -N",
 		"curl", "curl -q --noproxy '*'",
 	).Replace(script)
+	requireProgram(t, "sh")
 	shell := exec.CommandContext(t.Context(), "sh", "-ec", script)
 	stdout, err := shell.StdoutPipe()
 	s.check(err)

@@ -59,7 +59,7 @@ func Compare(ctx context.Context, schema *upcast.Schema, dir string, opts Option
 			return fs.SkipDir
 		}
 		if !hidden && !entry.IsDir() && !slices.Contains([]string{goldenSuffix, ".md", ".yaml", ".yml"}, filepath.Ext(name)) {
-			results = append(results, compareSave(ctx, schema, filepath.Join(dir, name), opts))
+			results = append(results, compareSave(ctx, schema, filepath.ToSlash(filepath.Join(dir, name)), opts))
 		}
 		return nil
 	})

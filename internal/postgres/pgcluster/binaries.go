@@ -183,13 +183,6 @@ func usualFolders() []string {
 
 func installCommand(major int) string {
 	pinned := cmp.Or(major, newestMajor)
-	// A distribution's unversioned package is the one most likely to exist.
-	version := func(separator string) string {
-		if major == 0 {
-			return ""
-		}
-		return separator + strconv.Itoa(major)
-	}
 	has := func(program string) bool {
 		_, err := exec.LookPath(program)
 		return err == nil
@@ -200,12 +193,14 @@ func installCommand(major int) string {
 	case runtime.GOOS == "windows":
 		return fmt.Sprintf("winget install PostgreSQL.PostgreSQL.%d", pinned)
 	case has("dnf"):
-		return "sudo dnf install postgresql" + version("") + "-server"
+		// The unversioned package of RHEL 8 and 9 is too old, and there the newer ones are modules.
+		return fmt.Sprintf("sudo dnf install postgresql%d-server || sudo dnf module install postgresql:%[1]d/server", cmp.Or(major, 16))
 	case has("apk"):
-		return "sudo apk add postgresql" + version("")
+		return "sudo apk add postgresql" + strings.TrimPrefix(strconv.Itoa(major), "0")
 	case has("pacman"):
 		return "sudo pacman -S postgresql"
 	default:
-		return "sudo apt-get install postgresql" + version("-")
+		// A distribution has one version, which in Ubuntu 22.04 is 14. The script adds PostgreSQL's own repository.
+		return fmt.Sprintf("sudo apt-get install postgresql-common && sudo /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh && sudo apt-get install postgresql-%d", pinned)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -59,6 +60,8 @@ func TestFind(t *testing.T) {
 	clientOnly := install(t, "17.0")
 	check(t, os.Remove(filepath.Join(clientOnly, "initdb")))
 
+	unrunnable := install(t, "18.0'; echo 'GLIBC_2.36 not found' >&2; exit 1; echo '")
+
 	for name, c := range map[string]struct {
 		dir              string
 		installed        []string
@@ -77,6 +80,7 @@ func TestFind(t *testing.T) {
 		"download":            {installed: []string{v14}, download: v18, want: v18, downloads: embeddedpostgres.V18},
 		"download for data":   {installed: []string{v18}, download: v15, major: 15, want: v15, downloads: embeddedpostgres.V15},
 		"no build to be had":  {installed: []string{v18}, major: 99, errorParts: []string{"PostgreSQL 99 is not installed", "only versions 15 to 18"}},
+		"download cannot run": {download: unrunnable, downloads: embeddedpostgres.V18, errorParts: []string{"GLIBC_2.36", "needs " + buildNeeds[runtime.GOOS], installCommand(0)}},
 		"download goes wrong": {installed: []string{v14}, downloads: embeddedpostgres.V18, errorParts: []string{"out of stock", v14, installCommand(0), BinEnv}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -152,5 +156,18 @@ func TestSocketDirRefusesALink(t *testing.T) {
 	defer os.Remove(cluster.SocketDir())
 	if err := cluster.makeSocketDir(); err == nil || !strings.Contains(err.Error(), "private socket") {
 		t.Errorf("got %v, want a refusal", err)
+	}
+}
+
+func TestInitNamesAPathThatIsNotUTF8(t *testing.T) {
+	bin := Binaries{Dir: install(t, "18.0'; exit 1; echo '")}
+	for name, named := range map[string]bool{"bj\xf6rn": true, "björn": false} {
+		cluster := &Cluster{dir: filepath.Join(t.TempDir(), name)}
+		if cluster.MakeDir() != nil {
+			t.Skip("this file system takes only UTF-8")
+		}
+		if err := cluster.Init(t.Context(), bin, false); err == nil || strings.Contains(err.Error(), "WORLDSTORE_HOME") != named {
+			t.Errorf("%q: got %v", name, err)
+		}
 	}
 }

@@ -14,10 +14,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // Superuser is the role that every cluster is created with.
@@ -96,11 +98,32 @@ func (c *Cluster) Major() (int, error) {
 
 // Init creates the data directory. Unless durable, it does not wait for the disk.
 func (c *Cluster) Init(ctx context.Context, bin Binaries, durable bool) error {
-	args := []string{"--username=" + Superuser, "--auth-local=trust", "--auth-host=reject", "--encoding=UTF8", "--locale=C"}
+	// initdb puts the path of its own files into SQL, where only SQL_ASCII takes
+	// any bytes. Databases are created with an encoding of their own.
+	encoding := "UTF8"
+	if !seenAsUTF8(bin.Dir) {
+		encoding = "SQL_ASCII"
+	}
+	args := []string{"--username=" + Superuser, "--auth-local=trust", "--auth-host=reject", "--encoding=" + encoding, "--locale=C"}
 	if !durable {
 		args = append(args, "--no-sync")
 	}
-	return c.create(ctx, bin.Path("initdb"), args, "\ninclude '"+settingsFile+"'\n")
+	return c.blamePaths(bin, c.create(ctx, bin.Path("initdb"), args, "\ninclude '"+settingsFile+"'\n"))
+}
+
+// seenAsUTF8 reports whether PostgreSQL gets a path as valid UTF-8. On Windows it
+// gets the system's code page.
+func seenAsUTF8(path string) bool {
+	return utf8.ValidString(path) && (runtime.GOOS != "windows" || utf8.RuneCountInString(path) == len(path))
+}
+
+// blamePaths adds a likely cause to a failure of one of PostgreSQL's programs.
+func (c *Cluster) blamePaths(bin Binaries, err error) error {
+	if err == nil || seenAsUTF8(c.dir) && seenAsUTF8(bin.Dir) {
+		return err
+	}
+	return fmt.Errorf("%w\nPostgreSQL may fail under a path that does not reach it as UTF-8; set WORLDSTORE_HOME (now above %q) and %s (now %q) to paths in plain ASCII",
+		err, c.dir, BinEnv, bin.Dir)
 }
 
 // Clone creates the data directory as a streaming standby of a running primary.
@@ -192,7 +215,7 @@ func (c *Cluster) Start(ctx context.Context, bin Binaries, settings map[string]s
 		return err
 	}
 	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("PostgreSQL did not start: %w; from %s:\n%s", cause(ctx, err), c.LogFile(), c.logSince(logStart))
+		return c.blamePaths(bin, fmt.Errorf("PostgreSQL did not start: %w; from %s:\n%s", cause(ctx, err), c.LogFile(), c.logSince(logStart)))
 	}
 	return nil
 }

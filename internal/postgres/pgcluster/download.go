@@ -23,6 +23,13 @@ var pinnedVersions = map[int]embeddedpostgres.PostgresVersion{
 	18: embeddedpostgres.V18,
 }
 
+// buildNeeds says what the pinned builds take from each system.
+var buildNeeds = map[string]string{
+	"linux":   "glibc 2.36 (Debian 12, Ubuntu 24.04) or musl 1.2.4, or later",
+	"darwin":  "macOS 15 or later",
+	"windows": "the Visual C++ runtime (`winget install Microsoft.VCRedist.2015+.x64`)",
+}
+
 func (f Finder) download(ctx context.Context, major int) (Binaries, error) {
 	version, ok := pinnedVersions[cmp.Or(major, newestMajor)]
 	if !ok {
@@ -40,7 +47,11 @@ func (f Finder) download(ctx context.Context, major int) (Binaries, error) {
 	if build.Release != nil {
 		defer func() { _ = build.Release() }()
 	}
-	return f.inspect(ctx, filepath.Join(build.Dir, "bin"), major)
+	bin, err := f.inspect(ctx, filepath.Join(build.Dir, "bin"), major)
+	if err != nil {
+		err = fmt.Errorf("%w\nThe downloaded build needs %s", err, buildNeeds[runtime.GOOS])
+	}
+	return bin, err
 }
 
 // pinnedBuilds is embedded-postgres's downloader with a cache that the server's

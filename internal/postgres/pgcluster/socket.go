@@ -38,9 +38,24 @@ func (c *Cluster) HasSocket() bool {
 	return err == nil
 }
 
+// overriddenEnv lists demands that users make of their other servers, and which
+// a private socket cannot meet. Not every client knows the keys, so a URL has
+// one only while its variable is set.
+var overriddenEnv = []struct{ env, key, value string }{
+	{"PGCHANNELBINDING", "channel_binding", "disable"},
+	{"PGREQUIREAUTH", "require_auth", "none"},
+	{"PGSSLCERTMODE", "sslcertmode", "disable"},
+	{"PGTARGETSESSIONATTRS", "target_session_attrs", "any"},
+}
+
 // URL returns the superuser's URL for a database, in a form that both pgx and psql take.
 func (c *Cluster) URL(database string) string {
 	query := url.Values{"host": {c.SocketDir()}, "port": {port}}
+	for _, setting := range overriddenEnv {
+		if os.Getenv(setting.env) != "" {
+			query.Set(setting.key, setting.value)
+		}
+	}
 	return Format(&url.URL{Scheme: "postgres", User: url.User(Superuser), Path: "/" + database}, query)
 }
 
