@@ -29,6 +29,7 @@ linters:
             - { pkg: github.com/worldstore/worldstore/cmd, desc: imports point down }
             - { pkg: github.com/spf13, desc: the library does not link the command line's dependencies }
             - { pkg: github.com/schollz/progressbar, desc: the library does not link the command line's dependencies }
+            - { pkg: github.com/parquet-go, desc: the library does not link the command line's dependencies }
             - { pkg: github.com/prometheus, desc: the library does not link the command line's dependencies }
         recorder:
           files: ["${base-path}/recorder/**", "!$test"]

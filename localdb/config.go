@@ -65,6 +65,8 @@ func (c Config) settings() map[string]string {
 		"shared_buffers":  "256MB",
 		"max_wal_size":    "2GB", // a long import would otherwise checkpoint every few seconds
 		"log_checkpoints": "off",
+
+		"max_locks_per_transaction": "512", // room for project to make the tables of 2,000 components and more
 	}
 	for name, value := range c.Settings {
 		settings[strings.ToLower(name)] = value

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"runtime/debug"
 	"slices"
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/panics"
 	"github.com/worldstore/worldstore/internal/read"
 )
 
@@ -82,7 +84,7 @@ type FollowOptions struct {
 // for the first. Entities enter and leave a selection as they start and cease to match it.
 //
 // A frame can also come later, and replaces all that the caller holds. It means that history is no
-// longer what the caller saw: the world was rewound, or a failover lost ticks. Unless the options
+// longer what the caller saw: the world was rewound or replaced, or a failover lost ticks. Unless the options
 // fix a version, an upgrade of the world comes as a delta marked Upgraded, or as a frame at that
 // tick to a follower that was upcasting or selects by references.
 //
@@ -118,6 +120,7 @@ type follower struct {
 	resume   *Resume            // what the caller holds; nil when it needs a frame at from
 	world    eventstore.WorldID // of the last attempt
 	caughtUp bool               // from here on every commit is owed, whatever Catchup says
+	yielding bool               // the body of the caller's loop is running
 }
 
 func (f *follower) run(ctx context.Context) error {
@@ -150,7 +153,15 @@ func (f *follower) run(ctx context.Context) error {
 func (f *follower) startOver(from ecs.Position) { f.from, f.resume = from, nil }
 
 // attempt follows the world until something goes wrong.
-func (f *follower) attempt(ctx context.Context, r *read.Reader) error {
+func (f *follower) attempt(ctx context.Context, r *read.Reader) (err error) {
+	defer func() {
+		if f.yielding {
+			return // Go forbids an iterator to recover from a panic in the loop's body
+		}
+		if value := recover(); value != nil {
+			err = panics.Log(f.loop.Store.Logger(), &panics.Error{Value: value, Stack: debug.Stack()})
+		}
+	}()
 	if f.world != (eventstore.WorldID{}) && f.world != r.World.ID {
 		f.startOver(ecs.Head())
 	}
@@ -299,7 +310,9 @@ func (f *follower) send(ctx context.Context, line ecs.Line, id eventstore.Commit
 	if f.options.OnLine != nil {
 		f.options.OnLine(id)
 	}
-	if !f.yield(line, nil) {
+	f.yielding = true
+	more := f.yield(line, nil)
+	if f.yielding = false; !more {
 		return errStopped
 	}
 	return nil

@@ -2,10 +2,13 @@ package projection
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -16,9 +19,16 @@ import (
 // projectPrefix and the SQL schema make the name of the read model behind [Project].
 const projectPrefix = "project:"
 
+const (
+	outOfMemory = "53200"
+	// locksPerComponent counts two tables, their indexes, and what PostgreSQL makes beside each.
+	locksPerComponent = 10
+)
+
 // ProjectOptions say where and how [Project] keeps its tables.
 type ProjectOptions struct {
-	// Into is the SQL schema, which is created if it is absent. It holds the tables of one world.
+	// Into is the SQL schema, which is created if it is absent. It holds the tables of one world,
+	// or those that [ProjectMatching] keeps for several.
 	Into string
 	// Schema upcasts to its newest version. The default is the world's, and the head's version.
 	Schema *upcast.Schema
@@ -51,17 +61,23 @@ type ProjectResult struct {
 // Project is a [ReadModel] named "project:" and the SQL schema, and [ReadModel.Run] describes when it
 // is rebuilt and what readers see meanwhile. It is also rebuilt if its tables have been dropped.
 func Project(ctx context.Context, store *eventstore.Store, world string, options ProjectOptions) (ProjectResult, error) {
+	return project(ctx, store, &tables.Target{Schema: options.Into, World: world}, options)
+}
+
+func project(ctx context.Context, store *eventstore.Store, target *tables.Target, options ProjectOptions) (ProjectResult, error) {
 	name := projectPrefix + options.Into
 	if err := tables.CheckSchema(options.Into); err != nil {
 		return ProjectResult{Status: Status{Name: name, Tick: -1, Head: -1}}, err
 	}
-	to := typedTables{&tables.Target{Schema: options.Into, World: world}}
-	status, err := runModel(ctx, store, world, name, Options{Schema: options.Schema}, to, options.RunOptions)
+	status, err := runModel(ctx, store, target.World, name, Options{Schema: options.Schema}, typedTables{target}, options.RunOptions)
 	result := ProjectResult{Status: status}
-	if err != nil {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == outOfMemory && strings.Contains(e.Hint, "max_locks_per_transaction") {
+		return result, fmt.Errorf("%w: one transaction locks the tables of every component, about %d locks each, and the server has room for "+
+			"max_locks_per_transaction × max_connections; raise max_locks_per_transaction and restart it", err, locksPerComponent)
+	} else if err != nil {
 		return result, err
 	}
-	list, err := to.target.List(ctx, store.Pool())
+	list, err := target.List(ctx, store.Pool())
 	if err != nil {
 		return result, fmt.Errorf("list the tables in %q: %w", options.Into, err)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/panics"
 	"github.com/worldstore/worldstore/internal/read"
 )
 
@@ -26,7 +27,7 @@ type Update struct {
 // once, whatever crashes and however many processes run the model.
 //
 // A transaction can be rolled back and its ticks given again, so handlers should have no effect
-// outside it. They must not commit it or roll it back.
+// outside it. They must not commit it or roll it back. A panic in one is the run's error.
 type ReadModel struct {
 	// Name identifies the checkpoint within a world. Names that start with "project:" are [Project]'s.
 	Name string
@@ -124,7 +125,7 @@ type handlers ReadModel
 func (handlers) check(context.Context, pgx.Tx, *ecs.State) error { return nil }
 
 func (h handlers) rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Update, error]) error {
-	if err := h.Reset(ctx, tx); err != nil {
+	if err := panics.Catch(func() error { return h.Reset(ctx, tx) }); err != nil {
 		return read.GiveUp(fmt.Errorf("reset: %w", err))
 	}
 	for updates, err := range history {
@@ -140,7 +141,7 @@ func (h handlers) rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Up
 
 func (h handlers) apply(ctx context.Context, tx pgx.Tx, updates []Update) error {
 	for _, update := range updates {
-		if err := h.Apply(ctx, tx, update); err != nil {
+		if err := panics.Catch(func() error { return h.Apply(ctx, tx, update) }); err != nil {
 			return read.GiveUp(fmt.Errorf("tick %d: %w", update.Tick, err))
 		}
 	}

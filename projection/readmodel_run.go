@@ -13,6 +13,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/panics"
 	"github.com/worldstore/worldstore/internal/base/retry"
 	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 	"github.com/worldstore/worldstore/internal/read"
@@ -45,7 +46,9 @@ func runModel(ctx context.Context, store *eventstore.Store, world, name string, 
 	}
 	err := ecs.CheckName(name)
 	if err == nil {
-		err = m.loop.Run(ctx, func(ctx context.Context, r *read.Reader) error { return m.judge(ctx, m.attempt(ctx, r)) })
+		err = m.loop.Run(ctx, func(ctx context.Context, r *read.Reader) error {
+			return m.judge(ctx, panics.Log(store.Logger(), panics.Catch(func() error { return m.attempt(ctx, r) })))
+		})
 	}
 	if err != nil {
 		err = fmt.Errorf("read model %q of world %q: %w", name, world, err)

@@ -3,17 +3,15 @@ package savefile
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/atomicfile"
 	"github.com/worldstore/worldstore/projection"
 )
 
@@ -135,57 +133,35 @@ func creditedIn(frame *ecs.State, events []ecs.Event) (credited []ecs.Event) {
 
 // ExportFile is [Export] to a file, atomically: the path keeps what it had until
 // the recording is whole and on disk. A device or a pipe is simply written to.
+// A name that promises another format, such as x.csv.gz, is [ecs.ErrInvalid].
 func ExportFile(ctx context.Context, store *eventstore.Store, world, path string, opts ExportOptions) (result ExportResult, err error) {
 	if opts.Compression == Plain {
 		opts.Compression = CompressionOf(path)
 	}
-	err = replaceFile(path, func(w io.Writer) (err error) {
+	if err := checkFileName(path, opts.Compression); err != nil {
+		return ExportResult{World: world}, err
+	}
+	err = atomicfile.Replace(path, func(w io.Writer) (err error) {
 		result, err = Export(ctx, store, world, w, opts)
 		return err
 	})
 	return result, err
 }
 
-// replaceFile is not left to renameio, which does not build for Windows.
-func replaceFile(path string, write func(io.Writer) error) error {
-	old, err := os.Stat(path)
-	exists := err == nil
-	if exists && !old.Mode().IsRegular() {
-		device, err := os.OpenFile(path, os.O_WRONLY, 0)
-		if err != nil {
-			return err
-		}
-		return errors.Join(write(device), device.Close())
+// otherFormats are the extensions that promise something other than JSON Lines.
+var otherFormats = strings.Fields(`.csv .tsv .tab .parquet .pq .arrow .feather .avro .orc .xls .xlsx .ods .h5 .hdf5 .npy .npz .pkl
+	.sql .db .sqlite .sqlite3 .duckdb .xml .html .yaml .yml .toml .msgpack .cbor .bson .pb .pdf .mp4 .gif .png
+	.zip .tar .tgz .7z .rar .bz2 .xz .lz4 .lzma .br .sz .snappy .gz .gzip .zst .zstd`)
+
+// checkFileName refuses a name that would belie a recording in that compression.
+func checkFileName(path string, compression Compression) error {
+	name := path
+	if CompressionOf(name) == compression && compression != Plain {
+		name = strings.TrimSuffix(name, filepath.Ext(name))
 	}
-	mode := fs.FileMode(0o666)
-	if exists {
-		mode = old.Mode().Perm()
-		if path, err = filepath.EvalSymlinks(path); err != nil {
-			return err
-		}
-	}
-	folder := filepath.Dir(path)
-	temp, err := os.OpenFile(filepath.Join(folder, ".worldstore-"+rand.Text()+".tmp"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return &fs.PathError{Op: "create", Path: path, Err: errors.Unwrap(err)}
-	}
-	if exists {
-		_ = temp.Chmod(mode) // The umask may have narrowed it. Some file systems have no modes.
-	}
-	if err = write(temp); err == nil {
-		err = temp.Sync()
-	}
-	if err = errors.Join(err, temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(temp.Name())
-		return err
-	}
-	// The rename is durable once the folder is synced, which not every system can do.
-	if dir, err := os.Open(folder); err == nil {
-		_ = dir.Sync()
-		_ = dir.Close()
+	if extension := strings.ToLower(filepath.Ext(name)); slices.Contains(otherFormats, extension) {
+		return fmt.Errorf("%w: %s would not be the %s file that its name promises; name a recording .jsonl, .jsonl.gz or .jsonl.zst",
+			ecs.ErrInvalid, path, extension)
 	}
 	return nil
 }

@@ -233,3 +233,18 @@ func TestExportOfForkedCompactedAndPrunedHistory(t *testing.T) {
 		t.Errorf("the copy of the pruned world begins with %+v", first)
 	}
 }
+
+func TestExportRefusesANameThatBeliesIt(t *testing.T) {
+	t.Parallel()
+	store, folder := newStore(t), t.TempDir()
+	mustImport(t, store, "w", counting(1))
+	for name, compression := range map[string]savefile.Compression{
+		"w.parquet": savefile.Plain, "w.CSV": savefile.Plain, "w.csv.gz": savefile.Plain, "w.jsonl.xz": savefile.Plain, "w.jsonl.gz": savefile.Zstd,
+	} {
+		_, err := savefile.ExportFile(t.Context(), store, "w", filepath.Join(folder, name), savefile.ExportOptions{Compression: compression})
+		if files := must(os.ReadDir(folder))(t); !errors.Is(err, ecs.ErrInvalid) || len(files) > 0 {
+			t.Errorf("%s: got %v, and the files %v", name, err, files)
+		}
+	}
+	must(savefile.ExportFile(t.Context(), store, "w", filepath.Join(folder, "w.save.gz"), savefile.ExportOptions{}))(t)
+}

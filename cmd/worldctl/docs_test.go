@@ -145,6 +145,9 @@ func TestDocsFlags(t *testing.T) {
 func (s step) run(t *testing.T, page, dir string, env []string) {
 	t.Helper()
 	requireProgram(t, "sh")
+	if strings.HasPrefix(s.command, "duckdb ") {
+		requireProgram(t, "duckdb")
+	}
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "sh", "-c", strings.ReplaceAll(s.command, "go run ./cmd/worldctl", "worldctl"))

@@ -83,6 +83,7 @@ func requireProgram(t *testing.T, name string) {
 //	exits N COMMAND...  run a command that must end with the status N
 //	admin SQL           change the database behind the store's back
 //	writer WORLD        hold a world as a live writer until the script ends
+//	needs PROGRAM       skip the rest if it is not installed, except in CI
 //	printable           check that the last output holds no control character
 //	[citus]             the condition that the server is a Citus coordinator
 func TestScripts(t *testing.T) {
@@ -116,6 +117,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "admin": admin, "writer": writer, "printable": printable,
+			"needs": func(ts *testscript.TestScript, _ bool, args []string) { requireProgram(testOf(ts), args[0]) },
 		},
 	})
 }

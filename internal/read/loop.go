@@ -54,10 +54,17 @@ func (l *Loop) Run(ctx context.Context, attempt func(context.Context, *Reader) e
 			if err := l.pauses.wait(ctx, l.Store, l.World, err); err != nil {
 				return err
 			}
+		case errors.Is(err, eventstore.ErrNotFound) && r != nil && l.replaced(ctx, r):
 		case !errors.Is(err, ErrRestart) && !HistoryReplaced(err):
 			return err
 		}
 	}
+}
+
+// replaced reports whether the name belongs to another world than the one that r read.
+func (l *Loop) replaced(ctx context.Context, r *Reader) bool {
+	now, err := Open(ctx, l.Store, l.World, l.Options)
+	return err == nil && now.World.ID != r.World.ID
 }
 
 // Progressed makes the next pause a short one again.

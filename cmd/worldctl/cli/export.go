@@ -11,6 +11,7 @@ import (
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/parquetfile"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/projection"
@@ -22,17 +23,25 @@ func (a *app) exportCommand() *cobra.Command {
 		Use:   "export WORLD",
 		Short: "Write a world, or a clip of it, as a recording",
 		Long: `Write a recording that import takes: a header with the schema and tags, the frame
-at --from, and the deltas after it. It is safe while the game goes on.`,
+at --from, and the deltas after it. It is safe while the game goes on.
+
+A FILE that ends in .parquet gets a row for each event of the range instead, for
+tools such as DuckDB and pandas. It cannot be imported.`,
 		Example: `worldctl export demo -o demo.jsonl.zst
 worldctl export demo --from before-raid --to after-raid --entity mal -o clip.jsonl
+worldctl export demo -o demo.parquet
 worldctl export demo | worldctl import copy -`,
 	}
 	from, to := rangeFlags(cmd)
 	selection := selectionFlags(cmd)
 	output := cmd.Flags().StringP("output", "o", "-", "write this `FILE` atomically; .gz and .zst are compressed")
+	exportFile := savefile.ExportFile
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if kind := strings.ToLower(filepath.Ext(*output)); kind == ".csv" || kind == ".tsv" {
-			return usagef("export writes JSON Lines, so name the file .jsonl; for a table, use %s", a.suggest("sql", "--csv"))
+		switch strings.ToLower(filepath.Ext(*output)) {
+		case ".csv", ".tsv":
+			return usagef("export writes JSON Lines or Parquet, so name the file .jsonl or .parquet; for CSV, use %s", a.suggest("sql", "--csv"))
+		case ".parquet":
+			exportFile = parquetfile.ExportFile
 		}
 		return nil
 	}
@@ -52,7 +61,7 @@ worldctl export demo | worldctl import copy -`,
 		done := a.err.Progress(func() display.Status {
 			return display.Status{Text: "Exporting " + display.Count(ticks.Load(), "tick")}
 		})
-		r, err := savefile.ExportFile(ctx, store, args[0], *output, options)
+		r, err := exportFile(ctx, store, args[0], *output, options)
 		done()
 		if err != nil {
 			return err

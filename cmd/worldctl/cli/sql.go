@@ -35,7 +35,14 @@ worldctl sql --json "select * from worldstore.state_at('demo', 300)"
 worldctl sql --csv - < report.sql > report.csv`,
 	}
 	csv := cmd.Flags().Bool("csv", false, "print CSV that is safe to open in a spreadsheet")
+	raw := cmd.Flags().Bool("raw", false, "with --csv, leave text such as @bob as it is: for programs, not spreadsheets")
 	exclusive(cmd, "csv", "json")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *raw && !*csv {
+			return usagef("--raw needs --csv")
+		}
+		return nil
+	}
 	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
 		query, err := a.readQuery(ctx, args[0])
 		if err != nil {
@@ -45,9 +52,9 @@ worldctl sql --csv - < report.sql > report.csv`,
 		case a.json:
 			return sqlquery.Run(ctx, store.Pool(), query, sqlquery.JSON(display.JSONWriter(a.out)))
 		case *csv && a.out.Terminal():
-			return sqlquery.Run(ctx, store.Pool(), query, sqlquery.CSV(a.out, display.Escape))
+			return sqlquery.Run(ctx, store.Pool(), query, sqlquery.CSV(a.out, *raw, display.Escape))
 		case *csv:
-			return sqlquery.Run(ctx, store.Pool(), query, sqlquery.CSV(a.out, func(cell string) string { return cell }))
+			return sqlquery.Run(ctx, store.Pool(), query, sqlquery.CSV(a.out, *raw, func(cell string) string { return cell }))
 		}
 		sink := &tableSink{out: a.out}
 		err = sqlquery.Run(ctx, store.Pool(), query, sink)

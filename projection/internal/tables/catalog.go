@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/base/glob"
 )
 
 // labelPrefix starts the comment of every table made here.
@@ -17,7 +18,8 @@ const labelPrefix = "Kept by worldstore; do not edit this comment. "
 // label is what a table's comment records. A comment is the proof that a table is ours because it
 // survives dump and restore, and dies with the table: one made later under the same name has none.
 type label struct {
-	World     string `json:"world"`
+	World     string `json:"world"`           // empty in tables that worlds share
+	Match     string `json:"match,omitempty"` // the pattern of those worlds
 	Component string `json:"component"`
 	History   bool   `json:"history,omitempty"`
 	// Table is the name that we gave. A table renamed since then is its owner's to keep.
@@ -29,6 +31,8 @@ type label struct {
 type pair struct {
 	present, history string
 	shape            shape
+	// unidentified lists the tables in which a publication may forbid deletes, for want of a replica identity.
+	unidentified []string
 }
 
 func (p pair) whole() bool { return p.present != "" && p.history != "" }
@@ -53,7 +57,8 @@ type Querier interface {
 func (t *Target) catalog(ctx context.Context, db Querier) (map[string]pair, error) {
 	// Going through pg_depend reaches a schema's tables by index; pg_class has none on its namespace.
 	rows, _ := db.Query(ctx, `
-		SELECT c.relname::text, d.description
+		SELECT c.relname::text, d.description, c.relreplident = 'd' AND EXISTS (SELECT FROM pg_catalog.pg_publication)
+			AND NOT EXISTS (SELECT FROM pg_catalog.pg_index i WHERE i.indrelid = c.oid AND i.indisprimary)
 		FROM pg_catalog.pg_namespace n
 		JOIN pg_catalog.pg_depend member ON member.refclassid = n.tableoid AND member.refobjid = n.oid
 		JOIN pg_catalog.pg_class c ON c.tableoid = member.classid AND c.oid = member.objid
@@ -61,17 +66,20 @@ func (t *Target) catalog(ctx context.Context, db Querier) (map[string]pair, erro
 		WHERE n.nspname = $1::name AND c.relkind = 'r'`, pgx.QueryExecModeExec, t.Schema)
 	pairs := map[string]pair{}
 	var table, comment string
-	_, err := pgx.ForEachRow(rows, []any{&table, &comment}, func() error {
+	var unidentified bool
+	_, err := pgx.ForEachRow(rows, []any{&table, &comment, &unidentified}, func() error {
 		var l label
 		text, ours := strings.CutPrefix(comment, labelPrefix)
 		if !ours || json.Unmarshal([]byte(text), &l) != nil || l.Table != table {
 			return nil
 		}
-		if l.World != t.World {
-			return fmt.Errorf("%w: the SQL schema %q holds the tables of world %q; choose another schema, or drop them first",
-				ecs.ErrInvalid, t.Schema, l.World)
+		if err := t.adopt(l); err != nil {
+			return err
 		}
 		p := pairs[l.Component]
+		if unidentified {
+			p.unidentified = append(p.unidentified, table)
+		}
 		if l.History {
 			p.history = table
 		} else {
@@ -82,6 +90,21 @@ func (t *Target) catalog(ctx context.Context, db Querier) (map[string]pair, erro
 		return nil
 	})
 	return pairs, err
+}
+
+// adopt refuses a table that is kept for other worlds. One world of those that share tables can be projected alone.
+func (t *Target) adopt(l label) error {
+	if t.Match == "" && l.Match != "" && glob.Match(l.Match, t.World) {
+		t.Match = l.Match
+	}
+	owner := fmt.Sprintf("world %q", l.World)
+	switch {
+	case l.Match == t.Match && (t.shared() || l.World == t.World):
+		return nil
+	case l.Match != "":
+		owner = fmt.Sprintf("the worlds that match %q", l.Match)
+	}
+	return fmt.Errorf("%w: the SQL schema %q holds the tables of %s; choose another schema, or drop them first", ecs.ErrInvalid, t.Schema, owner)
 }
 
 // takenNames lists what a new table cannot be called: every relation and type in the schema, except
@@ -107,7 +130,11 @@ func (t *Target) takenNames(ctx context.Context, tx pgx.Tx) (names, error) {
 func (t *Target) comments(component string, p pair) ([]string, error) {
 	var statements []string
 	for _, table := range p.existing() {
-		text, err := json.Marshal(label{World: t.World, Component: component, History: table == p.history, Table: table, Shape: p.shape})
+		l := label{Match: t.Match, Component: component, History: table == p.history, Table: table, Shape: p.shape}
+		if !t.shared() {
+			l.World = t.World
+		}
+		text, err := json.Marshal(l)
 		if err != nil {
 			return nil, fmt.Errorf("describe table %q: %w", table, err)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/worldstore/worldstore/internal/base/retry"
 	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 )
 
@@ -29,6 +30,32 @@ func (c change) alters() bool {
 		func(a, b column) bool { return a.name == b.name && a.sqlType == b.sqlType })
 }
 
+// gathers reports whether a column for each field gives way to one for the whole value.
+func (c change) gathers() bool { return c.from.shape.Record && !c.to.shape.Record }
+
+// replicaIdentity lets rows be deleted and updated under a publication. No key can serve, as a resource's entity is NULL.
+func (t *Target) replicaIdentity(table string) string {
+	return "ALTER TABLE " + t.qualify(table) + " REPLICA IDENTITY FULL"
+}
+
+// writableCatalog is catalog, after giving a replica identity to the tables that need one.
+func (t *Target) writableCatalog(ctx context.Context, tx pgx.Tx) (map[string]pair, error) {
+	pairs, err := t.catalog(ctx, tx)
+	if err != nil {
+		return nil, err
+	}
+	var tables, statements []string
+	for _, p := range pairs {
+		for _, table := range p.unidentified {
+			tables, statements = append(tables, table), append(statements, t.replicaIdentity(table))
+		}
+	}
+	if err := t.lock(ctx, tx, tables); err != nil {
+		return nil, err
+	}
+	return pairs, run(ctx, tx, statements)
+}
+
 // create makes the tables that are missing, without indexes, and records their names in changes.
 func (t *Target) create(ctx context.Context, tx pgx.Tx, changes []change) error {
 	if !slices.ContainsFunc(changes, func(c change) bool { return !c.from.whole() }) {
@@ -41,17 +68,18 @@ func (t *Target) create(ctx context.Context, tx pgx.Tx, changes []change) error 
 	var statements []string
 	for i := range changes {
 		c := &changes[i]
-		columns := "entity text"
+		columns := t.ifShared("world text NOT NULL, ") + "entity text"
 		for _, col := range c.to.shape.columns() {
 			columns += ", " + identifier(col.name) + " " + col.sqlType
 		}
 		if c.to.present == "" {
 			c.to.present = taken.claim(c.component, "")
-			statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s)", t.qualify(c.to.present), columns))
+			statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s)", t.qualify(c.to.present), columns), t.replicaIdentity(c.to.present))
 		}
 		if c.to.history == "" {
 			c.to.history = taken.claim(c.component, historySuffix)
-			statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s, from_tick bigint NOT NULL, to_tick bigint)", t.qualify(c.to.history), columns))
+			statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s, from_tick bigint NOT NULL, to_tick bigint)", t.qualify(c.to.history), columns),
+				t.replicaIdentity(c.to.history))
 		}
 	}
 	return run(ctx, tx, statements)
@@ -62,11 +90,11 @@ func (t *Target) create(ctx context.Context, tx pgx.Tx, changes []change) error 
 func (t *Target) indexes(c change) []string {
 	var statements []string
 	if c.from.present == "" {
-		statements = append(statements, "CREATE UNIQUE INDEX ON "+t.qualify(c.to.present)+" (entity)")
+		statements = append(statements, "CREATE UNIQUE INDEX ON "+t.qualify(c.to.present)+" ("+t.ifShared("world, ")+"entity)")
 	}
 	if c.from.history == "" {
 		// NULL sorts last, so this finds an entity's current row as well as its row at any tick.
-		statements = append(statements, "CREATE INDEX ON "+t.qualify(c.to.history)+" (entity, to_tick)")
+		statements = append(statements, "CREATE INDEX ON "+t.qualify(c.to.history)+" ("+t.ifShared("world, ")+"entity, to_tick)")
 	}
 	return statements
 }
@@ -75,6 +103,9 @@ func (t *Target) indexes(c change) []string {
 // in place keeps the views, grants and indexes that people have put on it. Values are converted
 // unless the tables have been emptied.
 func (t *Target) alterations(c change, emptied bool) []string {
+	if c.gathers() && !emptied {
+		return t.gather(c.from)
+	}
 	before, after := c.from.shape.columns(), c.to.shape.columns()
 	var clauses []string
 	for _, old := range before {
@@ -124,16 +155,14 @@ func (t *Target) lock(ctx context.Context, tx pgx.Tx, tables []string) error {
 			return run(ctx, savepoint, []string{
 				"SET LOCAL lock_timeout = '200ms'",
 				"LOCK TABLE " + strings.Join(qualified, ", ") + " IN ACCESS EXCLUSIVE MODE",
-				"SET LOCAL lock_timeout = DEFAULT",
+				"SET LOCAL lock_timeout = 0",
 			})
 		})
 		if sqlstate.Of(err) != "55P03" { // lock_not_available
 			return err
 		}
-		select {
-		case <-time.After(lockPause):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := retry.Sleep(ctx, lockPause); err != nil {
+			return err
 		}
 	}
 }

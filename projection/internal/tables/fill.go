@@ -12,6 +12,9 @@ import (
 // value lasts until the entity's next change, and the ones that have none are the present.
 func (t *Target) insert(p pair, source string) string {
 	targets, sources := []string{"entity"}, []string{"entity"}
+	if t.shared() {
+		targets, sources = append(targets, "world"), append(sources, literal(t.World))
+	}
 	for _, c := range p.shape.columns() {
 		targets, sources = append(targets, identifier(c.name)), append(sources, c.source)
 	}
@@ -67,18 +70,18 @@ func (t *Target) statements(p pair, b *batch) []statement {
 			continue
 		}
 		all = append(all, newStatement(fmt.Sprintf(`
-			WITH gone AS (DELETE FROM %s WHERE entity IS NULL)
-			UPDATE %s SET to_tick = $1::bigint WHERE entity IS NULL AND to_tick IS NULL`, present, history), tick))
+			WITH gone AS (DELETE FROM %[1]s WHERE %[3]s AND entity IS NULL)
+			UPDATE %[2]s SET to_tick = $1::bigint WHERE %[3]s AND entity IS NULL AND to_tick IS NULL`, present, history, t.ownRows()), tick))
 	}
 	if len(entities) > 0 {
 		// The lateral lookup pins the plan to one index probe an entity. A join could scan the
 		// history instead, whose statistics are always behind, and cost more with every tick.
 		all = append(all, newStatement(fmt.Sprintf(`
-			WITH gone AS (DELETE FROM %[1]s WHERE entity = ANY ($1::text[]))
+			WITH gone AS (DELETE FROM %[1]s WHERE %[3]s AND entity = ANY ($1::text[]))
 			UPDATE %[2]s AS h SET to_tick = ended.tick
 			FROM ROWS FROM (pg_catalog.unnest($1::text[]), pg_catalog.unnest($2::bigint[])) AS ended (entity, tick),
-				LATERAL (SELECT ctid FROM %[2]s WHERE entity = ended.entity AND to_tick IS NULL LIMIT 1) AS found
-			WHERE h.ctid = found.ctid`, present, history), entities, ticks))
+				LATERAL (SELECT ctid FROM %[2]s WHERE %[3]s AND entity = ended.entity AND to_tick IS NULL LIMIT 1) AS found
+			WHERE h.ctid = found.ctid`, present, history, t.ownRows()), entities, ticks))
 	}
 	return append(all, newStatement(t.insert(p, `
 		SELECT NULLIF(entity, ''), tick, NULLIF(data, '')::jsonb

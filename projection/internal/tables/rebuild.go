@@ -23,7 +23,7 @@ type staged struct {
 }
 
 // Rebuild replaces what the tables hold by history, which yields batches of changes in tick order,
-// starting from nothing. Tables of components that no longer occur are dropped.
+// starting from nothing. Tables of components that no longer occur are dropped, unless worlds share them.
 //
 // Old rows are deleted and new ones inserted, because that is the one way of replacing them that
 // every snapshot sees whole: to a REPEATABLE READ reader a truncated or swapped table looks empty.
@@ -32,19 +32,24 @@ func (t *Target) Rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Cha
 	if err := t.claimSchema(ctx, tx); err != nil {
 		return err
 	}
-	pairs, err := t.catalog(ctx, tx)
+	pairs, err := t.writableCatalog(ctx, tx)
 	if err != nil {
 		return err
 	}
-	components, err := copyToStage(ctx, tx, history)
-	if err != nil {
+	components := map[string]*staged{}
+	if t.shared() { // the other worlds' rows need every table and column that there is
+		for name, p := range pairs {
+			components[name] = &staged{id: int32(len(components)), shape: p.shape.clone()}
+		}
+	}
+	if err := copyToStage(ctx, tx, history, components); err != nil {
 		return err
 	}
 	shapes := map[string]*shape{}
 	for name, c := range components {
 		shapes[name] = &c.shape
 	}
-	planned := plan(pairs, shapes)
+	planned := t.plan(pairs, shapes)
 	t.expected = slices.Collect(maps.Keys(shapes))
 	if err := t.create(ctx, tx, planned); err != nil {
 		return err
@@ -103,16 +108,16 @@ func (t *Target) claimSchema(ctx context.Context, tx pgx.Tx) error {
 // copyText escapes a field for COPY's text format.
 var copyText = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`, "\r", `\r`).Replace
 
-func copyToStage(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Change, error]) (map[string]*staged, error) {
+// copyToStage adds to components those that it meets, and widens their shapes.
+func copyToStage(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Change, error], components map[string]*staged) error {
 	err := run(ctx, tx, []string{"CREATE TEMPORARY TABLE " + stage + " (component integer, entity text, tick bigint, data text) ON COMMIT DROP"})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	components := map[string]*staged{}
 	var rows bytes.Buffer
 	for changes, err := range history {
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, change := range changes {
 			c := components[change.Component]
@@ -124,22 +129,25 @@ func copyToStage(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Change, err
 		}
 		// Not tx.CopyFrom, which on some pools prepares a named statement that a pooler would lose.
 		if _, err := tx.Conn().PgConn().CopyFrom(ctx, &rows, "COPY pg_temp."+stage+" FROM STDIN"); err != nil {
-			return nil, fmt.Errorf("stage the history: %w", err)
+			return fmt.Errorf("stage the history: %w", err)
 		}
 	}
-	return components, run(ctx, tx, []string{"CREATE INDEX ON pg_temp." + stage + " (component)", "ANALYZE pg_temp." + stage + " (component)"})
+	return run(ctx, tx, []string{"CREATE INDEX ON pg_temp." + stage + " (component)", "ANALYZE pg_temp." + stage + " (component)"})
 }
 
 func (t *Target) refill(ctx context.Context, tx pgx.Tx, c change, id int32) error {
 	var empty []string
 	for _, table := range c.from.existing() {
-		empty = append(empty, "DELETE FROM "+t.qualify(table))
+		empty = append(empty, "DELETE FROM "+t.qualify(table)+" WHERE "+t.ownRows())
 	}
 	comments, err := t.comments(c.component, c.to)
 	if err != nil {
 		return err
 	}
 	source := "SELECT NULLIF(entity, ''), tick, NULLIF(data, '')::jsonb FROM pg_temp." + stage + " WHERE component = " + strconv.Itoa(int(id))
-	return run(ctx, tx, slices.Concat(empty, t.alterations(c, true), []string{t.insert(c.to, source)}, t.indexes(c), comments,
-		[]string{"ANALYZE " + t.qualify(c.to.present) + ", " + t.qualify(c.to.history)}))
+	statements := slices.Concat(empty, t.alterations(c, !t.shared()), []string{t.insert(c.to, source)}, t.indexes(c), comments)
+	if !t.shared() || !c.from.whole() { // sampling all the worlds' rows for each world would be quadratic
+		statements = append(statements, "ANALYZE "+t.qualify(c.to.present)+", "+t.qualify(c.to.history))
+	}
+	return run(ctx, tx, statements)
 }

@@ -60,6 +60,8 @@ type shape struct {
 	Fields []field `json:"fields,omitempty"`
 	// Value is set otherwise: the component is kept whole, in one column.
 	Value kinds `json:"value,omitempty"`
+	// WithWorld is set in tables that worlds share, where no field may take the name of the world column.
+	WithWorld bool `json:"with_world,omitempty"`
 }
 
 type field struct {
@@ -122,6 +124,7 @@ func (s shape) columns() []column {
 		return []column{newColumn(valueColumn, s.Value, "data", "data #>> '{}'")}
 	}
 	used := reservedColumns()
+	used["world"] = s.WithWorld
 	columns := make([]column, len(s.Fields))
 	for i, f := range s.Fields {
 		key := literal(f.Key)

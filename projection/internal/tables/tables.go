@@ -25,6 +25,8 @@ var ErrStale = errors.New("the tables need a rebuild")
 // Target is the tables of one world in one SQL schema. It is not safe for concurrent use.
 type Target struct {
 	Schema, World string
+	// Match, if set, is the pattern of the worlds that share the tables. Those then have a world column.
+	Match string
 
 	// expected lists the components that had tables when it last looked, to notice one being dropped.
 	expected []string
@@ -68,14 +70,18 @@ func (t *Target) Check(ctx context.Context, db Querier, state *ecs.State) error 
 			return ErrStale
 		}
 	}
+	held := map[string]pair{}
 	for _, components := range state.All() {
 		for _, c := range components {
-			if !pairs[c.Name].whole() {
+			if held[c.Name] = pairs[c.Name]; !held[c.Name].whole() {
 				return ErrStale
 			}
 		}
 	}
 	t.expected = slices.Collect(maps.Keys(pairs))
+	if t.shared() {
+		return t.checkRows(ctx, db, held)
+	}
 	return nil
 }
 
@@ -85,7 +91,12 @@ func (t *Target) Apply(ctx context.Context, tx pgx.Tx, changes []Change) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	pairs, err := t.catalog(ctx, tx)
+	if t.shared() { // another world's process may be widening the tables
+		if err := t.claimSchema(ctx, tx); err != nil {
+			return err
+		}
+	}
+	pairs, err := t.writableCatalog(ctx, tx)
 	if err != nil {
 		return err
 	}
@@ -101,11 +112,11 @@ func (t *Target) Apply(ctx context.Context, tx pgx.Tx, changes []Change) error {
 		batches[c.Component].add(c, shapes[c.Component].admit(c.After))
 	}
 
-	planned := plan(pairs, shapes)
+	planned := t.plan(pairs, shapes)
 	for _, c := range planned {
 		_, known := pairs[c.component]
 		dropped := !c.from.whole() && (known || len(batches[c.component].first) > 0)
-		if dropped || c.from.shape.Record && !c.to.shape.Record { // columns cannot be put together again as they were written
+		if dropped || c.gathers() && !t.shared() { // columns cannot be put together again as they were written
 			return ErrStale
 		}
 		if !known {
@@ -156,11 +167,12 @@ func (s *shape) admit(value ecs.Value) string {
 
 // plan pairs each component's tables with the shape that they need, sorted by component so that
 // the same data always gets the same names.
-func plan(pairs map[string]pair, shapes map[string]*shape) []change {
+func (t *Target) plan(pairs map[string]pair, shapes map[string]*shape) []change {
 	var planned []change
 	for _, component := range slices.Sorted(maps.Keys(shapes)) {
 		c := change{component: component, from: pairs[component], to: pairs[component]}
 		c.to.shape = *shapes[component]
+		c.to.shape.WithWorld = t.shared()
 		planned = append(planned, c)
 	}
 	return planned

@@ -172,8 +172,9 @@ paths:
     parameters: [$ref: "#/components/parameters/world"]
     get:
       operationId: export
-      summary: Download a recording
+      summary: Download a recording, or its events as Parquet
       parameters:
+        - {name: format, in: query, schema: {type: string, enum: [jsonl, parquet], default: jsonl}}
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
         - $ref: "#/components/parameters/entity"
@@ -186,8 +187,10 @@ paths:
         - $ref: "#/components/parameters/resource"
       responses:
         "200":
-          description: The header, the frame at `from`, and a delta for each commit after it.
+          description: The header, the frame at `from`, and a delta for each commit after it. In Parquet, a row for each event.
           content:
+            application/vnd.apache.parquet:
+              schema: {type: string, format: binary}
             application/x-ndjson:
               schema: {oneOf: [$ref: "#/components/schemas/Header", $ref: "#/components/schemas/Line"]}
         default: {$ref: "#/components/responses/Error"}

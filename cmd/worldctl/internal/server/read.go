@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/parquetfile"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -134,10 +135,18 @@ func readHistory(ctx context.Context, c *call) error {
 func export(ctx context.Context, c *call) error {
 	options := savefile.ExportOptions{Selection: c.selection()}
 	options.From, options.To = c.span()
+	export, mediaType := savefile.Export, typeLines
+	switch format := c.text("format"); format {
+	case "", "jsonl":
+	case "parquet":
+		export, mediaType = parquetfile.Export, parquetfile.MediaType
+	default:
+		c.failf("format is %q; it can be jsonl or parquet", format)
+	}
 	if c.err != nil {
 		return c.err
 	}
-	_, err := savefile.Export(ctx, c.ops.Store, c.world, c.output(typeLines), options)
+	_, err := export(ctx, c.ops.Store, c.world, c.output(mediaType), options)
 	return err
 }
 

@@ -55,7 +55,7 @@ func (s *Server) routes() []route {
 		at(reading, "GET", world+"/diff", "from to other limit"+selection, noBody, readDiff),
 		at(reading, "GET", world+"/history", "entity resources component by from to limit", noBody, readHistory),
 		at(reading, "GET", world+"/find", "when from to bisect"+selection, noBody, find),
-		at(reading, "GET", world+"/export", "from to"+selection, noBody, export),
+		at(reading, "GET", world+"/export", "from to format"+selection, noBody, export),
 		at(reading, "GET", world+"/play", "from to step limit frame"+selection, noBody, play),
 		at(reading, "GET", world+"/stream", "from catchup version"+selection, noBody, s.stream),
 		at(reading, "GET", world+"/activity", "from to buckets", noBody, readActivity),

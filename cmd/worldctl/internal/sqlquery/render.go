@@ -143,11 +143,14 @@ func (s *jsonSink) Row(cells [][]byte) error {
 
 // CSV returns a sink that writes a header and then a record for each row. NULL
 // is an empty cell and the empty text is "". Text that a spreadsheet would run
-// as a formula gets an apostrophe in front. Each cell passes through clean.
-func CSV(w io.Writer, clean func(string) string) Sink { return &csvSink{w: w, clean: clean} }
+// as a formula gets an apostrophe in front, unless raw. Each cell passes through clean.
+func CSV(w io.Writer, raw bool, clean func(string) string) Sink {
+	return &csvSink{w: w, raw: raw, clean: clean}
+}
 
 type csvSink struct {
 	w       io.Writer
+	raw     bool
 	clean   func(string) string
 	columns []Column
 	line    []byte
@@ -173,7 +176,7 @@ func (s *csvSink) Row(cells [][]byte) error {
 }
 
 func (s *csvSink) cell(text string) {
-	if isFormula(text) {
+	if !s.raw && isFormula(text) {
 		text = "'" + text
 	}
 	text = s.clean(text)

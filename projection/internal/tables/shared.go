@@ -1,0 +1,82 @@
+package tables
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// shared reports whether the tables hold several worlds. Each is then rebuilt and
+// continued by itself, so tables and columns are only ever added or widened.
+func (t *Target) shared() bool { return t.Match != "" }
+
+func (t *Target) ifShared(sql string) string {
+	if t.shared() {
+		return sql
+	}
+	return ""
+}
+
+// ownRows is the condition that picks the rows of the target's world.
+func (t *Target) ownRows() string {
+	if t.shared() {
+		return "world = " + literal(t.World)
+	}
+	return "true"
+}
+
+// checkRows returns [ErrStale] if a table has no row of the world: it was dropped, and made again for another.
+func (t *Target) checkRows(ctx context.Context, db Querier, pairs map[string]pair) error {
+	for _, p := range pairs {
+		rows, _ := db.Query(ctx, fmt.Sprintf("SELECT EXISTS (SELECT FROM %s WHERE %s) AND EXISTS (SELECT FROM %s WHERE %[2]s)",
+			t.qualify(p.present), t.ownRows(), t.qualify(p.history)), pgx.QueryExecModeExec)
+		if found, err := pgx.CollectOneRow(rows, pgx.RowTo[bool]); err != nil {
+			return err
+		} else if !found {
+			return ErrStale
+		}
+	}
+	return nil
+}
+
+// gather returns the statements that replace the columns of a record's fields by one that holds the object.
+// A field that was null is left out, as its column cannot tell it from a missing one.
+func (t *Target) gather(p pair) []string {
+	const interim = `"worldstore: the whole value"` // a field may be called value
+	members, drops := []string{"(NULL::text, NULL::jsonb)"}, ""
+	for i, c := range p.shape.columns() {
+		members = append(members, fmt.Sprintf("(%s, pg_catalog.to_jsonb(old.%s))", literal(p.shape.Fields[i].Key), identifier(c.name)))
+		drops += ", DROP COLUMN " + identifier(c.name)
+	}
+	var statements []string
+	for _, name := range p.existing() {
+		table := t.qualify(name)
+		statements = append(statements,
+			"ALTER TABLE "+table+" ADD COLUMN "+interim+" jsonb",
+			"UPDATE "+table+" AS old SET "+interim+" = (SELECT COALESCE(pg_catalog.jsonb_object_agg(m.key, m.value), '{}') FROM (VALUES "+
+				strings.Join(members, ", ")+") AS m (key, value) WHERE m.value IS NOT NULL)")
+		if drops != "" {
+			statements = append(statements, "ALTER TABLE "+table+drops[1:])
+		}
+		statements = append(statements, "ALTER TABLE "+table+" RENAME COLUMN "+interim+" TO "+valueColumn)
+	}
+	return statements
+}
+
+// KeepOnly deletes the rows of every world but these from shared tables.
+func (t *Target) KeepOnly(ctx context.Context, tx pgx.Tx, worlds []string) error {
+	pairs, err := t.writableCatalog(ctx, tx)
+	if err != nil {
+		return err
+	}
+	for _, p := range pairs {
+		for _, table := range p.existing() {
+			if _, err := tx.Exec(ctx, "DELETE FROM "+t.qualify(table)+" WHERE world <> ALL ($1::text[])", pgx.QueryExecModeExec, worlds); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
