@@ -79,12 +79,7 @@ func (l *Log) publishOwnCopy(ctx context.Context, spans []layout.Span, c ownCopy
 		if err != nil {
 			return err
 		}
-		if err := t.q.LockFamily(ctx, l.id.family); err != nil {
-			return err
-		}
-		// Only a few short statements are left. If this process stalls among them, the
-		// server should soon end it: the writer's snapshots, and then its appends, are waiting.
-		if err := t.q.LimitIdle(ctx, "3s"); err != nil {
+		if err := lockFamily(t.q, ctx, l.id.family); err != nil {
 			return err
 		}
 		v, err := l.view(ctx, t)

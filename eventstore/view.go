@@ -64,7 +64,16 @@ func (l *Log) read(ctx context.Context, work func(*view) error) error {
 
 // change runs work under the family's lock, which keeps every span and segment as work finds it.
 func (l *Log) change(ctx context.Context, work func(*view) error) error {
-	return l.within(ctx, beginChange, (*dbsqlc.Queries).LockFamily, work)
+	return l.within(ctx, beginChange, lockFamily, work)
+}
+
+// lockFamily is for a few short statements. The family's snapshots, and then its appends,
+// wait for this lock, so the server soon ends a transaction whose process stalls with it.
+func lockFamily(q *dbsqlc.Queries, ctx context.Context, family int32) error { //nolint:revive // the shape of a method of Queries
+	if err := q.LimitIdle(ctx, "5s"); err != nil {
+		return err
+	}
+	return q.LockFamily(ctx, family)
 }
 
 func (l *Log) within(ctx context.Context, begin string, lock func(*dbsqlc.Queries, context.Context, int32) error, work func(*view) error) error {
