@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 
 	"github.com/spf13/cobra"
 
@@ -23,13 +24,11 @@ interrupted and run again.`,
 worldctl compact --all --before "1d ago"`,
 	}
 	before := requiredPositionFlag(cmd, "before", "pack what is older than this")
-	a.onWorlds(cmd, func(ctx context.Context, log *eventstore.Log, w eventstore.World, all bool) error {
-		done := a.err.Busy("Compacting")
-		r, err := log.Compact(ctx, before.Position)
-		done()
-		if err != nil && !nothingThatOld(err, all) {
-			return err
-		}
+	onWorlds(a, cmd, "Compacting", func(ctx context.Context, log *eventstore.Log) (eventstore.CompactReport, error) {
+		return a.session(a.opened).Compact(ctx, log, before.Position)
+	}, func(ctx context.Context) iter.Seq2[eventstore.Outcome[eventstore.CompactReport], error] {
+		return a.opened.CompactAll(ctx, before.Position)
+	}, func(w eventstore.World, r eventstore.CompactReport) error {
 		shape := report.Compact{World: w.Name, Commits: r.Commits, Events: r.Events}
 		if r.Commits == 0 {
 			return a.result(shape, "%s: nothing to pack.", w.Name)
@@ -51,15 +50,11 @@ worldctl prune --all --before "30d ago" --yes`,
 	}
 	before := requiredPositionFlag(cmd, "before", "the oldest moment to keep")
 	yes := cmd.Flags().Bool("yes", false, "really discard it")
-	a.onWorlds(cmd, func(ctx context.Context, log *eventstore.Log, w eventstore.World, all bool) error {
-		done := a.err.Busy("Going through old history")
-		r, err := log.Prune(ctx, before.Position, eventstore.PruneOptions{DryRun: !*yes})
-		done()
-		if nothingThatOld(err, all) {
-			r = eventstore.PruneReport{First: w.First}
-		} else if err != nil {
-			return err
-		}
+	onWorlds(a, cmd, "Going through old history", func(ctx context.Context, log *eventstore.Log) (eventstore.PruneReport, error) {
+		return a.session(a.opened).Prune(ctx, log, before.Position, eventstore.PruneOptions{DryRun: !*yes})
+	}, func(ctx context.Context) iter.Seq2[eventstore.Outcome[eventstore.PruneReport], error] {
+		return a.opened.PruneAll(ctx, before.Position, eventstore.PruneOptions{DryRun: !*yes})
+	}, func(w eventstore.World, r eventstore.PruneReport) error {
 		amount := fmt.Sprintf("%s and %s before tick %d", display.Count(r.Commits, "commit"), display.Count(r.Events, "event"), r.First)
 		message := "discarded " + amount + "."
 		if r.Commits == 0 {
@@ -75,20 +70,10 @@ worldctl prune --all --before "30d ago" --yes`,
 	return cmd
 }
 
-// nothingThatOld reports whether err only says that a world starts after the
-// position, where that is no fault: it is one of many, or was pruned before.
-func nothingThatOld(err error, all bool) bool {
-	outside, ok := errors.AsType[*eventstore.RangeError](err)
-	if !ok {
-		return false
-	}
-	tick, isTick := outside.Position.Tick()
-	return outside.Pruned || all && (outside.Empty || !isTick || tick < outside.First)
-}
-
-// onWorlds makes cmd run on the world that it names or, with --all, on each.
-// One world's failure does not keep the others from their turn.
-func (a *app) onWorlds(cmd *cobra.Command, run func(ctx context.Context, log *eventstore.Log, w eventstore.World, all bool) error) {
+// onWorlds makes cmd run one on the world that it names or, with --all, each. Every report goes to show.
+func onWorlds[R any](a *app, cmd *cobra.Command, busy string, one func(context.Context, *eventstore.Log) (R, error),
+	each func(context.Context) iter.Seq2[eventstore.Outcome[R], error], show func(eventstore.World, R) error,
+) {
 	all := cmd.Flags().Bool("all", false, "do it for every world")
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
 		if *all == (len(args) > 0) {
@@ -96,39 +81,44 @@ func (a *app) onWorlds(cmd *cobra.Command, run func(ctx context.Context, log *ev
 		}
 		return nil
 	}
-	one := func(ctx context.Context, name string) error {
-		log, err := a.opened.Log(ctx, name)
-		if err != nil {
-			return err
-		}
+	named := a.withLog(func(ctx context.Context, log *eventstore.Log, _ []string) error {
 		w, err := log.World(ctx)
 		if err != nil {
 			return err
 		}
-		return run(ctx, log, w, *all)
-	}
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-		if !*all {
-			return one(ctx, args[0])
-		}
-		worlds, err := store.Worlds(ctx)
-		if err != nil {
+		done := a.err.Busy(busy)
+		r, err := one(ctx, log)
+		if done(); err != nil {
 			return err
 		}
-		failed := 0
-		for _, w := range worlds {
-			err := one(ctx, w.Name)
-			if ctx.Err() != nil {
-				return ctx.Err()
+		return show(w, r)
+	})
+	every := a.withStore(func(ctx context.Context, _ *eventstore.Store, _ []string) error {
+		worlds, failed := 0, 0
+		done := a.err.Busy(busy)
+		defer func() { done() }()
+		for o, err := range each(ctx) {
+			if err != nil {
+				return err
 			}
-			if err != nil && !errors.Is(err, a.out.Err()) { // the work matters more than its report
+			if done(); o.Err == nil {
+				o.Err = show(o.World, o.Report)
+			}
+			if worlds++; o.Err != nil && !errors.Is(o.Err, a.out.Err()) { // the work matters more than its report
 				failed++
-				a.complain(fmt.Errorf("%s: %w", w.Name, err))
+				a.complain(fmt.Errorf("%s: %w", o.World.Name, o.Err))
 			}
+			done = a.err.Busy(busy)
 		}
 		if failed > 0 {
-			return fmt.Errorf("%s failed on %d of %s", cmd.Name(), failed, display.Count(len(worlds), "world"))
+			return fmt.Errorf("%s failed on %d of %s", cmd.Name(), failed, display.Count(worlds, "world"))
 		}
 		return nil
 	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *all {
+			return every(cmd, args)
+		}
+		return named(cmd, args)
+	}
 }

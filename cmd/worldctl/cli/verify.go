@@ -54,6 +54,9 @@ func (a *app) printVerify(v report.Verify) {
 			a.out.Linef("%s %s", display.Red.Of(fmt.Sprintf("tick %d:", p.Tick)), p.Message)
 		}
 	}
+	for _, w := range v.Warnings {
+		a.out.Linef("%s %s", display.Yellow.Of("warning:"), w.Message)
+	}
 	for _, ref := range v.Dangling {
 		holder := ""
 		if ref.Entity != nil {
@@ -62,7 +65,9 @@ func (a *app) printVerify(v report.Verify) {
 		a.out.Linef("%s %s of %s refers to %s, which does not exist", display.Red.Of("head:"), ref.Component, display.Entity(holder), ref.Target)
 	}
 	verdict := ""
-	if v.OK {
+	if v.OK && len(v.Warnings) > 0 {
+		verdict = " Nothing is damaged."
+	} else if v.OK {
 		verdict = " All is well."
 	}
 	a.out.Linef("Checked %s, %s and %s of %s.%s", display.Count(v.Commits, "commit"), display.Count(v.Events, "event"),

@@ -15,6 +15,7 @@ type Verify struct {
 	Snapshots int64     `json:"snapshots"`
 	Problems  []Problem `json:"problems"`
 	Dangling  []Ref     `json:"dangling"`
+	Warnings  []Problem `json:"warnings,omitempty"`
 }
 
 // Problem is one fault in what is stored.
@@ -33,9 +34,10 @@ type Ref struct {
 
 // NewVerify converts what a check of the log and of references found.
 func NewVerify(world string, r eventstore.VerifyReport, dangling []projection.DanglingRef) Verify {
+	problem := func(p eventstore.Problem) Problem { return Problem{p.Tick, p.Message, p.Repaired} }
 	v := Verify{
 		World: world, Commits: r.Commits, Events: r.Events, Snapshots: r.Snapshots,
-		Problems: list(r.Problems, func(p eventstore.Problem) Problem { return Problem{p.Tick, p.Message, p.Repaired} }),
+		Problems: list(r.Problems, problem), Warnings: list(r.Warnings, problem),
 		Dangling: list(dangling, func(r projection.DanglingRef) Ref { return Ref{text(r.Entity), r.Component, r.Target} }),
 	}
 	v.OK = v.Remaining() == 0

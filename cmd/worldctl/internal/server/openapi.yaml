@@ -733,6 +733,7 @@ components:
         events: {$ref: "#/components/schemas/Count"}
         snapshots: {$ref: "#/components/schemas/Count"}
         problems: {type: array, items: {$ref: "#/components/schemas/Problem"}}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Problem"}, description: "Commits whose times cannot be right. Absent if there are none."}
         dangling:
           type: array
           items:
