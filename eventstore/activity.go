@@ -48,6 +48,8 @@ type ActivityMark struct {
 	Tick    ecs.Tick
 	Kind    ecs.Kind
 	Version int
+	// Who and Reason come from the audit, and are empty for a commit that it does not know.
+	Who, Reason string
 }
 
 // Activity summarises a range. Its counts are exact, and it reads one commit for
@@ -169,7 +171,7 @@ func (v *view) marks(ctx context.Context, first layout.Header, samples []layout.
 			if err != nil {
 				return nil, err
 			}
-			marks[rise.Tick] = ActivityMark{ecs.Tick(rise.Tick), ecs.KindUpgrade, int(rise.Version)}
+			marks[rise.Tick] = ActivityMark{Tick: ecs.Tick(rise.Tick), Kind: ecs.KindUpgrade, Version: int(rise.Version)}
 			low, version = rise.Tick, rise.Version
 		}
 		low = high.Tick
@@ -181,11 +183,12 @@ func (v *view) marks(ctx context.Context, first layout.Header, samples []layout.
 			return nil, err
 		}
 		for _, row := range rows {
-			marks[row.Tick] = ActivityMark{ecs.Tick(row.Tick), ecs.Kind(row.Kind), int(row.Version)}
+			marks[row.Tick] = ActivityMark{Tick: ecs.Tick(row.Tick), Kind: ecs.Kind(row.Kind), Version: int(row.Version)}
 		}
 	}
 	sorted := slices.SortedFunc(maps.Values(marks), func(a, b ActivityMark) int { return cmp.Compare(a.Tick, b.Tick) })
-	return sorted[max(0, len(sorted)-maxMarks):], nil
+	sorted = sorted[max(0, len(sorted)-maxMarks):]
+	return sorted, v.explainMarks(ctx, sorted)
 }
 
 // findRise bisects for the first commit past a version, which tick low is not and commit high is.

@@ -16,7 +16,7 @@ type DropOptions struct {
 // once; its history is then deleted in bounded steps, except what a fork still
 // reads. If that is cut short, a later drop or prune in the database finishes it.
 func (l *Log) Drop(ctx context.Context, options DropOptions) error {
-	if err := l.asWriter(ctx, options.Takeover, func(v *view) error { return v.unname(ctx) }); err != nil {
+	if err := l.asWriter(ctx, "drop", options.Takeover, func(v *view) error { return v.unname(ctx) }); err != nil {
 		return err
 	}
 	if err := l.store.sweep(ctx, l.id.family, true); err != nil {

@@ -90,7 +90,7 @@ func (l *Log) Rewind(ctx context.Context, position ecs.Position, options RewindO
 	if _, err := l.store.Log(ctx, options.KeepAs); err == nil {
 		return fork, errorf(ErrExists, "there is already a world named %q", options.KeepAs)
 	}
-	err = l.asWriter(ctx, options.Takeover, func(v *view) (err error) {
+	err = l.asWriter(ctx, "rewind", options.Takeover, func(v *view) (err error) {
 		if err := v.addName(ctx, options.KeepAs, l.id); err != nil {
 			return err
 		}
@@ -109,8 +109,8 @@ func (l *Log) Rewind(ctx context.Context, position ecs.Position, options RewindO
 	return fork, err
 }
 
-// asWriter runs a change that ends the world's life under its name, with no other writer at work.
-func (l *Log) asWriter(ctx context.Context, force bool, work func(*view) error) error {
+// asWriter runs and audits an action that ends the world's life under its name, with no other writer at work.
+func (l *Log) asWriter(ctx context.Context, action string, force bool, work func(*view) error) error {
 	claimed, err := l.claim(ctx, defaultLease, force)
 	if err != nil {
 		return err
@@ -121,6 +121,9 @@ func (l *Log) asWriter(ctx context.Context, force bool, work func(*view) error) 
 		if err == nil && row.Epoch != epoch {
 			return errorf(ErrBusy, "world %q has a live writer", l.name)
 		} else if err != nil {
+			return err
+		}
+		if err := v.audit(ctx, action); err != nil {
 			return err
 		}
 		return work(v)

@@ -31,6 +31,7 @@ func (l *Log) Prune(ctx context.Context, before ecs.Position, options PruneOptio
 	err = l.rewrite(ctx, func(v *view) (step rewrite, err error) {
 		var base layout.Header
 		if base, report, err = v.planPrune(ctx, before); err == nil && !options.DryRun && report.Commits > 0 {
+			step.action = "prune"
 			step.ownCopy, err = v.baseCommit(ctx, base)
 		}
 		return step, err

@@ -21,6 +21,8 @@ type rewrite struct {
 	inPlace *layout.Replacement
 	// ownCopy gives this world other commits, under a new source. Its forks keep the old ones.
 	ownCopy *ownCopy
+	// action, if set, is audited with this step. An operation sets it on its first.
+	action string
 }
 
 // ownCopy is the commits that take the place of a range of a world's ticks.
@@ -44,9 +46,9 @@ func (l *Log) rewrite(ctx context.Context, plan func(*view) (rewrite, error)) er
 		switch {
 		case err != nil:
 		case step.inPlace != nil:
-			err = l.publishInPlace(ctx, spans, *step.inPlace)
+			err = l.publishInPlace(ctx, spans, *step.inPlace, step.action)
 		case step.ownCopy != nil:
-			err = l.publishOwnCopy(ctx, spans, *step.ownCopy)
+			err = l.publishOwnCopy(ctx, spans, *step.ownCopy, step.action)
 		}
 		if !errors.Is(err, layout.ErrStale) {
 			return err
@@ -63,16 +65,19 @@ func (v *view) checkUnchanged(ctx context.Context, spans []layout.Span, last lay
 	return err
 }
 
-func (l *Log) publishInPlace(ctx context.Context, spans []layout.Span, r layout.Replacement) error {
+func (l *Log) publishInPlace(ctx context.Context, spans []layout.Span, r layout.Replacement, action string) error {
 	return l.within(ctx, beginChange, (*dbsqlc.Queries).LockFamilyStorage, func(v *view) error {
 		if err := v.checkUnchanged(ctx, spans, r.Headers[len(r.Headers)-1]); err != nil {
+			return err
+		}
+		if err := v.audit(ctx, action); err != nil {
 			return err
 		}
 		return v.tables.Apply(ctx, r)
 	})
 }
 
-func (l *Log) publishOwnCopy(ctx context.Context, spans []layout.Span, c ownCopy) error {
+func (l *Log) publishOwnCopy(ctx context.Context, spans []layout.Span, c ownCopy, action string) error {
 	return l.store.transact(ctx, beginChange, func(t transaction) error {
 		// Nobody else knows of the new source, so it is filled before the lock is taken.
 		source, err := t.addSource(ctx, l.id.family, c.headers, c.commits)
@@ -87,6 +92,9 @@ func (l *Log) publishOwnCopy(ctx context.Context, spans []layout.Span, c ownCopy
 			return err
 		}
 		if err := v.checkUnchanged(ctx, spans, c.last); err != nil {
+			return err
+		}
+		if err := v.audit(ctx, action); err != nil {
 			return err
 		}
 		return v.switchSource(ctx, source, c)

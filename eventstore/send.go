@@ -198,6 +198,11 @@ func (w *Writer) moveHead(ctx context.Context, t transaction, group []staged) er
 	rows := make([]layout.Header, len(group))
 	for i := range group {
 		rows[i] = group[i].row
+		if action := group[i].action; action.Name != "" {
+			if err := w.log.addAudit(ctx, t, action, &rows[i]); err != nil {
+				return err
+			}
+		}
 		if group[i].schema != "" {
 			if err := t.putSchema(ctx, w.log, group[i].schema); err != nil {
 				return err

@@ -26,6 +26,8 @@ type Entry struct {
 	LastID int64
 	// Schema, if set, replaces the world's schema in the same transaction.
 	Schema ecs.Value
+	// Action, if it has a name, goes into the audit in the same transaction. See [NewAction].
+	Action Action
 }
 
 // staged is an entry that has been checked and chained to the one before it.
@@ -33,6 +35,7 @@ type staged struct {
 	commit ecs.Commit
 	row    layout.Header
 	schema ecs.Value
+	action Action
 }
 
 // stage completes the entry that follows a commit.
@@ -62,7 +65,7 @@ func (w *Writer) stage(entry *Entry, previous *layout.Header, now time.Time) (st
 	if previous.Tick >= 0 && previous.MaxTime.After(c.Time) {
 		row.MaxTime = previous.MaxTime
 	}
-	return staged{c, row, entry.Schema}, nil
+	return staged{c, row, entry.Schema, entry.Action}, nil
 }
 
 // checkEntry refuses what would break a reader, and returns the highest numeric id among the events.
@@ -87,6 +90,9 @@ func checkEntry(entry *Entry, c *ecs.Commit, previous *layout.Header) (lastID in
 		return 0, fmt.Errorf("meta: %w", err)
 	}
 	if _, err := parseSchema(entry.Schema); err != nil {
+		return 0, err
+	}
+	if err := entry.Action.check(); err != nil {
 		return 0, err
 	}
 	for i := range c.Events {

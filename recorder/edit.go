@@ -97,7 +97,8 @@ func (r *Recorder) commitEdit(ctx context.Context, kind ecs.Kind, events []ecs.E
 		return err
 	}
 	ahead := len(r.timeline.upgrade) + len(r.timeline.sampler.withHeld(nil))
-	if outcome.Events, err = r.record(eventstore.Entry{Commit: ecs.Commit{Tick: r.NextTick(), Kind: kind, Meta: meta}}, events); err != nil {
+	header := eventstore.Entry{Commit: ecs.Commit{Tick: r.NextTick(), Kind: kind, Meta: meta}, Action: eventstore.NewAction(ctx, string(kind))}
+	if outcome.Events, err = r.record(header, events); err != nil {
 		return err
 	}
 	if len(r.unconfirmed) > 0 { // then record has counted only the tick's own events

@@ -6,7 +6,22 @@ package dbsqlc
 
 import (
 	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
 )
+
+type WorldstoreAuditEntry struct {
+	Family     int32
+	World      int32
+	ID         pgtype.UUID
+	Time       time.Time
+	Name       string
+	Action     string
+	Who        string
+	Reason     string
+	Tick       *int64
+	CommitTime *time.Time
+}
 
 type WorldstoreFormat struct {
 	CurrentFormat int32

@@ -20,9 +20,9 @@ import (
 	"github.com/worldstore/worldstore/recorder"
 )
 
-// perFamily is the tables that are sharded: all but the directory of names and two that describe the database.
+// perFamily is the tables that are sharded: all but those of names and tokens, and two that describe the database.
 const perFamily = `(SELECT oid, relname FROM pg_class WHERE relnamespace = 'worldstore'::regnamespace AND relkind = 'r'
-	AND relname NOT IN ('directory', 'format', 'schema_version')) t`
+	AND relname NOT IN ('directory', 'first_of_name', 'format', 'schema_version', 'token')) t`
 
 // This runs on any server, so that a migration that Citus would refuse is caught without one.
 func TestEveryKeyStartsWithTheFamily(t *testing.T) {
@@ -35,6 +35,7 @@ func TestEveryKeyStartsWithTheFamily(t *testing.T) {
 			UNION ALL
 			SELECT indexrelid::regclass || ' does not start with the family' FROM pg_index
 			WHERE indrelid = t.oid AND pg_get_indexdef(indexrelid, 1, false) <> 'family'
+				AND (indisunique OR t.relname <> 'audit_entry') -- the audit is also read across families
 			UNION ALL
 			SELECT t.relname || ' has a trigger or a foreign key' FROM pg_trigger WHERE tgrelid = t.oid
 		) faults (fault)`)

@@ -25,6 +25,8 @@ type (
 		Tick    ecs.Tick `json:"tick"`
 		Kind    ecs.Kind `json:"kind"`
 		Version int      `json:"version"`
+		Who     string   `json:"who,omitempty"`
+		Reason  string   `json:"reason,omitempty"`
 	}
 )
 

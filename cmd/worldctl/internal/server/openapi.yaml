@@ -795,4 +795,4 @@ components:
           items:
             type: object
             required: [tick, kind, version]
-            properties: {tick: {$ref: "#/components/schemas/Tick"}, kind: {$ref: "#/components/schemas/Kind"}, version: {type: integer}}
+            properties: {tick: {$ref: "#/components/schemas/Tick"}, kind: {$ref: "#/components/schemas/Kind"}, version: {type: integer}, who: {type: string}, reason: {type: string}}
