@@ -69,7 +69,7 @@ func (l *Log) change(ctx context.Context, work func(*view) error) error {
 
 // lockFamily is for a few short statements. The family's snapshots, and then its appends,
 // wait for this lock, so the server soon ends a transaction whose process stalls with it.
-func lockFamily(q *dbsqlc.Queries, ctx context.Context, family int32) error { //nolint:revive // the shape of a method of Queries
+func lockFamily(q *dbsqlc.Queries, ctx context.Context, family int32) error {
 	if err := q.LimitIdle(ctx, "5s"); err != nil {
 		return err
 	}
