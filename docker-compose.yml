@@ -13,7 +13,8 @@ services:
     image: postgres:18
     restart: unless-stopped
     shm_size: 256mb
-    command: [postgres, -c, shared_buffers=256MB, -c, max_wal_size=2GB]
+    # By default a role's own tables go to the schema of its name, which here is the store's.
+    command: [postgres, -c, shared_buffers=256MB, -c, max_wal_size=2GB, -c, 'search_path=public,worldstore']
     environment:
       POSTGRES_USER: worldstore
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-worldstore}

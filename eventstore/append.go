@@ -5,13 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
+	"github.com/worldstore/worldstore/internal/base/retry"
+	"github.com/worldstore/worldstore/internal/dbsqlc"
 	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 )
 
@@ -31,9 +32,9 @@ func (w *Writer) Append(ctx context.Context, entries []Entry) error {
 
 // AppendTx is [Writer.Append] in a single transaction together with the
 // caller's own SQL, which work runs first. If work fails, nothing is stored and
-// its error is returned. Work must not end the transaction. It runs again if
-// the connection is lost before the commit lands, and not at all if the entries
-// are stored already.
+// its error is returned. Work must not end the transaction, or keep it. It runs
+// again if the connection is lost before the commit lands, and not at all if the
+// entries are stored already.
 func (w *Writer) AppendTx(ctx context.Context, entries []Entry, work func(context.Context, pgx.Tx) error) error {
 	if len(entries) == 0 || work == nil {
 		return errorf(ecs.ErrInvalid, "AppendTx needs at least one entry, and a function")
@@ -52,8 +53,8 @@ func (w *Writer) append(ctx context.Context, entries []Entry, work func(context.
 
 	call := appendCall{w: w, entries: entries, work: work, now: time.Now()}
 	var outage time.Time
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		before := w.tip.Tick
+	for pauses := retry.Backoff(700 * time.Millisecond); ; {
+		before := w.durable.Tick
 		err := call.try(ctx)
 		if own, ok := errors.AsType[workError](err); ok {
 			return own.error
@@ -66,7 +67,7 @@ func (w *Writer) append(ctx context.Context, entries []Entry, work func(context.
 		if err = classify(ctx, err); !errors.Is(err, ErrUnavailable) {
 			return err
 		}
-		if outage.IsZero() || w.tip.Tick > before {
+		if outage.IsZero() || w.durable.Tick > before {
 			outage = time.Now()
 		}
 		if w.config.Patience > 0 && time.Since(outage) >= w.config.Patience {
@@ -75,7 +76,7 @@ func (w *Writer) append(ctx context.Context, entries []Entry, work func(context.
 		if w.config.OnRetry != nil {
 			w.config.OnRetry(err)
 		}
-		if ended := sleep(ctx, pause/2+rand.N(pause/2)); ended != nil {
+		if ended := retry.Sleep(ctx, pauses.NextBackOff()); ended != nil {
 			return fmt.Errorf("append to world %q: %w; %w", w.log.name, ended, err)
 		}
 	}
@@ -97,7 +98,7 @@ func (c *appendCall) try(ctx context.Context) error {
 			return err
 		}
 	}
-	stored := countThrough(c.entries, ecs.Tick(w.tip.Tick))
+	stored := countThrough(c.entries, ecs.Tick(w.durable.Tick))
 	if c.checked && stored == len(c.entries) {
 		return nil // they landed, even if the writer has been fenced since
 	}
@@ -148,25 +149,23 @@ func countThrough(entries []Entry, last ecs.Tick) int {
 // settle finds out which of the pending commits landed. It locks the world's
 // row, because a plain read can say "not landed" while the old transaction is
 // still committing. That transaction held the row before its COMMIT was sent.
+// The lock is also a write, so a synchronous standby that confirms it has those commits too.
 func (w *Writer) settle(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout(0)+idleLimit(w.config.Lease))
 	defer cancel()
+	defer w.log.store.watchDatabase(ctx, w.config.Logger, w.reportStall)()
 	id, landed := w.log.id, 0
 	var failed error
-	err := w.log.store.transact(ctx, beginWrite(idleLimit(w.config.Lease)), func(t transaction) error {
+	err := w.log.store.transactReplicated(ctx, beginWrite(idleLimit(w.config.Lease)), func(t transaction) error {
 		row, err := t.q.LockWorld(ctx, id.family, id.world)
 		if err != nil && !isNoRows(err) {
 			return err
 		}
-		head := int64(-1)
-		if row.Head != nil {
-			head = *row.Head
-		}
-		if failed = w.diagnose(row.Name, row.Epoch, head); errors.Is(failed, ErrLostTicks) {
+		if failed = w.diagnose(row); errors.Is(failed, ErrLostTicks) {
 			return nil
 		}
 		// While the epoch is ours, only our commits can have moved the head.
-		for landed < len(w.pending) && w.pending[landed].row.Tick <= head {
+		for landed < len(w.pending) && w.pending[landed].row.Tick <= headOf(row) {
 			if want := w.pending[landed].row; failed != nil {
 				got, found, err := t.tablesOf(id.family).LastHeader(ctx, layout.Span{Source: id.world, From: want.Tick, To: want.Tick})
 				if err == nil && (!found || got.Epoch != w.epoch || got.Checksum != want.Checksum) {
@@ -188,18 +187,32 @@ func (w *Writer) settle(ctx context.Context) error {
 }
 
 // diagnose says why this writer can no longer write a world in that condition, if it cannot.
-func (w *Writer) diagnose(name *string, epoch, head int64) error {
-	switch {
+func (w *Writer) diagnose(row dbsqlc.WorldstoreWorld) error {
+	switch name, head := row.Name, headOf(row); {
 	case name == nil:
 		return errorf(ErrFenced, "%v: world %q was dropped", ErrFenced, w.log.name)
-	case head < w.tip.Tick:
-		return errorf(ErrLostTicks, "%v: world %q had reached tick %d, and the database now ends at %d", ErrLostTicks, w.log.name, w.tip.Tick, head)
+	case head < w.durable.Tick:
+		return errorf(ErrLostTicks, "%v: world %q had reached tick %d, and the database now ends at %d", ErrLostTicks, w.log.name, w.durable.Tick, head)
 	case *name != w.log.name:
 		return errorf(ErrFenced, "%v: world %q was rewound", ErrFenced, w.log.name)
-	case epoch != w.epoch:
+	case row.Epoch != w.epoch:
 		return errorf(ErrFenced, "%v: another writer took over world %q", ErrFenced, w.log.name)
 	}
 	return nil
+}
+
+// headOf returns a world's newest tick, or -1.
+func headOf(row dbsqlc.WorldstoreWorld) int64 { return *cmp.Or(row.Head, new(int64(-1))) }
+
+// reportStall logs the first reason that is found for a stall.
+func (w *Writer) reportStall(reason string) {
+	if w.stalled.Swap(true) {
+		return
+	}
+	w.config.Logger.Warn("writing is stalled", "reason", reason)
+	if w.config.OnStall != nil {
+		w.config.OnStall(reason)
+	}
 }
 
 // advance notes that commits are durable.
@@ -207,13 +220,14 @@ func (w *Writer) advance(commits []staged) {
 	if len(commits) == 0 {
 		return
 	}
-	w.tip = commits[len(commits)-1].row
+	w.durable = commits[len(commits)-1].row
+	w.stalled.Store(false)
 	w.mu.Lock()
-	w.head = w.log.commitID(w.tip)
+	w.head = w.log.commitID(w.durable)
 	if w.world.Empty {
 		w.world.Empty, w.world.First = false, commits[0].commit.Tick
 	}
-	w.world.Head, w.world.Version, w.world.LastID = ecs.Tick(w.tip.Tick), int(w.tip.Version), w.tip.LastID
+	w.world.Head, w.world.Version, w.world.LastID = ecs.Tick(w.durable.Tick), int(w.durable.Version), w.durable.LastID
 	for i := range commits {
 		if commits[i].schema != "" {
 			w.world.Schema = commits[i].schema

@@ -10,6 +10,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/base/retry"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
@@ -72,7 +73,8 @@ const stepIdleLimit = 2 * time.Minute
 
 var errModelBusy = errors.New("another transaction is moving the checkpoint")
 
-// MoveCheckpoint runs work and moves a checkpoint in one transaction. Moves of
+// MoveCheckpoint runs work and moves a checkpoint in one transaction, to which the
+// server's statement, lock and transaction timeouts do not apply. Moves of
 // one name take turns, and one that does not find the checkpoint at From fails
 // with [ErrConflict] before work runs. An error from work is returned as it is,
 // unless the connection was lost, which is [ErrUnavailable]. After that error
@@ -93,7 +95,7 @@ func (l *Log) MoveCheckpoint(ctx context.Context, move CheckpointMove, work func
 			return classify(ctx, err)
 		}
 		// Waiting in the database would keep a connection that a rebuild may need in order to finish.
-		if err := sleep(ctx, 25*time.Millisecond); err != nil {
+		if err := retry.Sleep(ctx, 25*time.Millisecond); err != nil {
 			return err
 		}
 	}
@@ -111,15 +113,12 @@ func (l *Log) tryMove(ctx context.Context, move CheckpointMove, work func(contex
 	} else {
 		defer pooled.Release()
 	}
-	tx, err := conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin})
-	if err != nil {
-		return err
-	}
-	return transaction{tx, dbsqlc.New(unnamed{tx})}.finish(ctx, func(t transaction) error {
+	// A lock on the model's tables, as for an index being built, is worth waiting for: an error in work is final.
+	return runTransaction(ctx, conn, begin+"; SET LOCAL lock_timeout = 0", pgx.Tx.Commit, func(t transaction) error {
 		if err := l.startMove(ctx, t, move); err != nil {
 			return err
 		}
-		if err := work(ctx, borrowedTx{tx}); err != nil && conn.IsClosed() && ctx.Err() == nil {
+		if err := work(ctx, borrowedTx{t.tx}); err != nil && conn.IsClosed() && ctx.Err() == nil {
 			return fmt.Errorf("%w: %s", ErrUnavailable, err.Error())
 		} else if err != nil {
 			return workError{err}

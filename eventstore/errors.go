@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -88,6 +89,8 @@ func classify(ctx context.Context, err error) error {
 	switch {
 	case err == nil || errors.Is(err, ErrUnavailable):
 		return err
+	case slices.Contains(undefinedObject, sqlstate.Of(err)) && !errors.Is(err, ErrNotMigrated):
+		return fmt.Errorf("%w: %w", ErrNotMigrated, err)
 	case ctx.Err() != nil && transient(err) && !errors.Is(err, ctx.Err()):
 		return fmt.Errorf("%w: %w", ctx.Err(), err)
 	case ctx.Err() == nil && transient(err):
@@ -98,11 +101,15 @@ func classify(ctx context.Context, err error) error {
 
 const readOnlyTransaction = "25006"
 
+// undefinedObject lists the errors for a schema, table, column or function that a migration would have made.
+var undefinedObject = []string{"3F000", "42P01", "42703", "42883"}
+
 // transient reports whether the same request might succeed later, or on another connection.
 func transient(err error) bool {
 	if state := sqlstate.Of(err); state != "" {
-		// Connections, rollbacks by the server, resources, shutdowns and cancellations, an idle transaction ended.
-		for _, class := range []string{"08", "40", "53", "57", "25P03"} {
+		// Connections, rollbacks by the server, resources, shutdowns and cancellations (statement_timeout is one),
+		// then idle_in_transaction_session_timeout, transaction_timeout, lock_timeout and old_snapshot_threshold.
+		for _, class := range []string{"08", "40", "53", "57", "25P03", "25P04", "55P03", "72000"} {
 			if strings.HasPrefix(state, class) {
 				return true
 			}
@@ -112,5 +119,5 @@ func transient(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	_, connect := errors.AsType[*pgconn.ConnectError](err)
 	return network || connect || pgconn.SafeToRetry(err) || errors.Is(err, pgconn.ErrConnClosed) ||
-		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, errNotReplicated)
 }

@@ -7,18 +7,44 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
+	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
 // SetSchema stores a schema with the world, or removes it if it is "". It
 // changes no history. The store checks only the outline, an object whose
 // "versions" each have a "version"; package recorder checks that a schema fits
-// what has been written.
+// what has been written. A world's writer should call [Writer.SetSchema] instead.
 func (l *Log) SetSchema(ctx context.Context, schema ecs.Value) error {
+	return l.setSchema(ctx, schema, l.checkRow)
+}
+
+// SetSchema is [Log.SetSchema], but fails with [ErrFenced] once the world has another writer.
+func (w *Writer) SetSchema(ctx context.Context, schema ecs.Value) error {
+	if err := w.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer func() { <-w.turn }()
+	if w.failed != nil {
+		return w.failed
+	}
+	if err := w.log.setSchema(ctx, schema, w.diagnose); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.world.Schema = schema
+	return nil
+}
+
+func (l *Log) setSchema(ctx context.Context, schema ecs.Value, allowed func(dbsqlc.WorldstoreWorld) error) error {
 	if _, err := parseSchema(schema); err != nil {
 		return err
 	}
-	return l.store.transact(ctx, beginChange, func(t transaction) error { return t.putSchema(ctx, l, schema) })
+	// Appends wait for the world's row, so a process that is paused here must soon lose it.
+	return l.store.transact(ctx, beginWrite(idleLimit(0)), func(t transaction) error { return t.putSchema(ctx, l.id, schema, allowed) })
 }
+
+func (l *Log) checkRow(row dbsqlc.WorldstoreWorld) error { return l.checkName(row.Name) }
 
 // outline is as much of a schema as the store understands: enough to cut it at a version.
 type outline struct {
@@ -55,12 +81,12 @@ func (o outline) newest() int {
 
 // putSchema replaces the schema. Refs describe only a schema's newest version,
 // so those of the schema that it replaces are kept for forks of older ticks.
-func (t transaction) putSchema(ctx context.Context, l *Log, schema ecs.Value) error {
-	row, err := t.q.LockWorld(ctx, l.id.family, l.id.world)
+func (t transaction) putSchema(ctx context.Context, id WorldID, schema ecs.Value, allowed func(dbsqlc.WorldstoreWorld) error) error {
+	row, err := t.q.LockWorld(ctx, id.family, id.world)
 	if err != nil && !isNoRows(err) {
 		return err
 	}
-	if err := l.checkName(row.Name); err != nil {
+	if err := allowed(row); err != nil {
 		return err
 	}
 	old, err := parseSchema(ecs.Value(row.Schema))
@@ -77,7 +103,7 @@ func (t transaction) putSchema(ctx context.Context, l *Log, schema ecs.Value) er
 	if old.refs != "" {
 		past = append(past, `"`+current+`":`+old.refs)
 	}
-	return t.q.SetSchema(ctx, string(schema), "{"+strings.Join(past, ",")+"}", l.id.family, l.id.world)
+	return t.q.SetSchema(ctx, string(schema), "{"+strings.Join(past, ",")+"}", id.family, id.world)
 }
 
 // cutSchema returns a schema as it would have been at a version: without the

@@ -3,10 +3,14 @@ package eventstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
+	"github.com/worldstore/worldstore/internal/base/panics"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
@@ -14,9 +18,9 @@ import (
 const (
 	rowsSendSize   = 640 << 10
 	packedSendSize = 4 << 20
-	// sendsInFlight transactions copy their events at once, on a connection
+	// concurrentSends transactions copy their events at once, on a connection
 	// each, and then commit in order. One backend cannot keep a second core busy.
-	sendsInFlight = 2
+	concurrentSends = 2
 )
 
 var errHeadMoved = errors.New("the head is not where this writer left it")
@@ -24,8 +28,8 @@ var errHeadMoved = errors.New("the head is not where this writer left it")
 // sendTimeout ends a try whose connection has silently died.
 func sendTimeout(size int64) time.Duration { return time.Minute + time.Duration(size>>20)*time.Second }
 
-// flight is one transaction under way.
-type flight struct {
+// sending is one transaction under way.
+type sending struct {
 	commits int
 	done    chan struct{}
 	err     error // set before done is closed
@@ -34,21 +38,22 @@ type flight struct {
 // send stores the call's entries. What it leaves in w.pending may or may not have landed.
 func (c *appendCall) send(ctx context.Context) (err error) {
 	w := c.w
-	var flights []*flight
-	var failure error
-	land := func() {
-		f := flights[0]
-		flights = flights[1:]
-		if <-f.done; failure == nil {
-			if failure = f.err; failure == nil {
-				w.advance(w.pending[:f.commits])
-				w.pending = w.pending[f.commits:]
+	var underWay []*sending // oldest first
+	var failure error       // of the first transaction that failed
+	awaitOldest := func() {
+		s := underWay[0]
+		underWay = underWay[1:]
+		if <-s.done; failure == nil {
+			if failure = s.err; failure == nil {
+				w.advance(w.pending[:s.commits])
+				w.pending = w.pending[s.commits:]
 			}
 		}
 	}
 
-	previous := w.tip
-	for entries := c.entries; len(entries) > 0 && err == nil && failure == nil; {
+	previous := w.durable
+	var last *sending
+	for entries := c.entries; len(entries) > 0 && err == nil; {
 		var group []staged
 		var size int64
 		group, size, err = c.nextGroup(entries, previous)
@@ -57,24 +62,20 @@ func (c *appendCall) send(ctx context.Context) (err error) {
 		}
 		entries, previous = entries[len(group):], group[len(group)-1].row
 		tables := w.encode(group, size)
-		if len(flights) == sendsInFlight {
-			if land(); failure != nil {
+		if len(underWay) == concurrentSends {
+			if awaitOldest(); failure != nil {
 				break
 			}
 		}
-		var ahead *flight
-		if len(flights) > 0 {
-			ahead = flights[len(flights)-1]
-		}
-		f, launchErr := c.launch(ctx, group, tables, size, ahead)
-		if launchErr != nil {
-			err = launchErr
+		var startErr error
+		if last, startErr = c.start(ctx, group, tables, size, last); startErr != nil {
+			err = startErr
 			break
 		}
-		flights, w.pending = append(flights, f), append(w.pending, group...)
+		underWay, w.pending = append(underWay, last), append(w.pending, group...)
 	}
-	for len(flights) > 0 {
-		land()
+	for len(underWay) > 0 {
+		awaitOldest()
 	}
 	if failure != nil {
 		return failure
@@ -113,33 +114,28 @@ func (w *Writer) encode(group []staged, size int64) layout.Encoded {
 	return layout.EncodeEvents(id.family, id.world, commits, size, packing)
 }
 
-// launch starts the transaction of a group. It takes its connection before it
+// start begins the transaction of a group. It takes its connection before it
 // returns, so that no transaction holds one while waiting for an earlier one
 // that the pool cannot serve.
-func (c *appendCall) launch(ctx context.Context, group []staged, tables layout.Encoded, size int64, ahead *flight) (*flight, error) {
+func (c *appendCall) start(ctx context.Context, group []staged, tables layout.Encoded, size int64, ahead *sending) (*sending, error) {
 	w := c.w
-	if w.snapshots != nil {
-		if err := w.snapshots.waitForRoom(ctx); err != nil {
-			return nil, err
-		}
-	}
-	idle := idleLimit(w.config.Lease)
-	begin := beginWrite(idle)
-	if c.work != nil {
-		begin = beginPlain
-	}
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout(size))
-	t, err := w.log.store.begin(ctx, begin)
+	conn, err := w.acquire(ctx)
 	if err != nil {
 		cancel()
 		return nil, err
 	}
-
-	f := &flight{commits: len(group), done: make(chan struct{})}
-	fly := func() {
-		defer close(f.done)
+	idle := idleLimit(w.config.Lease)
+	begin := beginWrite(idle)
+	if c.work != nil {
+		begin = beginPlain // the caller's SQL runs under the caller's settings
+	}
+	s := &sending{commits: len(group), done: make(chan struct{})}
+	run := func() error {
 		defer cancel()
-		f.err = t.finish(ctx, func(t transaction) error {
+		defer conn.Release()
+		defer w.log.store.watchDatabase(ctx, w.config.Logger, w.reportStall)()
+		return runTransaction(ctx, conn.Conn(), begin, commitReplicated, func(t transaction) error {
 			if err := c.runWork(ctx, t, idle); err != nil {
 				return err
 			}
@@ -155,11 +151,31 @@ func (c *appendCall) launch(ctx context.Context, group []staged, tables layout.E
 		})
 	}
 	if c.work != nil {
-		fly() // the caller's function runs, and perhaps panics, on the caller's goroutine
-	} else {
-		go fly()
+		s.err = run() // the caller's function runs, and perhaps panics, on the caller's goroutine
+		close(s.done)
+		return s, nil
 	}
-	return f, nil
+	go func() {
+		defer close(s.done)
+		s.err = panics.Log(w.config.Logger, panics.Catch(run))
+	}()
+	return s, nil
+}
+
+// acquire waits until the snapshots have caught up, and then for a connection.
+func (w *Writer) acquire(ctx context.Context) (*pgxpool.Conn, error) {
+	if w.snapshots != nil {
+		if gaveUp, err := w.snapshots.waitForRoom(ctx); err != nil {
+			return nil, err
+		} else if gaveUp {
+			w.reportStall("snapshots have fallen behind; some are skipped")
+		}
+	}
+	defer ifSlow(ctx, w.config.Logger, func(context.Context) {
+		stat := w.log.store.pool.Stat()
+		w.reportStall(fmt.Sprintf("no connection is ready: %d of the pool's %d are in use", stat.AcquiredConns(), stat.MaxConns()))
+	})()
+	return w.log.store.pool.Acquire(ctx)
 }
 
 func (c *appendCall) runWork(ctx context.Context, t transaction, idle time.Duration) error {
@@ -204,7 +220,7 @@ func (w *Writer) moveHead(ctx context.Context, t transaction, group []staged) er
 			}
 		}
 		if group[i].schema != "" {
-			if err := t.putSchema(ctx, w.log, group[i].schema); err != nil {
+			if err := t.putSchema(ctx, id, group[i].schema, w.log.checkRow); err != nil {
 				return err
 			}
 		}

@@ -25,17 +25,17 @@ func (l *Log) Snapshot(ctx context.Context) (tick ecs.Tick, taken bool, err erro
 		return err
 	})
 	if err == nil && state != nil {
-		taken, err = l.publish(ctx, head, layout.SnapshotBuilderOf(state))
+		taken, err = l.publish(ctx, beginChange, head, layout.SnapshotBuilderOf(state))
 	}
 	return ecs.Tick(head.Tick), taken, err
 }
 
 // publish stores the snapshot of a commit, in one transaction so that it is
 // never seen in part. It stores nothing if the commit has been pruned meanwhile.
-func (l *Log) publish(ctx context.Context, at layout.Header, state *layout.SnapshotBuilder) (stored bool, err error) {
+func (l *Log) publish(ctx context.Context, begin string, at layout.Header, state *layout.SnapshotBuilder) (stored bool, err error) {
 	state.Merge() // before the lock is held
 	// A shared lock keeps prune away, without waiting for compaction or for the family's other writers.
-	err = l.within(ctx, beginChange, (*dbsqlc.Queries).ShareFamily, func(v *view) (err error) {
+	err = l.within(ctx, begin, (*dbsqlc.Queries).ShareFamily, func(v *view) (err error) {
 		if stored, err = v.stillHas(ctx, at); stored {
 			stored, err = v.tables.WriteSnapshot(ctx, at, state)
 		}

@@ -2,17 +2,22 @@ package eventstore
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
+	"github.com/worldstore/worldstore/internal/base/panics"
 )
 
 const (
 	// snapshotBacklog bounds the size of the durable commits that wait to be folded.
 	snapshotBacklog = 32 << 20
 	snapshotTimeout = 10 * time.Minute
+	// snapshotPause follows a snapshot that met a lock or an outage, so that most of the time goes to folding.
+	snapshotPause = 5 * time.Second
 )
 
 // snapshotter takes a writer's snapshots, beside it, from its durable commits.
@@ -20,26 +25,29 @@ const (
 // load costs in proportion to the state however long the history is, and
 // snapshots take a fixed share of the space however quiet the world is.
 type snapshotter struct {
-	log   *Log
-	share float64
+	log    *Log
+	share  float64
+	logger *slog.Logger
 
 	// Only the goroutine uses these.
 	current   *layout.SnapshotBuilder // the state so far, or nil if it must be loaded
 	totalSize int64                   // of the log, at the last snapshot
 	stateSize int64                   // of the last snapshot
+	retryAt   time.Time               // set while a snapshot is put off
 
 	mu      sync.Mutex
 	queue   []staged
 	backlog int64
+	skip    bool          // the backlog is given up, and so is what comes until the goroutine has seen this
 	wake    chan struct{} // there is work
 	room    chan struct{} // the backlog shrank
 	cancel  context.CancelFunc
 	done    chan struct{}
 }
 
-func startSnapshotter(ctx context.Context, log *Log, share float64, last layout.Snapshot, empty bool) *snapshotter {
+func startSnapshotter(ctx context.Context, log *Log, config WriterConfig, last layout.Snapshot, empty bool) *snapshotter {
 	s := &snapshotter{
-		log: log, share: share, totalSize: last.TotalSize, stateSize: last.Size,
+		log: log, share: config.SnapshotShare, logger: config.Logger, totalSize: last.TotalSize, stateSize: last.Size,
 		wake: make(chan struct{}, 1), room: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	if empty {
@@ -61,6 +69,9 @@ func signal(c chan struct{}) {
 func (s *snapshotter) add(commits []staged) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.skip {
+		return
+	}
 	s.queue = append(s.queue, commits...)
 	for i := range commits {
 		s.backlog += commits[i].row.Size
@@ -68,20 +79,25 @@ func (s *snapshotter) add(commits []staged) {
 	signal(s.wake)
 }
 
-// waitForRoom holds the writer back while the backlog is full. Skipping
-// snapshots instead would make loads slowest where the world was busiest.
-func (s *snapshotter) waitForRoom(ctx context.Context) error {
-	for {
+// waitForRoom holds the writer back while the backlog is full, since skipping
+// snapshots makes loads slowest where the world was busiest. But the game matters
+// more: after [stallAfter] it gives the backlog up, and reports that.
+func (s *snapshotter) waitForRoom(ctx context.Context) (gaveUp bool, err error) {
+	for deadline := time.Now().Add(stallAfter); ; {
 		s.mu.Lock()
-		full := s.backlog > snapshotBacklog
+		full := s.backlog > snapshotBacklog && !s.skip
+		if gaveUp = full && !time.Now().Before(deadline); gaveUp {
+			s.skip = true
+		}
 		s.mu.Unlock()
-		if !full {
-			return nil
+		if !full || gaveUp {
+			return gaveUp, nil
 		}
 		select {
 		case <-s.room:
+		case <-time.After(time.Until(deadline)):
 		case <-ctx.Done():
-			return ctx.Err()
+			return false, ctx.Err()
 		}
 	}
 }
@@ -105,11 +121,17 @@ func (s *snapshotter) run(ctx context.Context) {
 		s.queue = nil
 		s.mu.Unlock()
 		for i := 0; i < len(queue) && ctx.Err() == nil; i++ {
-			s.fold(ctx, &queue[i])
+			if err := panics.Catch(func() error { s.fold(ctx, &queue[i]); return nil }); err != nil {
+				// The state may be half changed. The next snapshot that is due loads it from the log.
+				s.current, s.totalSize = nil, queue[i].row.TotalSize
+				_ = panics.Log(s.logger, err)
+			}
 			s.mu.Lock()
 			s.backlog -= queue[i].row.Size
+			if queue[i] = (staged{}); s.skip {
+				queue, s.queue, s.backlog, s.current, s.skip = nil, nil, 0, nil, false
+			}
 			s.mu.Unlock()
-			queue[i] = staged{}
 			signal(s.room)
 		}
 	}
@@ -125,10 +147,20 @@ func (s *snapshotter) fold(ctx context.Context, c *staged) {
 	if float64(c.row.TotalSize-s.totalSize) < s.share*float64(max(s.stateSize, layout.LeastStateSize)) {
 		return
 	}
-	s.totalSize = c.row.TotalSize
+	if time.Now().Before(s.retryAt) {
+		return
+	}
 	// A snapshot is only a cache: without this one, loads are slower until the next.
-	if err := s.take(ctx, c.row); err != nil && ctx.Err() == nil {
-		s.log.store.logger.WarnContext(ctx, "a snapshot failed", "world", s.log.name, "tick", c.row.Tick, "cause", err)
+	err := s.take(ctx, c.row)
+	if errors.Is(err, ErrUnavailable) {
+		if s.retryAt.IsZero() {
+			s.logger.WarnContext(ctx, "snapshots are put off, by a lock or an outage; recording goes on", "tick", c.row.Tick, "cause", err)
+		}
+		s.retryAt = time.Now().Add(snapshotPause)
+		return
+	}
+	if s.totalSize, s.retryAt = c.row.TotalSize, (time.Time{}); err != nil && ctx.Err() == nil {
+		s.logger.WarnContext(ctx, "a snapshot failed", "tick", c.row.Tick, "cause", err)
 	}
 }
 
@@ -143,6 +175,6 @@ func (s *snapshotter) take(ctx context.Context, at layout.Header) error {
 		s.current = layout.SnapshotBuilderOf(state)
 	}
 	s.stateSize = s.current.Merge()
-	_, err := s.log.publish(ctx, at, s.current)
+	_, err := s.log.publish(ctx, beginSnapshot, at, s.current)
 	return err
 }

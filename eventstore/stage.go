@@ -49,7 +49,7 @@ func (w *Writer) stage(entry *Entry, previous *layout.Header, now time.Time) (st
 	if c.Kind == "" || c.Kind == ecs.KindBase && previous.Tick >= 0 {
 		c.Kind = ecs.KindTick
 	}
-	lastID, err := checkEntry(entry, &c, previous)
+	lastID, err := w.checkEntry(entry, &c, previous)
 	if err != nil {
 		return staged{}, fmt.Errorf("tick %d: %w", c.Tick, err)
 	}
@@ -69,7 +69,7 @@ func (w *Writer) stage(entry *Entry, previous *layout.Header, now time.Time) (st
 }
 
 // checkEntry refuses what would break a reader, and returns the highest numeric id among the events.
-func checkEntry(entry *Entry, c *ecs.Commit, previous *layout.Header) (lastID int64, err error) {
+func (w *Writer) checkEntry(entry *Entry, c *ecs.Commit, previous *layout.Header) (lastID int64, err error) {
 	switch year := entry.Time.UTC().Year(); {
 	case int64(c.Tick) <= previous.Tick:
 		return 0, errorf(ecs.ErrInvalid, "ticks must be 0 or more and strictly increase")
@@ -95,9 +95,15 @@ func checkEntry(entry *Entry, c *ecs.Commit, previous *layout.Header) (lastID in
 	if err := entry.Action.check(); err != nil {
 		return 0, err
 	}
+	// An edit or a new version may hold what a step in Go made, which nobody has checked.
+	parsed := w.parsed && c.Kind == ecs.KindTick && c.Version == int(previous.Version)
 	for i := range c.Events {
 		e := &c.Events[i]
-		if err := checkEvent(e); err != nil {
+		err := checkNames(e)
+		if err == nil && !parsed {
+			err = checkValue(e.Data)
+		}
+		if err != nil {
 			return 0, fmt.Errorf("event %d: %w", i, err)
 		}
 		lastID = max(lastID, numericID(e.Entity))
@@ -105,7 +111,7 @@ func checkEntry(entry *Entry, c *ecs.Commit, previous *layout.Header) (lastID in
 	return lastID, nil
 }
 
-func checkEvent(e *ecs.Event) error {
+func checkNames(e *ecs.Event) error {
 	if e.Entity != "" {
 		if err := ecs.CheckName(e.Entity); err != nil {
 			return fmt.Errorf("entity: %w", err)
@@ -122,7 +128,7 @@ func checkEvent(e *ecs.Event) error {
 			return fmt.Errorf("actor: %w", err)
 		}
 	}
-	return checkValue(e.Data)
+	return nil
 }
 
 // checkValue guards the views: any string converts to a Value, and one bad one would break them for every query.
@@ -163,9 +169,9 @@ func (w *Writer) checkResent(ctx context.Context, entries []Entry) error {
 	return w.log.read(ctx, func(v *view) error {
 		for i := range entries {
 			c := entries[i].Commit
-			conflict := errorf(ErrConflict, "tick %d is not after the head of world %q, which is %d, and is not what was stored", c.Tick, w.log.name, w.tip.Tick)
+			conflict := errorf(ErrConflict, "tick %d is not after the head of world %q, which is %d, and is not what was stored", c.Tick, w.log.name, w.durable.Tick)
 			if v.row.Pruned && c.Tick <= v.world.First {
-				return errorf(ErrConflict, "tick %d is not after the head of world %q, which is %d, and cannot be compared with what was stored, which was pruned", c.Tick, w.log.name, w.tip.Tick)
+				return errorf(ErrConflict, "tick %d is not after the head of world %q, which is %d, and cannot be compared with what was stored, which was pruned", c.Tick, w.log.name, w.durable.Tick)
 			}
 			if c.Tick < v.world.First || c.Tick > v.world.Head {
 				return conflict

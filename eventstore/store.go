@@ -2,6 +2,7 @@ package eventstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime"
@@ -14,7 +15,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
-	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
+	"github.com/worldstore/worldstore/internal/postgres/session"
 )
 
 // format is the layout of the database that this release reads and writes.
@@ -36,6 +37,7 @@ type Config struct {
 type Store struct {
 	pool     *pgxpool.Pool
 	ownsPool bool
+	spare    sparePool
 	queries  *dbsqlc.Queries // outside any transaction
 	logger   *slog.Logger
 	poll     time.Duration
@@ -65,6 +67,7 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = 15 * time.Second
 	}
+	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("open the store: %w", err)
@@ -82,20 +85,22 @@ func Open(ctx context.Context, url string) (*Store, error) {
 // changes nothing in the database, and fails with [ErrNotMigrated] or
 // [ErrTooNew] if this release cannot use it.
 func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Store, error) {
-	s := &Store{pool: pool, queries: dbsqlc.New(unnamed{pool}), logger: config.Logger}
+	s := &Store{pool: pool, queries: dbsqlc.New(unnamed{session.Pool{Pool: pool}}), logger: config.Logger}
 	if s.logger == nil {
 		s.logger = slog.New(slog.DiscardHandler)
 	}
 	if err := s.setUpWaiting(config); err != nil {
 		return nil, err
 	}
-	const undefinedTable, undefinedSchema = "42P01", "3F000"
+	if err := pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error { return session.CheckEncoding(conn.Conn()) }); err != nil {
+		return nil, classify(ctx, err)
+	}
 	found, err := s.queries.Format(ctx)
-	switch state := sqlstate.Of(err); {
-	case state == undefinedTable || state == undefinedSchema || isNoRows(err) || err == nil && found.CurrentFormat < format:
+	switch err = classify(ctx, err); {
+	case errors.Is(err, ErrNotMigrated) || isNoRows(err) || err == nil && found.CurrentFormat < format:
 		return nil, ErrNotMigrated
 	case err != nil:
-		return nil, classify(ctx, err)
+		return nil, err
 	case found.OldestAllowed > format:
 		return nil, fmt.Errorf("%w: it allows format %d and later, and this program has format %d", ErrTooNew, found.OldestAllowed, format)
 	}

@@ -8,8 +8,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/worldstore/worldstore/internal/dbsqlc"
+	"github.com/worldstore/worldstore/internal/postgres/session"
 )
 
 // unnamed runs every query as an unnamed statement, whatever the pool's own
@@ -37,22 +40,34 @@ func isNoRows(err error) bool { return errors.Is(err, pgx.ErrNoRows) }
 // PostgreSQL ignores, has Citus pass the others on to its workers.
 const planByKey = "SET LOCAL citus.propagate_set_commands = 'local'; SET LOCAL jit = off; SET LOCAL enable_seqscan = off"
 
-const beginRead = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; " + planByKey
+// ownSettings keep a session's defaults from garbling text, or from ending work that no retry would finish sooner.
+const ownSettings = session.Text + "; " + session.NoTimeLimit
+
+const beginRead = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; " + ownSettings + "; " + planByKey
 
 // Writes wait for locks and then look again, which needs READ COMMITTED.
 const beginPlain = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
-// writeSettings make a transaction durable, without weakening a stricter
-// setting, and end it if its process stalls while holding locks.
+// endIfIdle has the server end a transaction whose process is paused, which frees its locks.
+func endIfIdle(limit time.Duration) string {
+	return fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d", limit.Milliseconds())
+}
+
+// writeSettings make a transaction durable, without weakening a stricter setting.
+// They let warnings through for [commitReplicated].
 func writeSettings(idle time.Duration) string {
-	return fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d; "+
-		"SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'", idle.Milliseconds())
+	return ownSettings + "; " + endIfIdle(idle) + "; SET LOCAL client_min_messages = warning; " +
+		"SELECT pg_catalog.set_config('synchronous_commit', 'on', true) WHERE pg_catalog.current_setting('synchronous_commit') = 'off'"
 }
 
 func beginWrite(idle time.Duration) string { return beginPlain + "; " + writeSettings(idle) }
 
-// beginChange starts the transactions that reshape history, which may compute for a while between statements.
-var beginChange = beginWrite(2*time.Minute) + "; " + planByKey
+var (
+	// beginChange starts the transactions that reshape history, which may compute for a while between statements.
+	beginChange = beginWrite(2*time.Minute) + "; " + planByKey
+	// beginSnapshot starts a writer's snapshot, which gives way to a lock, since commits pile up behind it.
+	beginSnapshot = beginWrite(idleLimit(defaultLease)) + "; " + planByKey + "; SET LOCAL lock_timeout = '1s'"
+)
 
 // transaction is a pgx transaction with the store's queries on it.
 type transaction struct {
@@ -60,37 +75,64 @@ type transaction struct {
 	q  *dbsqlc.Queries
 }
 
-func (s *Store) begin(ctx context.Context, statement string) (transaction, error) {
-	tx, err := s.pool.BeginTx(ctx, pgx.TxOptions{BeginQuery: statement})
-	return transaction{tx, dbsqlc.New(unnamed{tx})}, err
-}
-
-// finish runs work and commits, or rolls back if it fails.
-func (t transaction) finish(ctx context.Context, work func(transaction) error) error {
-	defer t.tx.Rollback(ctx) //nolint:errcheck // a failed rollback closes the connection, which is as good
-	if err := work(t); err != nil {
+// runTransaction runs work and then commit, or rolls back if work fails.
+func runTransaction(ctx context.Context, conn *pgx.Conn, begin string, commit func(pgx.Tx, context.Context) error, work func(transaction) error) error {
+	tx, err := conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin})
+	if err != nil {
 		return err
 	}
-	return t.tx.Commit(ctx)
+	if err := work(transaction{tx, dbsqlc.New(unnamed{tx})}); err != nil {
+		_ = tx.Rollback(ctx) // a failed rollback closes the connection, which is as good
+		return err
+	}
+	return commit(tx, ctx)
 }
 
-func (s *Store) transact(ctx context.Context, statement string, work func(transaction) error) error {
-	t, err := s.begin(ctx, statement)
-	if err == nil {
-		err = t.finish(ctx, work)
-	}
-	return classify(ctx, err)
+func (s *Store) transact(ctx context.Context, begin string, work func(transaction) error) error {
+	return classify(ctx, s.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		return runTransaction(ctx, conn.Conn(), begin, pgx.Tx.Commit, work)
+	}))
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+// transactReplicated is transact for a writer, which calls ticks durable on the strength of it.
+func (s *Store) transactReplicated(ctx context.Context, begin string, work func(transaction) error) error {
+	return classify(ctx, s.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		return runTransaction(ctx, conn.Conn(), begin, commitReplicated, work)
+	}))
+}
+
+var errNotReplicated = errors.New("the wait for the synchronous standby was cancelled")
+
+// commitReplicated commits, and fails if the wait for a synchronous standby was
+// cut short. PostgreSQL calls that a success and only adds a warning. pgx gives
+// warnings to the pool's owner alone, so this reads the server's answer itself.
+func commitReplicated(tx pgx.Tx, ctx context.Context) (failure error) {
+	conn := tx.Conn().PgConn()
+	if err := ctx.Err(); err != nil {
+		return err
 	}
+	conn.Frontend().SendQuery(&pgproto3.Query{String: "commit"})
+	err := conn.Frontend().Flush()
+	for err == nil {
+		var message pgproto3.BackendMessage
+		message, err = conn.ReceiveMessage(ctx)
+		switch m := message.(type) {
+		case *pgproto3.NoticeResponse:
+			if m.Routine == "SyncRepWaitForLSN" { // unlike the message, this is never translated
+				failure = errNotReplicated
+			}
+		case *pgproto3.ErrorResponse:
+			failure = pgconn.ErrorResponseToPgError(m)
+		case *pgproto3.CommandComplete:
+			if string(m.CommandTag) != "COMMIT" {
+				failure = pgx.ErrTxCommitRollback
+			}
+		case *pgproto3.ReadyForQuery:
+			return failure
+		}
+	}
+	hangUp(conn)
+	return err
 }
 
 // orZero reads a nullable column.

@@ -95,7 +95,7 @@ func (l *Log) repair(ctx context.Context, r rebuilt) (repaired bool, err error) 
 	if err != nil || r.damaged.Tick != r.at.Tick {
 		return err == nil, err
 	}
-	return l.publish(ctx, r.at, r.state)
+	return l.publish(ctx, beginChange, r.at, r.state)
 }
 
 func (c *verification) problem(tick int64, message string) bool {

@@ -20,14 +20,14 @@ const defaultPoll = 250 * time.Millisecond
 func (l *Log) Wait(ctx context.Context, seen ecs.Tick) (head ecs.Tick, err error) {
 	for {
 		// Subscribing first leaves no moment at which a commit could go unnoticed.
-		rung, release := l.store.listener.subscribe(l.id.topic())
+		changed, release := l.store.listener.subscribe(l.id.topic())
 		head, err = l.head(ctx)
 		if err != nil || head != seen {
 			release()
 			break
 		}
 		select {
-		case <-rung:
+		case <-changed:
 		case <-time.After(l.store.poll):
 		case <-ctx.Done():
 		}
@@ -59,7 +59,7 @@ func (id WorldID) topic() string { return strconv.Itoa(int(id.world)) }
 // announce wakes those who wait on the world, here and in other processes. It does not block.
 func (l *Log) announce() {
 	topic := l.id.topic()
-	l.store.listener.ring(topic)
+	l.store.listener.wake(topic)
 	if l.store.notifier.send != nil {
 		l.store.notifier.post(topic)
 	}

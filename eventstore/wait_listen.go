@@ -11,6 +11,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/worldstore/worldstore/internal/base/panics"
+	"github.com/worldstore/worldstore/internal/base/retry"
 )
 
 const (
@@ -34,21 +37,21 @@ type listener struct {
 	log  *slog.Logger
 
 	mu     sync.Mutex
-	bells  map[string]*bell
+	topics map[string]*subscription
 	used   bool               // someone has waited since the last check
 	stop   context.CancelFunc // set while the connection is kept
 	closed bool
 	done   sync.WaitGroup
 }
 
-// bell is shared by the waiters of one topic, and rung by closing its channel.
-type bell struct {
-	rung    chan struct{}
+// subscription is shared by the waiters of one topic, whom closing its channel wakes.
+type subscription struct {
+	changed chan struct{}
 	waiters int
 }
 
 // subscribe returns a channel that is closed at the topic's next change, and a function to call when done with it.
-func (l *listener) subscribe(topic string) (rung <-chan struct{}, release func()) {
+func (l *listener) subscribe(topic string) (changed <-chan struct{}, release func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.used = true
@@ -60,47 +63,47 @@ func (l *listener) subscribe(topic string) (rung <-chan struct{}, release func()
 			l.run(ctx)
 		})
 	}
-	b := l.bells[topic]
-	if b == nil {
-		if l.bells == nil {
-			l.bells = map[string]*bell{}
+	s := l.topics[topic]
+	if s == nil {
+		if l.topics == nil {
+			l.topics = map[string]*subscription{}
 		}
-		b = &bell{rung: make(chan struct{})}
-		l.bells[topic] = b
+		s = &subscription{changed: make(chan struct{})}
+		l.topics[topic] = s
 	}
-	b.waiters++
-	return b.rung, func() {
+	s.waiters++
+	return s.changed, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if b.waiters--; b.waiters == 0 && l.bells[topic] == b {
-			delete(l.bells, topic)
+		if s.waiters--; s.waiters == 0 && l.topics[topic] == s {
+			delete(l.topics, topic)
 		}
 	}
 }
 
-func (l *listener) ring(topic string) {
+func (l *listener) wake(topic string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if b := l.bells[topic]; b != nil {
-		close(b.rung)
-		delete(l.bells, topic)
+	if s := l.topics[topic]; s != nil {
+		close(s.changed)
+		delete(l.topics, topic)
 	}
 }
 
-func (l *listener) ringAll() {
+func (l *listener) wakeAll() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, b := range l.bells {
-		close(b.rung)
+	for _, s := range l.topics {
+		close(s.changed)
 	}
-	clear(l.bells)
+	clear(l.topics)
 }
 
 // wanted reports whether anyone has waited lately. If not, the next waiter starts a new run.
 func (l *listener) wanted() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	wanted := l.used || len(l.bells) > 0
+	wanted := l.used || len(l.topics) > 0
 	l.used = false
 	if !wanted {
 		l.stop = nil
@@ -110,7 +113,7 @@ func (l *listener) wanted() bool {
 
 func (l *listener) run(ctx context.Context) {
 	for {
-		err := l.listen(ctx)
+		err := panics.Log(l.log, panics.Catch(func() error { return l.listen(ctx) }))
 		if err == nil || ctx.Err() != nil {
 			return
 		}
@@ -119,12 +122,7 @@ func (l *listener) run(ctx context.Context) {
 		if errors.Is(err, errCannotListen) {
 			pause = listenPeriod
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return
-		}
-		if !l.wanted() {
+		if retry.Sleep(ctx, pause) != nil || !l.wanted() {
 			return
 		}
 	}
@@ -137,7 +135,7 @@ func (l *listener) listen(ctx context.Context) error {
 		return err
 	}
 	defer hangUp(conn)
-	l.ringAll() // whatever changed before LISTEN took effect was missed
+	l.wakeAll() // whatever changed before LISTEN took effect was missed
 
 	for {
 		period, cancel := context.WithTimeout(ctx, listenPeriod)
@@ -172,7 +170,7 @@ func (l *listener) connect(ctx context.Context) (*pgconn.PgConn, error) {
 			return nil, err
 		}
 	}
-	config.ConnConfig.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) { l.ring(n.Payload) }
+	config.ConnConfig.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) { l.wake(n.Payload) }
 	conn, err := pgconn.ConnectConfig(ctx, &config.ConnConfig.Config)
 	if err != nil {
 		return nil, err

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/worldstore/worldstore/internal/base/panics"
 )
 
 const (
@@ -53,7 +55,7 @@ func (n *notifier) post(topic string) {
 func (n *notifier) drain() {
 	for topics := n.take(); len(topics) > 0; topics = n.take() {
 		ctx, cancel := context.WithTimeout(context.Background(), notifyTimeout)
-		if err := n.send(ctx, topics); err != nil {
+		if err := panics.Log(n.log, panics.Catch(func() error { return n.send(ctx, topics) })); err != nil {
 			n.log.Debug("notification not sent; followers will poll", "error", err)
 		}
 		cancel()

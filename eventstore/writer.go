@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"log/slog"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
@@ -33,6 +35,11 @@ type WriterConfig struct {
 	SnapshotShare float64
 	// OnRetry, if set, is told of each failure that an append will try again after.
 	OnRetry func(error)
+	// OnStall, if set, is told why an append has been kept waiting for seconds, by a
+	// lock or the pool, say. It is called once for each stall, on another goroutine.
+	OnStall func(reason string)
+	// Logger receives warnings of stalls and of snapshots that failed. Default: the store's.
+	Logger *slog.Logger
 }
 
 func (c WriterConfig) withDefaults() (WriterConfig, error) {
@@ -58,6 +65,7 @@ func (c WriterConfig) withDefaults() (WriterConfig, error) {
 type Writer struct {
 	log       *Log
 	config    WriterConfig
+	parsed    bool // the caller has parsed the values of its plain ticks
 	epoch     int64
 	created   bool
 	snapshots *snapshotter // nil if there are to be none
@@ -68,9 +76,11 @@ type Writer struct {
 	abandon   context.CancelFunc
 
 	turn    chan struct{} // held while appending or closing; guards the fields below
-	tip     layout.Header // the last durable commit; its Tick is -1 if there is none
+	durable layout.Header // the last durable commit; its Tick is -1 if there is none
 	pending []staged      // sent, and not known to have landed
 	failed  error         // permanent
+
+	stalled atomic.Bool // a stall has been reported, and nothing has become durable since
 
 	mu    sync.Mutex
 	world World
@@ -86,7 +96,10 @@ func (s *Store) OpenWriter(ctx context.Context, name string, config WriterConfig
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{config: config, turn: make(chan struct{}, 1), leaseDone: make(chan struct{})}
+	if config.Logger == nil {
+		config.Logger = s.logger.With("world", name)
+	}
+	w := &Writer{config: config, parsed: jsontext.IsPromised(ctx), turn: make(chan struct{}, 1), leaseDone: make(chan struct{})}
 	var v *view
 	for tries := 1; ; tries++ {
 		if w.log, err = s.Log(ctx, name); errors.Is(err, ErrNotFound) && config.Create {
@@ -107,16 +120,16 @@ func (s *Store) OpenWriter(ctx context.Context, name string, config WriterConfig
 	}
 	w.epoch, w.world = v.row.Epoch, v.world
 
-	w.tip = layout.Header{Tick: -1, Version: 1, LastID: v.row.LastID}
+	w.durable = layout.Header{Tick: -1, Version: 1, LastID: v.row.LastID}
 	var last layout.Snapshot
 	if !w.world.Empty {
-		if w.tip, last, err = w.log.headAndSnapshot(ctx, w.world.Head); err != nil {
+		if w.durable, last, err = w.log.headAndSnapshot(ctx, w.world.Head); err != nil {
 			return nil, errors.Join(err, w.log.release(ctx, w.epoch))
 		}
 	}
-	w.head = w.log.commitID(w.tip)
+	w.head = w.log.commitID(w.durable)
 	if config.SnapshotShare > 0 {
-		w.snapshots = startSnapshotter(ctx, w.log, config.SnapshotShare, last, w.world.Empty)
+		w.snapshots = startSnapshotter(ctx, w.log, config, last, w.world.Empty)
 	}
 	w.abandoned, w.abandon = context.WithCancel(context.WithoutCancel(ctx))
 	leaseCtx, stop := context.WithCancel(w.abandoned)
@@ -175,13 +188,6 @@ func (t transaction) addName(ctx context.Context, name string, id WorldID) error
 	return t.q.AddFirstOfName(ctx, name, id.family)
 }
 
-func (l *Log) release(ctx context.Context, epoch int64) error {
-	if err := l.store.queries.ReleaseLease(ctx, l.id.family, l.id.world, epoch); err != nil {
-		return fmt.Errorf("release world %q: %w", l.name, classify(ctx, err))
-	}
-	return nil
-}
-
 // World describes the world as of the writer's last durable append, without asking the database.
 func (w *Writer) World() World {
 	w.mu.Lock()
@@ -200,6 +206,7 @@ func (w *Writer) Head() CommitID {
 // Log returns the handle for reading the writer's world.
 func (w *Writer) Log() *Log { return w.log }
 
+// takeTurn takes a turn that is free even if ctx has ended, so that Close can always stop the goroutines.
 func (w *Writer) takeTurn(ctx context.Context) error {
 	select {
 	case w.turn <- struct{}{}:
@@ -235,7 +242,7 @@ func (w *Writer) Close(ctx context.Context) error {
 	<-w.leaseDone
 	w.abandon()
 
-	if w.created && w.tip.Tick < 0 {
+	if w.created && w.durable.Tick < 0 {
 		if err := w.log.dropIfUnused(ctx, w.epoch); err != nil {
 			return err
 		}

@@ -8,15 +8,19 @@ package migrations
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"embed"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
+	"github.com/worldstore/worldstore/internal/base/retry"
+	"github.com/worldstore/worldstore/internal/postgres/session"
 	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 )
 
@@ -29,6 +33,9 @@ const lockID = 0x776f726c6473746f
 // Up applies the migrations that the database lacks. Any number of processes
 // may call it at once. It needs no superuser, only the right to create the
 // schema "worldstore" or to create objects in it.
+//
+// A step that cannot have its locks at once gives way and is tried again until
+// ctx ends, because every game's statements would queue up behind it.
 //
 // Up makes two connections of its own with the pool's settings, so that it
 // works with a pool of any size and behind a transaction-mode pooler.
@@ -51,7 +58,41 @@ func openBeside(pool *pgxpool.Pool) *sql.DB {
 	if config.AfterConnect != nil {
 		hooks = append(hooks, stdlib.OptionAfterConnect(config.AfterConnect))
 	}
-	return stdlib.OpenDB(*config.ConnConfig, hooks...)
+	return sql.OpenDB(connector{stdlib.GetConnector(*config.ConnConfig, hooks...)})
+}
+
+// connector gives every transaction our settings. goose has no hook for that,
+// and a setting for the whole session would not survive a pooler.
+type connector struct{ driver.Connector }
+
+func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
+	opened, err := c.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	conn := connection{opened.(*stdlib.Conn)}
+	if err := session.CheckEncoding(conn.Conn.Conn()); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// giveWay keeps a step from holding games up, while it waits for a lock or if its process is paused.
+const giveWay = "SET LOCAL lock_timeout = '200ms'; SET LOCAL idle_in_transaction_session_timeout = '15s'"
+
+type connection struct{ *stdlib.Conn }
+
+func (c connection) BeginTx(ctx context.Context, _ driver.TxOptions) (driver.Tx, error) {
+	tx, err := c.Conn.BeginTx(ctx, driver.TxOptions{Isolation: driver.IsolationLevel(sql.LevelReadCommitted)})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := c.ExecContext(ctx, session.Text+"; "+session.NoTimeLimit+"; "+giveWay, nil); err != nil {
+		_ = tx.Rollback()
+		return nil, err
+	}
+	return tx, nil
 }
 
 func up(ctx context.Context, db *sql.DB) error {
@@ -62,31 +103,33 @@ func up(ctx context.Context, db *sql.DB) error {
 		return err
 	}
 	defer lock.Rollback() //nolint:errcheck // the transaction only holds the lock
-	// It idles for as long as the steps take, which the server may have a limit on.
-	if _, err := lock.ExecContext(ctx, "SET LOCAL idle_in_transaction_session_timeout = 0"); err != nil {
+	// It waits for as long as another process's steps take, and idles through its own.
+	if _, err := lock.ExecContext(ctx, "SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"); err != nil {
 		return err
 	}
 	if _, err := lock.ExecContext(ctx, "SELECT pg_advisory_xact_lock($1)", int64(lockID)); err != nil {
 		return err
 	}
 
-	// A process that is killed loses the lock at once, while its last step may
-	// still be committing. That shows as a duplicate, and is done on a second look.
-	if err = apply(ctx, db); isDuplicate(err) {
-		err = apply(ctx, db)
+	for pauses := retry.Backoff(2 * time.Second); ; {
+		// A process that is killed loses the lock at once, while its last step may
+		// still be committing. That shows as a duplicate, and is done on a second look.
+		if err = apply(ctx, db); isDuplicate(err) {
+			err = apply(ctx, db)
+		}
+		if !sqlstate.GaveWay(err) {
+			return err
+		}
+		if ended := retry.Sleep(ctx, pauses.NextBackOff()); ended != nil {
+			return fmt.Errorf("%w, while other transactions kept using the tables: %w", ended, err)
+		}
 	}
-	return err
 }
 
 func apply(ctx context.Context, db *sql.DB) error {
-	var encoding string
 	var hasSchema bool
-	err := db.QueryRowContext(ctx, "SELECT current_setting('server_encoding'), to_regnamespace('worldstore') IS NOT NULL").Scan(&encoding, &hasSchema)
-	if err != nil {
+	if err := db.QueryRowContext(ctx, "SELECT pg_catalog.to_regnamespace('worldstore') IS NOT NULL").Scan(&hasSchema); err != nil {
 		return err
-	}
-	if encoding != "UTF8" {
-		return fmt.Errorf("the database's encoding is %s; create one with ENCODING 'UTF8'", encoding)
 	}
 	// IF NOT EXISTS would need the right to create schemas even when this one exists.
 	if !hasSchema {

@@ -7,7 +7,17 @@ package dbsqlc
 
 import (
 	"context"
+	"time"
 )
+
+const endSession = `-- name: EndSession :exec
+SELECT pg_catalog.pg_terminate_backend($1::integer)
+`
+
+func (q *Queries) EndSession(ctx context.Context, pid int32) error {
+	_, err := q.db.Exec(ctx, endSession, pid)
+	return err
+}
 
 const moveHead = `-- name: MoveHead :execrows
 UPDATE worldstore.world
@@ -46,6 +56,53 @@ func (q *Queries) MoveHead(ctx context.Context, arg MoveHeadParams) (int64, erro
 	return result.RowsAffected(), nil
 }
 
+const obstacles = `-- name: Obstacles :many
+SELECT a.pid::integer AS pid, coalesce(a.wait_event = 'SyncRep', false)::boolean AS standby,
+       concat_ws(', ', a.usename, nullif(a.application_name, ''), a.state)::text AS activity,
+       (CASE WHEN a.state = 'active' AND a.wait_event = 'ClientRead' AND a.query LIKE 'COPY worldstore.%'
+             THEN concat_ws(' ', extract(epoch FROM a.query_start), p.bytes_processed) ELSE '' END)::text AS copy_progress
+FROM pg_catalog.pg_stat_activity a
+LEFT JOIN pg_catalog.pg_stat_progress_copy p ON p.pid = a.pid
+WHERE a.datname = current_database() AND (a.wait_event = 'SyncRep' OR a.pid IN (
+    SELECT unnest(pg_catalog.pg_blocking_pids(w.pid)) FROM pg_catalog.pg_stat_activity w
+    WHERE w.datname = current_database() AND w.wait_event_type = 'Lock' AND w.query LIKE '%worldstore.%'))
+ORDER BY standby DESC, a.wait_event_type IS NOT DISTINCT FROM 'Lock', a.pid
+`
+
+type ObstaclesRow struct {
+	Pid          int32
+	Standby      bool
+	Activity     string
+	CopyProgress string
+}
+
+// The sessions that hold up worldstore's statements, and its commits that wait for a standby.
+// copy_progress is ” unless the session waits for the data of one of our COPY statements.
+func (q *Queries) Obstacles(ctx context.Context) ([]ObstaclesRow, error) {
+	rows, err := q.db.Query(ctx, obstacles)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ObstaclesRow
+	for rows.Next() {
+		var i ObstaclesRow
+		if err := rows.Scan(
+			&i.Pid,
+			&i.Standby,
+			&i.Activity,
+			&i.CopyProgress,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const releaseLease = `-- name: ReleaseLease :exec
 UPDATE worldstore.world SET lease_until = NULL WHERE family = $1 AND world = $2 AND epoch = $3
 `
@@ -78,18 +135,29 @@ UPDATE worldstore.world
 SET epoch = greatest(epoch + 1, (date_part('epoch', statement_timestamp()) * 1000000)::bigint),
     lease_until = statement_timestamp() + $1::bigint * interval '1 microsecond'
 WHERE family = $2 AND world = $3
-  AND ($4::boolean OR lease_until IS NULL OR lease_until <= statement_timestamp())
+  AND ($4::boolean OR lease_until IS NULL OR lease_until <= statement_timestamp() AND lease_until = $5)
 RETURNING epoch
 `
 
+type TakeLeaseParams struct {
+	LeaseMicros int64
+	Family      int32
+	World       int32
+	Takeover    bool
+	Seen        *time.Time
+}
+
 // The epoch follows the clock, so that one lost in a failover is never given out again.
+// A lease that has run out is taken only if it is still the one seen before: a live
+// writer's may look old after a wait for its row.
 // Leases use statement_timestamp() because Citus refuses a volatile function in an UPDATE.
-func (q *Queries) TakeLease(ctx context.Context, leaseMicros int64, family int32, world int32, takeover bool) (int64, error) {
+func (q *Queries) TakeLease(ctx context.Context, arg TakeLeaseParams) (int64, error) {
 	row := q.db.QueryRow(ctx, takeLease,
-		leaseMicros,
-		family,
-		world,
-		takeover,
+		arg.LeaseMicros,
+		arg.Family,
+		arg.World,
+		arg.Takeover,
+		arg.Seen,
 	)
 	var epoch int64
 	err := row.Scan(&epoch)

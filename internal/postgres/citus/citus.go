@@ -14,6 +14,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/worldstore/worldstore/internal/base/retry"
+	"github.com/worldstore/worldstore/internal/postgres/session"
 	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 )
 
@@ -44,10 +46,8 @@ func Distribute(ctx context.Context, pool *pgxpool.Pool) error {
 		if !errors.Is(err, errTablesBusy) {
 			return err
 		}
-		select {
-		case <-time.After(lockWait):
-		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", err, ctx.Err())
+		if ended := retry.Sleep(ctx, lockWait); ended != nil {
+			return fmt.Errorf("%w: %w", err, ended)
 		}
 	}
 }
@@ -130,11 +130,10 @@ const lockWait = 300 * time.Millisecond
 var errTablesBusy = errors.New("other transactions kept using the tables")
 
 func lock(ctx context.Context, tx pgx.Tx, tables []string) error {
-	const lockNotAvailable, deadlock = "55P03", "40P01"
 	_, err := tx.Exec(ctx, fmt.Sprintf(
-		"SET LOCAL lock_timeout = %d; LOCK TABLE %s IN ACCESS EXCLUSIVE MODE; SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0",
-		lockWait.Milliseconds(), strings.Join(tables, ", ")))
-	if state := sqlstate.Of(err); state == lockNotAvailable || state == deadlock {
+		"SET LOCAL lock_timeout = %d; LOCK TABLE %s IN ACCESS EXCLUSIVE MODE; SET LOCAL lock_timeout = 0; %s",
+		lockWait.Milliseconds(), strings.Join(tables, ", "), session.NoTimeLimit))
+	if sqlstate.GaveWay(err) {
 		return errTablesBusy
 	}
 	return err

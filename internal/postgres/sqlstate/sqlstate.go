@@ -14,3 +14,10 @@ func Of(err error) string {
 	}
 	return ""
 }
+
+// GaveWay reports whether a transaction was ended for waiting on a lock: too long, or in a deadlock.
+func GaveWay(err error) bool {
+	const lockNotAvailable, deadlock = "55P03", "40P01"
+	state := Of(err)
+	return state == lockNotAvailable || state == deadlock
+}

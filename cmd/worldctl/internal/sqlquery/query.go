@@ -12,6 +12,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/worldstore/worldstore/internal/postgres/session"
 )
 
 // ErrNotAQuery reports a statement that has no result, such as DELETE or DO.
@@ -34,7 +36,7 @@ type Sink interface {
 func Run(ctx context.Context, pool *pgxpool.Pool, query string, sink Sink) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	tx, err := pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly})
+	tx, err := pool.BeginTx(ctx, pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; " + session.Printing})
 	if err != nil {
 		return err
 	}
