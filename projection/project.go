@@ -12,6 +12,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/postgres/session"
 	"github.com/worldstore/worldstore/projection/internal/tables"
 	"github.com/worldstore/worldstore/upcast"
 )
@@ -77,7 +78,7 @@ func project(ctx context.Context, store *eventstore.Store, target *tables.Target
 	} else if err != nil {
 		return result, err
 	}
-	list, err := target.List(ctx, store.Pool())
+	list, err := target.List(ctx, session.Pool{Pool: store.Pool()})
 	if err != nil {
 		return result, fmt.Errorf("list the tables in %q: %w", options.Into, err)
 	}

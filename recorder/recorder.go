@@ -9,6 +9,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 	"github.com/worldstore/worldstore/internal/base/panics"
 	"github.com/worldstore/worldstore/internal/delta"
 	"github.com/worldstore/worldstore/upcast"
@@ -92,7 +93,7 @@ func open(ctx context.Context, store *eventstore.Store, world string, cfg Config
 	if err := r.checkWorldSchema(ctx); err != nil {
 		return nil, err
 	}
-	r.writer, err = store.OpenWriter(ctx, world, eventstore.WriterConfig{
+	r.writer, err = store.OpenWriter(jsontext.Promise(ctx), world, eventstore.WriterConfig{
 		Create:        !cfg.MustExist,
 		Takeover:      cfg.Takeover,
 		Packed:        cfg.Packed,
@@ -100,6 +101,8 @@ func open(ctx context.Context, store *eventstore.Store, world string, cfg Config
 		Patience:      cfg.Patience,
 		SnapshotShare: cfg.SnapshotShare,
 		OnRetry:       r.out.retried,
+		OnStall:       r.out.stalled,
+		Logger:        r.cfg.Logger,
 	})
 	if err != nil {
 		return nil, err

@@ -78,7 +78,7 @@ func (r *Recorder) SetSchema(ctx context.Context, schema *upcast.Schema, correct
 	}
 	document := documentToStore(schema, stored)
 	if document != "" && r.head.tick != noTick {
-		if err := r.Log().SetSchema(ctx, document); err != nil {
+		if err := r.writer.SetSchema(ctx, document); err != nil {
 			return err
 		}
 		stored, document = schema, ""
