@@ -19,8 +19,10 @@ import (
 
 // Errors that callers act on, to be matched with [errors.Is]. Bad input matches [ecs.ErrInvalid].
 var (
-	// ErrNotMigrated means that the database lacks worldstore's tables. See migrations.Up.
+	// ErrNotMigrated means that the database lacks some of this release's tables. See migrations.Up.
 	ErrNotMigrated = errors.New("the database is not migrated; run `worldctl db migrate`")
+	// ErrNotFinalized means that a feature needs format 2, and the database is in format 1. See migrations.Finalize.
+	ErrNotFinalized = errors.New("the database is in format 1; once no program of the first release uses it, run `worldctl db finalize`")
 	// ErrTooNew means that a later release has changed the database in a way that this one cannot use.
 	ErrTooNew = errors.New("the database needs a newer worldstore")
 	// ErrUnavailable means that the database could not be reached or gave up for now. Trying again may work.

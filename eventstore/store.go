@@ -2,7 +2,6 @@ package eventstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"runtime"
@@ -17,9 +16,6 @@ import (
 	"github.com/worldstore/worldstore/internal/dbsqlc"
 	"github.com/worldstore/worldstore/internal/postgres/session"
 )
-
-// format is the layout of the database that this release reads and writes.
-const format = 1
 
 // Config holds a [Store]'s settings. The zero value works.
 type Config struct {
@@ -44,6 +40,7 @@ type Store struct {
 	listener listener
 	notifier notifier
 
+	finalized       atomic.Bool  // see formatIn
 	leftoversSought atomic.Int64 // see leftoversDue
 }
 
@@ -95,14 +92,8 @@ func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Store, error)
 	if err := pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error { return session.CheckEncoding(conn.Conn()) }); err != nil {
 		return nil, classify(ctx, err)
 	}
-	found, err := s.queries.Format(ctx)
-	switch err = classify(ctx, err); {
-	case errors.Is(err, ErrNotMigrated) || isNoRows(err) || err == nil && found.CurrentFormat < format:
-		return nil, ErrNotMigrated
-	case err != nil:
+	if _, err := s.Format(ctx); err != nil {
 		return nil, err
-	case found.OldestAllowed > format:
-		return nil, fmt.Errorf("%w: it allows format %d and later, and this program has format %d", ErrTooNew, found.OldestAllowed, format)
 	}
 	return s, nil
 }

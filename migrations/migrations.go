@@ -1,6 +1,6 @@
 // Package migrations holds worldstore's database schema as embedded goose files.
 //
-// [Up] applies them, as "worldctl db migrate" does.
+// [Up] applies them, as "worldctl db migrate" does, and [Finalize] then raises the format.
 // Everything is made inside the schema "worldstore", goose's version table
 // included, so an application's own goose migrations neither see nor disturb it.
 package migrations
@@ -34,18 +34,26 @@ const lockID = 0x776f726c6473746f
 // may call it at once. It needs no superuser, only the right to create the
 // schema "worldstore" or to create objects in it.
 //
+// A new database starts in the newest format. Any other keeps its own, so that
+// the programs that use it go on working, until [Finalize].
+//
 // A step that cannot have its locks at once gives way and is tried again until
 // ctx ends, because every game's statements would queue up behind it.
 //
 // Up makes two connections of its own with the pool's settings, so that it
 // works with a pool of any size and behind a transaction-mode pooler.
 func Up(ctx context.Context, pool *pgxpool.Pool) error {
-	db := openBeside(pool)
-	defer db.Close()
-	if err := up(ctx, db); err != nil {
+	if err := underLock(ctx, pool, func(db *sql.DB) error { return apply(ctx, db) }); err != nil {
 		return fmt.Errorf("migrate the database: %w", err)
 	}
 	return nil
+}
+
+// Latest returns the number of this release's last migration.
+func Latest() int64 {
+	entries, _ := files.ReadDir(".") // embedded, and in order of name
+	number, _ := goose.NumericComponent(entries[len(entries)-1].Name())
+	return number
 }
 
 func openBeside(pool *pgxpool.Pool) *sql.DB {
@@ -95,7 +103,10 @@ func (c connection) BeginTx(ctx context.Context, _ driver.TxOptions) (driver.Tx,
 	return tx, nil
 }
 
-func up(ctx context.Context, db *sql.DB) error {
+// underLock runs steps that are safe to repeat, with no other process at it, until none has given way.
+func underLock(ctx context.Context, pool *pgxpool.Pool, steps func(*sql.DB) error) error {
+	db := openBeside(pool)
+	defer db.Close()
 	// goose's own lock is a session lock, which a pooler breaks, and it is taken
 	// only after the version table has been made.
 	lock, err := db.BeginTx(ctx, nil)
@@ -114,8 +125,8 @@ func up(ctx context.Context, db *sql.DB) error {
 	for pauses := retry.Backoff(2 * time.Second); ; {
 		// A process that is killed loses the lock at once, while its last step may
 		// still be committing. That shows as a duplicate, and is done on a second look.
-		if err = apply(ctx, db); isDuplicate(err) {
-			err = apply(ctx, db)
+		if err = steps(db); isDuplicate(err) {
+			err = steps(db)
 		}
 		if !sqlstate.GaveWay(err) {
 			return err
@@ -127,8 +138,10 @@ func up(ctx context.Context, db *sql.DB) error {
 }
 
 func apply(ctx context.Context, db *sql.DB) error {
-	var hasSchema bool
-	if err := db.QueryRowContext(ctx, "SELECT pg_catalog.to_regnamespace('worldstore') IS NOT NULL").Scan(&hasSchema); err != nil {
+	var hasSchema, hasFormat, isNew bool
+	if err := db.QueryRowContext(ctx, `SELECT pg_catalog.to_regnamespace('worldstore') IS NOT NULL,
+		pg_catalog.to_regclass('worldstore.format') IS NOT NULL,
+		pg_catalog.to_regclass('worldstore.new_database') IS NOT NULL`).Scan(&hasSchema, &hasFormat, &isNew); err != nil {
 		return err
 	}
 	// IF NOT EXISTS would need the right to create schemas even when this one exists.
@@ -137,12 +150,22 @@ func apply(ctx context.Context, db *sql.DB) error {
 			return err
 		}
 	}
+	// The table is a note for whoever finishes the job, if this process is killed.
+	if !hasFormat && !isNew {
+		if _, err := db.ExecContext(ctx, "CREATE TABLE worldstore.new_database ()"); err != nil {
+			return err
+		}
+		isNew = true
+	}
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, files,
 		goose.WithTableName("worldstore.schema_version"), goose.WithDisableGlobalRegistry(true))
 	if err != nil {
 		return err
 	}
-	_, err = provider.Up(ctx)
+	if _, err = provider.Up(ctx); err != nil || !isNew {
+		return err
+	}
+	_, err = raiseFormat(ctx, db)
 	return err
 }
 

@@ -91,13 +91,18 @@ func checkUsable(t *testing.T, pool *pgxpool.Pool) {
 	ctx := t.Context()
 	files, err := fs.Glob(os.DirFS("."), "*.sql")
 	check(t, err)
-	for version := 1; version <= len(files); version++ {
+	for _, file := range files {
+		version, err := goose.NumericComponent(file)
+		check(t, err)
 		if n := count(t, pool, fmt.Sprint("worldstore.schema_version WHERE version_id = ", version)); n != 1 {
 			t.Errorf("step %d ran %d times", version, n)
 		}
 	}
 	store, err := eventstore.New(ctx, pool, eventstore.Config{})
 	check(t, err)
+	if format, err := store.Format(ctx); format != 2 || count(t, pool, "pg_class WHERE relname = 'new_database'") > 0 {
+		t.Errorf("a new database was left unfinished, in format %d: %v", format, err)
+	}
 	w, err := store.OpenWriter(ctx, "w", eventstore.WriterConfig{Create: true})
 	check(t, err)
 	for tick := range ecs.Tick(3) {
@@ -295,6 +300,8 @@ func TestOpeningChecksTheFormatAndChangesNothing(t *testing.T) {
 	opens("half migrated", eventstore.ErrNotMigrated, "worldctl db migrate")
 	check(t, migrations.Up(t.Context(), pool))
 	opens("migrated", nil, "")
+	_, err = migrations.Finalize(t.Context(), pool)
+	check(t, err)
 
 	execute(t, pool, "INSERT INTO worldstore.schema_version (version_id, is_applied) VALUES (99, true); UPDATE worldstore.format SET current_format = 99")
 	check(t, migrations.Up(t.Context(), pool))
@@ -304,6 +311,29 @@ func TestOpeningChecksTheFormatAndChangesNothing(t *testing.T) {
 	execute(t, pool, "UPDATE worldstore.format SET oldest_allowed = 98")
 	check(t, migrations.Up(t.Context(), pool))
 	opens("a later release that does not", eventstore.ErrTooNew, "format 98")
+}
+
+func TestStepsThatWaitForALockLetOthersPass(t *testing.T) {
+	t.Parallel()
+	ctx, pool := t.Context(), connect(t, pgtest.FirstRelease(t))
+	if _, err := eventstore.New(ctx, pool, eventstore.Config{}); !errors.Is(err, eventstore.ErrNotMigrated) {
+		t.Fatalf("opening the first release's database: got %v; want ErrNotMigrated", err)
+	}
+	report, err := pool.Begin(ctx)
+	check(t, err)
+	defer report.Rollback(ctx)
+	_, err = report.Exec(ctx, "SELECT FROM worldstore.worlds, worldstore.events, worldstore.commits")
+	check(t, err)
+
+	done := make(chan error, 1)
+	go func() { _, err := migrations.Finalize(ctx, pool); done <- err }()
+	for range 3 {
+		waitFor(t, pool, 1, "relation")
+		execute(t, pool, "SET LOCAL lock_timeout = '1min'; SELECT FROM worldstore.worlds, worldstore.events, worldstore.commits")
+	}
+	check(t, report.Commit(ctx))
+	check(t, <-done)
+	checkUsable(t, pool)
 }
 
 func TestADatabaseThatIsNotUTF8IsRefused(t *testing.T) {

@@ -1,5 +1,8 @@
+-- Finalizing renames the column world.fork_tick, so these queries find it by its place.
+
 -- name: Format :one
-SELECT current_format, oldest_allowed FROM worldstore.format;
+SELECT current_format, oldest_allowed, (SELECT coalesce(max(version_id), 0) FROM worldstore.schema_version)::bigint AS migration
+FROM worldstore.format;
 
 -- name: NewWorldID :one
 SELECT nextval('worldstore.world_id')::integer;
@@ -33,8 +36,10 @@ SELECT family FROM worldstore.family WHERE family = @family FOR UPDATE;
 SELECT family FROM worldstore.family WHERE family = @family FOR KEY SHARE;
 
 -- name: AddWorld :exec
-INSERT INTO worldstore.world (family, world, name, parent, fork_tick, first_tick, head, pruned, version, last_id, schema, past_refs)
-VALUES (@family, @world, @name, @parent, @fork_tick, @first_tick, @head, @pruned, @version, @last_id, @schema, @past_refs);
+INSERT INTO worldstore.world
+SELECT @family::integer, @world::integer, sqlc.narg(name)::text, sqlc.narg(parent)::integer, sqlc.narg(fork_tick)::bigint,
+       sqlc.narg(first_tick)::bigint, sqlc.narg(head)::bigint, @pruned::boolean, @version::integer, @last_id::bigint,
+       0 AS epoch, NULL AS lease_until, @schema::text, @past_refs::text;
 
 -- name: DeleteSpans :exec
 DELETE FROM worldstore.span WHERE family = @family AND world = @world;
@@ -43,7 +48,7 @@ DELETE FROM worldstore.span WHERE family = @family AND world = @world;
 -- One row for each span, oldest first.
 SELECT sqlc.embed(w), p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live,
        s.source, s.from_tick, s.to_tick
-FROM worldstore.world w
+FROM worldstore.world w (family, world, name, parent, fork_tick)
 JOIN worldstore.span s ON s.family = w.family AND s.world = w.world
 LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent
 WHERE w.family = @family AND w.world = @world
@@ -51,13 +56,13 @@ ORDER BY s.from_tick;
 
 -- name: ListWorlds :many
 SELECT sqlc.embed(w), p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live
-FROM worldstore.world w
+FROM worldstore.world w (family, world, name, parent, fork_tick)
 LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent
 WHERE w.name IS NOT NULL
 ORDER BY w.name;
 
 -- name: LockWorld :one
-SELECT * FROM worldstore.world WHERE family = @family AND world = @world FOR UPDATE;
+SELECT * FROM worldstore.world w (family, world, name, parent, fork_tick) WHERE family = @family AND world = @world FOR UPDATE;
 
 -- name: RenameWorld :exec
 UPDATE worldstore.world SET name = @name, lease_until = NULL, epoch = epoch + 1 WHERE family = @family AND world = @world;

@@ -23,11 +23,6 @@ type WorldstoreAuditEntry struct {
 	CommitTime *time.Time
 }
 
-type WorldstoreFormat struct {
-	CurrentFormat int32
-	OldestAllowed int32
-}
-
 type WorldstoreWorld struct {
 	Family     int32
 	World      int32

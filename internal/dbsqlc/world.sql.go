@@ -40,8 +40,10 @@ func (q *Queries) AddName(ctx context.Context, name string, family int32, world 
 }
 
 const addWorld = `-- name: AddWorld :exec
-INSERT INTO worldstore.world (family, world, name, parent, fork_tick, first_tick, head, pruned, version, last_id, schema, past_refs)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+INSERT INTO worldstore.world
+SELECT $1::integer, $2::integer, $3::text, $4::integer, $5::bigint,
+       $6::bigint, $7::bigint, $8::boolean, $9::integer, $10::bigint,
+       0 AS epoch, NULL AS lease_until, $11::text, $12::text
 `
 
 type AddWorldParams struct {
@@ -135,13 +137,22 @@ func (q *Queries) FirstOfName(ctx context.Context, name string) (int32, error) {
 }
 
 const format = `-- name: Format :one
-SELECT current_format, oldest_allowed FROM worldstore.format
+
+SELECT current_format, oldest_allowed, (SELECT coalesce(max(version_id), 0) FROM worldstore.schema_version)::bigint AS migration
+FROM worldstore.format
 `
 
-func (q *Queries) Format(ctx context.Context) (WorldstoreFormat, error) {
+type FormatRow struct {
+	CurrentFormat int32
+	OldestAllowed int32
+	Migration     int64
+}
+
+// Finalizing renames the column world.fork_tick, so these queries find it by its place.
+func (q *Queries) Format(ctx context.Context) (FormatRow, error) {
 	row := q.db.QueryRow(ctx, format)
-	var i WorldstoreFormat
-	err := row.Scan(&i.CurrentFormat, &i.OldestAllowed)
+	var i FormatRow
+	err := row.Scan(&i.CurrentFormat, &i.OldestAllowed, &i.Migration)
 	return i, err
 }
 
@@ -159,7 +170,7 @@ func (q *Queries) GetTag(ctx context.Context, family int32, world int32, name st
 const getWorld = `-- name: GetWorld :many
 SELECT w.family, w.world, w.name, w.parent, w.fork_tick, w.first_tick, w.head, w.pruned, w.version, w.last_id, w.epoch, w.lease_until, w.schema, w.past_refs, p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live,
        s.source, s.from_tick, s.to_tick
-FROM worldstore.world w
+FROM worldstore.world w (family, world, name, parent, fork_tick)
 JOIN worldstore.span s ON s.family = w.family AND s.world = w.world
 LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent
 WHERE w.family = $1 AND w.world = $2
@@ -247,7 +258,7 @@ func (q *Queries) ListTags(ctx context.Context, family int32, world int32) ([]Li
 
 const listWorlds = `-- name: ListWorlds :many
 SELECT w.family, w.world, w.name, w.parent, w.fork_tick, w.first_tick, w.head, w.pruned, w.version, w.last_id, w.epoch, w.lease_until, w.schema, w.past_refs, p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live
-FROM worldstore.world w
+FROM worldstore.world w (family, world, name, parent, fork_tick)
 LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent
 WHERE w.name IS NOT NULL
 ORDER BY w.name
@@ -306,7 +317,7 @@ func (q *Queries) LockFamily(ctx context.Context, family int32) error {
 }
 
 const lockWorld = `-- name: LockWorld :one
-SELECT family, world, name, parent, fork_tick, first_tick, head, pruned, version, last_id, epoch, lease_until, schema, past_refs FROM worldstore.world WHERE family = $1 AND world = $2 FOR UPDATE
+SELECT family, world, name, parent, fork_tick, first_tick, head, pruned, version, last_id, epoch, lease_until, schema, past_refs FROM worldstore.world w (family, world, name, parent, fork_tick) WHERE family = $1 AND world = $2 FOR UPDATE
 `
 
 func (q *Queries) LockWorld(ctx context.Context, family int32, world int32) (WorldstoreWorld, error) {

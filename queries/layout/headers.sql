@@ -1,18 +1,20 @@
 -- In these queries "world" is a source: see the table of spans.
+-- Finalizing renames the column commit.size, so a query that wants it finds it by its place.
 
 -- name: LastCommit :one
-SELECT * FROM worldstore.commit
+SELECT * FROM worldstore.commit c (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size)
 WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick
 ORDER BY tick DESC LIMIT 1;
 
 -- name: ListCommits :many
-SELECT * FROM worldstore.commit
+SELECT * FROM worldstore.commit c (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size)
 WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick
 ORDER BY tick LIMIT @most;
 
 -- name: ListCommitSizes :many
 -- What it takes to bound a read in bytes before fetching anything large.
-SELECT tick, size, version FROM worldstore.commit
+SELECT tick, size, version
+FROM worldstore.commit c (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size)
 WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick
 ORDER BY tick LIMIT @most;
 

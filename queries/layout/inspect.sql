@@ -22,7 +22,8 @@ SELECT (SELECT count(*) FROM worldstore.snapshot s WHERE s.family = @family AND 
              SELECT sum(110 + coalesce(pg_column_size(e.data), 0)) FROM worldstore.event e
              WHERE e.family = @family AND e.world = @world AND e.tick = c.tick AND e.seq >= 0)
          ELSE c.size - 128 - coalesce(octet_length(c.inputs), 0) - coalesce(octet_length(c.meta), 0) + 25 + 45 * c.events::bigint
-     END), 0) FROM worldstore.commit c
+     END), 0)
+     FROM worldstore.commit c (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size)
      WHERE c.family = @family AND c.world = @world AND c.tick >= @from_tick AND c.tick <= @to_tick)
 )::bigint AS bytes;
 

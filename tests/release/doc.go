@@ -1,4 +1,5 @@
 // Package release checks that what each released format wrote still opens, whole.
+// It also upgrades a database beside the first release's worldctl, built from its commit.
 //
 // A folder of testdata holds one format, and is never changed once released:
 //

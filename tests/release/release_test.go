@@ -47,15 +47,21 @@ type expectedTick struct {
 }
 
 func TestDumpOpensWhole(t *testing.T) {
+	t.Parallel()
+	t.Run("migrated", func(t *testing.T) { testDumpOpensWhole(t, false) })
+	t.Run("finalized", func(t *testing.T) { testDumpOpensWhole(t, true) })
+}
+
+func testDumpOpensWhole(t *testing.T, finalize bool) {
 	forEachFormat(t, func(t *testing.T, dir string) {
 		ctx, url := t.Context(), pgtest.Empty(t)
 		conn := must(pgx.Connect(ctx, url))
 		dump := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(filepath.Join(dir, "database.sql.gz"))))))))
 		must(conn.Exec(ctx, string(dump)))
 		check(conn.Close(ctx))
-		pool := must(pgxpool.New(ctx, url))
-		defer pool.Close()
-		check(migrations.Up(ctx, pool))
+		if check(migrations.Up(ctx, newPool(t, url))); finalize {
+			pgtest.Finalize(t, url)
+		}
 		store := must(eventstore.Open(ctx, url))
 		defer store.Close()
 
@@ -194,6 +200,12 @@ func checkPlaysOn(t *testing.T, store *eventstore.Store, want expectedWorld) {
 	must(rec.Write(t.Context(), ecs.Line{Commit: ecs.Commit{Tick: next.Tick, Version: next.Version, Events: events}}))
 	check(rec.Close(t.Context()))
 	checkState(t, store, want.World, next)
+}
+
+func newPool(t *testing.T, url string) *pgxpool.Pool {
+	pool := must(pgxpool.New(t.Context(), url))
+	t.Cleanup(pool.Close)
+	return pool
 }
 
 func must[T any](value T, err error) T {

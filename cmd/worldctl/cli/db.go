@@ -34,6 +34,7 @@ local PostgreSQL under WORLDSTORE_HOME, which starts and migrates by itself.`,
 		})
 	}
 	add("migrate", "Create or update worldstore's tables", `worldctl db migrate --db postgres://game@localhost/game`, a.migrate)
+	add("finalize", "Move to the newest format, which stops the first release's programs", `worldctl db finalize`, a.finalize)
 	add("status", "Say which database is in use, and whether it is ready", `worldctl db status`, a.printStatus)
 	add("url", "Print a URL that psql takes", `psql "$(worldctl db url)"`, a.printURL)
 	add("stop", "Stop the local database, keeping its data", `worldctl db stop`, a.stopLocal)
@@ -72,7 +73,38 @@ func (a *app) migrate(ctx context.Context) error {
 	if err := migrations.Up(ctx, pool); err != nil {
 		return err
 	}
+	status, err := a.status(ctx)
+	if err != nil {
+		return err
+	}
+	if status.Format != nil && *status.Format == 1 {
+		return a.dbResult(ctx, "The database is up to date, in "+a.formatOne()+".")
+	}
 	return a.dbResult(ctx, "The database is up to date.")
+}
+
+func (a *app) formatOne() string {
+	return "format 1; once no program of the first release uses it, run " + a.suggest("db", "finalize")
+}
+
+func (a *app) finalize(ctx context.Context) error {
+	store, err := a.store(ctx) // refuses a database that was never migrated, which is probably the wrong one
+	if err != nil {
+		return err
+	}
+	done := a.err.Busy("Waiting for a moment between transactions")
+	raised, err := migrations.Finalize(ctx, store.Pool())
+	if done(); err != nil {
+		return err
+	}
+	format, err := store.Format(ctx)
+	switch {
+	case err != nil:
+		return err
+	case raised:
+		return a.result(report.Format{Format: format}, "The database is in format %d. Programs of the first release cannot use it.", format)
+	}
+	return a.result(report.Format{Format: format}, "The database is in format %d already; nothing to do.", format)
 }
 
 func (a *app) distribute(ctx context.Context) error {
@@ -122,7 +154,11 @@ func (a *app) status(ctx context.Context) (report.Database, error) {
 			return status, err
 		}
 	}
-	_, err := a.store(ctx)
+	store, err := a.store(ctx)
+	if err == nil {
+		status.Format = new(int)
+		*status.Format, err = store.Format(ctx)
+	}
 	if status.Migrated = new(err == nil); err != nil && !errors.Is(err, eventstore.ErrNotMigrated) {
 		return status, err
 	}
@@ -157,10 +193,13 @@ func (a *app) printStatus(ctx context.Context) error {
 	table.Add("URL", status.URL)
 	if status.Running {
 		table.Add("PostgreSQL", *status.ServerVersion)
-		if *status.Migrated {
-			table.Add("Tables", "up to date")
-		} else {
+		switch {
+		case !*status.Migrated:
 			table.Add("Tables", "not migrated; run "+a.suggest("db", "migrate"))
+		case *status.Format == 1:
+			table.Add("Tables", "up to date, in "+a.formatOne())
+		default:
+			table.Add("Tables", fmt.Sprint("up to date, in format ", *status.Format))
 		}
 	}
 	if status.Local {

@@ -46,8 +46,8 @@ func (h Header) Commit() ecs.Commit {
 
 // EncodeHeaders encodes consecutive headers.
 func EncodeHeaders(family int32, rows []Header) Encoded {
-	t := pgcopy.New("worldstore.commit (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, "+
-		"total_events, total_size, size, events, version, kind, inputs, meta, inputs_sql, meta_sql)", 20, 200*len(rows))
+	// The columns go in the table's order and unnamed, because finalizing renames one.
+	t := pgcopy.New("worldstore.commit", 20, 200*len(rows))
 	for i := range rows {
 		row := &rows[i]
 		t.Row()

@@ -113,7 +113,7 @@ FROM worldstore.stored_event JOIN worldstore.family USING (family);
 
 CREATE OR REPLACE VIEW worldstore.worlds AS
 SELECT w.name, w.first_tick AS first, w.head, w.version, p.name AS parent, w.fork_tick
-FROM worldstore.world w
+FROM worldstore.world w (family, world, name, parent, fork_tick) -- finalizing renames the last
 LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent
 WHERE w.name IS NOT NULL
 OFFSET 0`

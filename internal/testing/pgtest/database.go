@@ -16,6 +16,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
 
 	"github.com/worldstore/worldstore/internal/postgres/pgcluster"
 	"github.com/worldstore/worldstore/migrations"
@@ -34,6 +36,44 @@ func New(t testing.TB) string {
 func Empty(t testing.TB) string {
 	t.Helper()
 	return forTest(t, false)
+}
+
+// FirstRelease is [New] with only the first release's migrations. It is never distributed.
+func FirstRelease(t testing.TB) string {
+	t.Helper()
+	url := Empty(t)
+	root, err := moduleRoot()
+	must(t, err)
+	must(t, execute(url, "CREATE SCHEMA worldstore"))
+	must(t, withPool(url, func(ctx context.Context, pool *pgxpool.Pool) error {
+		db := stdlib.OpenDBFromPool(pool)
+		defer db.Close()
+		steps, err := goose.NewProvider(goose.DialectPostgres, db, os.DirFS(filepath.Join(root, "migrations")),
+			goose.WithTableName("worldstore.schema_version"), goose.WithDisableGlobalRegistry(true))
+		if err == nil {
+			_, err = steps.UpTo(ctx, 2)
+		}
+		return err
+	}))
+	return url
+}
+
+// Format1 is [FirstRelease] after this release has migrated it, and before it is finalized.
+func Format1(t testing.TB) string {
+	t.Helper()
+	url := FirstRelease(t)
+	must(t, migrate(url))
+	must(t, distributeIfCitus(url))
+	return url
+}
+
+// Finalize moves a database to the newest format.
+func Finalize(t testing.TB, url string) {
+	t.Helper()
+	must(t, withPool(url, func(ctx context.Context, pool *pgxpool.Pool) error {
+		_, err := migrations.Finalize(ctx, pool)
+		return err
+	}))
 }
 
 // Example is [New] for an Example function, which must call cleanup. It panics on failure.
@@ -95,8 +135,8 @@ var sharedTemplate = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	files := os.DirFS(filepath.Join(root, "migrations"))
-	err = fs.WalkDir(files, ".", func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(path) != ".sql" {
+	err = fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || strings.HasSuffix(path, "_test.go") {
 			return err
 		}
 		text, err := fs.ReadFile(files, path)

@@ -103,6 +103,12 @@ type Database struct {
 	Migrated      *bool   `json:"migrated"` // null if it is not running
 	DataDir       *string `json:"data_dir"`
 	LogFile       *string `json:"log_file"`
+	Format        *int    `json:"format"` // null unless it is migrated
+}
+
+// Format is the answer of db finalize.
+type Format struct {
+	Format int `json:"format"`
 }
 
 // URL is the answer of db url.

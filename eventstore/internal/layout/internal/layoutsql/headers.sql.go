@@ -88,12 +88,13 @@ func (q *Queries) FindTime(ctx context.Context, family int32, world int32, low i
 
 const lastCommit = `-- name: LastCommit :one
 
-SELECT family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size, events, version, kind, inputs, meta, inputs_sql, meta_sql FROM worldstore.commit
+SELECT family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size, events, version, kind, inputs, meta, inputs_sql, meta_sql FROM worldstore.commit c (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size)
 WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4
 ORDER BY tick DESC LIMIT 1
 `
 
 // In these queries "world" is a source: see the table of spans.
+// Finalizing renames the column commit.size, so a query that wants it finds it by its place.
 func (q *Queries) LastCommit(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) (WorldstoreCommit, error) {
 	row := q.db.QueryRow(ctx, lastCommit,
 		family,
@@ -128,7 +129,8 @@ func (q *Queries) LastCommit(ctx context.Context, family int32, world int32, fro
 }
 
 const listCommitSizes = `-- name: ListCommitSizes :many
-SELECT tick, size, version FROM worldstore.commit
+SELECT tick, size, version
+FROM worldstore.commit c (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size)
 WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4
 ORDER BY tick LIMIT $5
 `
@@ -167,7 +169,7 @@ func (q *Queries) ListCommitSizes(ctx context.Context, family int32, world int32
 }
 
 const listCommits = `-- name: ListCommits :many
-SELECT family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size, events, version, kind, inputs, meta, inputs_sql, meta_sql FROM worldstore.commit
+SELECT family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size, events, version, kind, inputs, meta, inputs_sql, meta_sql FROM worldstore.commit c (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size)
 WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4
 ORDER BY tick LIMIT $5
 `

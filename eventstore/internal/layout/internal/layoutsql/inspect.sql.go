@@ -169,7 +169,8 @@ SELECT (SELECT count(*) FROM worldstore.snapshot s WHERE s.family = $1 AND s.wor
              SELECT sum(110 + coalesce(pg_column_size(e.data), 0)) FROM worldstore.event e
              WHERE e.family = $1 AND e.world = $2 AND e.tick = c.tick AND e.seq >= 0)
          ELSE c.size - 128 - coalesce(octet_length(c.inputs), 0) - coalesce(octet_length(c.meta), 0) + 25 + 45 * c.events::bigint
-     END), 0) FROM worldstore.commit c
+     END), 0)
+     FROM worldstore.commit c (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size)
      WHERE c.family = $1 AND c.world = $2 AND c.tick >= $3 AND c.tick <= $4)
 )::bigint AS bytes
 `
