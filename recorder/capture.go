@@ -103,3 +103,28 @@ func (m sampler) withHeld(events []ecs.Event) []ecs.Event {
 	}
 	return append(all.Delta().Events, events...)
 }
+
+// holds reports whether any change of an entity is held back.
+func (m sampler) holds(id string) bool {
+	for name, sample := range m {
+		if _, held := sample.held[delta.Key{Entity: id, Component: name.name}]; held {
+			return true
+		}
+	}
+	return false
+}
+
+// releaseEntities returns the changes of some entities, and holds them no longer.
+func (m sampler) releaseEntities(ids []string) []ecs.Event {
+	all := delta.Net{}
+	for name, sample := range m {
+		for _, id := range ids {
+			key := delta.Key{Entity: id, Component: name.name}
+			if change, held := sample.held[key]; held {
+				all[key] = change
+				delete(sample.held, key)
+			}
+		}
+	}
+	return all.Delta().Events
+}

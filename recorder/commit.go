@@ -29,6 +29,8 @@ import (
 // stage 5 there too, once the outbox is empty. The store checks every value again,
 // since anyone can append and one bad value would break the SQL views for all.
 //
+// In a partial recorder, stage 2 first reads the entities that it lacks; see partial.go.
+//
 // The encoder runs only while it has work, and the sender from Open to Close. The
 // store's writer adds goroutines for its lease, snapshots, COPY and NOTIFY. A panic
 // on the encoder or the sender becomes the recorder's error.
@@ -105,7 +107,7 @@ func (r *Recorder) commit(ctx context.Context, tick ecs.Tick) error {
 	}
 	header := r.header(tick)
 	r.inputs, r.meta = "", ""
-	j := job{draft: r.takeDraft(), tick: &header}
+	j := job{draft: r.takeDraft(), tick: &header, exact: len(r.sql) > 0}
 	j.reserved = j.draft.size + delta.Size(&header.Commit)
 	j.confirm = r.advance(tick, j.reserved)
 	r.encoder.submit(j)
@@ -117,7 +119,7 @@ func (r *Recorder) checkNext(ctx context.Context, tick ecs.Tick) error {
 	r.runQueuedSets()
 	switch err := r.Err(); {
 	case err != nil:
-		r.draft = &draft{} // a game that plays on regardless must not pile its changes up
+		r.draft, r.sql = &draft{}, nil // a game that plays on regardless must not pile its changes up
 		return err
 	case tick < 0:
 		return invalid("a tick cannot be negative")
@@ -147,6 +149,10 @@ func (r *Recorder) admit(ctx context.Context) error {
 // advance makes tick the head, and returns the tick to confirm with it, if any.
 func (r *Recorder) advance(tick ecs.Tick, reserved int) (confirm ecs.Tick) {
 	r.head.tick = tick
+	if len(r.sql) > 0 {
+		r.out.attach(tick, r.sql)
+		r.sql = nil
+	}
 	if r.cfg.MaxUnconfirmed > 0 {
 		r.unconfirmed = append(r.unconfirmed, tick)
 		r.out.announce(tick, reserved)
@@ -174,11 +180,11 @@ func (r *Recorder) submitDraft() {
 }
 
 // drain brings the timeline up to date, and leaves it to the game's goroutine
-// until its next commit. It does not wait for the database.
-func (r *Recorder) drain() error {
+// until its next commit. It waits for the database only in a partial recorder,
+// after a write to an entity that is not resident.
+func (r *Recorder) drain(ctx context.Context) error {
 	r.submitDraft()
-	r.encoder.drain()
-	return r.Err()
+	return cmp.Or(r.encoder.drain(ctx), r.Err())
 }
 
 // flushAll drains and flushes, so that the log holds every tick.
@@ -186,7 +192,7 @@ func (r *Recorder) flushAll(ctx context.Context) error {
 	if r.writer == nil {
 		return invalid("a replay that stores nothing has no history to work on")
 	}
-	if err := cmp.Or(r.drain(), r.allConfirmed()); err != nil {
+	if err := cmp.Or(r.drain(ctx), r.allConfirmed()); err != nil {
 		return err
 	}
 	return r.out.flush(ctx)
@@ -207,7 +213,7 @@ func (r *Recorder) commitSamples() {
 	header := eventstore.Entry{Commit: ecs.Commit{Tick: r.NextTick(), Meta: samplesMeta}}
 	_, _ = r.record(header, nil) // it can only fail on an event
 	r.confirm(r.head.tick)
-	r.encoder.drain()
+	r.encoder.wait()
 }
 
 // CommitSync is [Recorder.Commit] that also confirms the tick and waits until

@@ -44,7 +44,8 @@ func (e *AbortError) Unwrap() error { return e.Err }
 // the outcome is unknown, the recorder stops: both landed or neither did, and
 // opening the world again shows which. A call that is refused outright, for a bad
 // tick or with [ErrUnconfirmed], keeps the changes: repeat it, or else take them
-// back with [Recorder.Rollback] before the next commit.
+// back with [Recorder.Rollback] before the next commit. A partial recorder also
+// stops if ctx ends while it reads an entity that the tick writes to and that is not loaded.
 func (r *Recorder) CommitTx(ctx context.Context, tick ecs.Tick, sql func(context.Context, pgx.Tx) error) error {
 	if r.replaying {
 		return r.Commit(ctx, tick) // a replay repeats the game, not its purchases
@@ -61,10 +62,11 @@ func (r *Recorder) CommitTx(ctx context.Context, tick ecs.Tick, sql func(context
 func (r *Recorder) commitTx(ctx context.Context, tick ecs.Tick, sql func(context.Context, pgx.Tx) error) error {
 	// The tick goes on the timeline unconfirmed, where it can still be rolled back.
 	header := r.header(tick)
-	r.inputs, r.meta = "", ""
+	sql = inOrder(append(r.sql, sql))
+	r.inputs, r.meta, r.sql = "", "", nil
 	r.encoder.submit(job{draft: r.takeDraft(), tick: &header, confirm: noTick})
-	r.encoder.drain()
-	if err := r.Err(); err != nil {
+	if err := cmp.Or(r.encoder.drain(ctx), r.Err()); err != nil {
+		r.out.fail(err) // the changes can be neither taken back nor stored without their SQL
 		return err
 	}
 	t := r.timeline
@@ -105,6 +107,35 @@ func (r *Recorder) commitTx(ctx context.Context, tick ecs.Tick, sql func(context
 		undo := r.rewind(r.confirmed)
 		r.head.lastID = lastID
 		return &AbortError{Undo: undo, Err: err}
+	}
+}
+
+// txFunc is SQL of the game's own.
+type txFunc = func(context.Context, pgx.Tx) error
+
+// AttachSQL is the twin of [Recorder.CommitTx] that does not hold the game up. It
+// gives the next commit SQL to run in the transaction that stores it, so both land
+// or neither does, and [Recorder.Wait] says when. Calls add up, and run in order.
+// A rollback forgets the SQL with its tick, and a replay never runs it.
+//
+// The function runs on another goroutine, under the rules of CommitTx. By then the
+// game has moved on, so it cannot refuse the tick: an error stops the recorder, and
+// as in a crash, the ticks after [Stats.Durable] are lost. Use it for a receipt or a
+// ledger, and CommitTx for what may be declined.
+func (r *Recorder) AttachSQL(sql func(context.Context, pgx.Tx) error) {
+	if !r.replaying {
+		r.sql = append(r.sql, sql)
+	}
+}
+
+func inOrder(steps []txFunc) txFunc {
+	return func(ctx context.Context, tx pgx.Tx) error {
+		for _, step := range steps {
+			if err := step(ctx, tx); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 }
 

@@ -16,6 +16,11 @@ import (
 // A call that returns an error has recorded nothing for the value in question,
 // and the recorder goes on. Bytes of a string that are not UTF-8 are stored as
 // U+FFFD; in an id or an actor they are an error.
+//
+// In a recorder that is [Config.Partial], the handle holds the loaded entities. One
+// that is stored but not loaded can still be set, removed from or despawned, and
+// keeps its other components. A value given to it stays in the handle until
+// [Recorder.Unload], or until Sync leaves it out, which then records no removal.
 type Component[K Key, T any] struct{ table *table[K, T] }
 
 // Track returns the handle for a component, filled with what the world holds in
@@ -127,13 +132,18 @@ func DespawnBy[K Key](rec *Recorder, id K, actor string) error {
 	if err := cmp.Or(ecs.CheckName(entity), checkActor(actor)); err != nil {
 		return fmt.Errorf("despawn entity %q: %w", entity, err)
 	}
-	rec.runQueuedSets()
-	d := rec.draft
-	d.add(call{column: despawned, row: int32(d.keep(entity)), actor: d.keep(actor)}, 0)
-	for _, h := range rec.tables {
+	rec.dropEntity(despawned, entity, actor)
+	return nil
+}
+
+// dropEntity takes an entity out of every table, as despawned or unloaded.
+func (r *Recorder) dropEntity(how int32, entity, actor string) {
+	r.runQueuedSets()
+	d := r.draft
+	d.add(call{column: how, row: int32(d.keep(entity)), actor: d.keep(actor)}, 0)
+	for _, h := range r.tables {
 		h.drop(entity)
 	}
-	return nil
 }
 
 // Resource records one value of the world itself, as [Component] does for entities.

@@ -26,6 +26,14 @@ type Config struct {
 	// already gone through, which is otherwise refused.
 	CorrectSchema bool
 
+	// Partial opens the world with only its resources in memory. The game brings
+	// entities in with [Recorder.Load], and lets them go with [Recorder.Unload].
+	// Those that it spawns count as loaded.
+	Partial bool
+	// IDPrefix goes in front of the numbers that [Recorder.NewID] and a merge give
+	// out, to keep the ids of several worlds apart. It must not end in a digit.
+	IDPrefix string
+
 	// MustExist makes Open fail with [eventstore.ErrNotFound] instead of creating the world.
 	MustExist bool
 	// Takeover fences a live writer instead of failing with [eventstore.ErrBusy].
@@ -79,6 +87,9 @@ func (c Config) withDefaults(logger *slog.Logger) (Config, error) {
 		if field.negative {
 			return c, invalid("Config.%s is negative", field.name)
 		}
+	}
+	if err := checkIDPrefix(c.IDPrefix); err != nil {
+		return c, err
 	}
 	c.FlushInterval = cmp.Or(c.FlushInterval, defaultFlushInterval)
 	c.BufferBytes = cmp.Or(c.BufferBytes, defaultBufferBytes)

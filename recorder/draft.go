@@ -18,20 +18,24 @@ type draft struct {
 	size    int      // an estimate of the memory held
 }
 
-// call is one call of Set, Remove or Despawn.
+// call is one call of Set, Remove, Despawn or the like.
 type call struct {
-	column int32 // or despawned
-	row    int32 // in the column; for a despawn, the entity's id as a text
+	column int32 // negative for a call about a whole entity
+	row    int32 // in the column; for a whole entity, its id as a text
 	actor  text
-	data   text // or deferred; none for a removal
+	data   text // or deferred, or missing; none for a removal
 }
 
 // text is a place in a draft's texts, counted from 1. Zero stands for "".
 type text int32
 
 const (
-	despawned      = -1
-	deferred  text = -1 // the row's value is still to be encoded
+	despawned = -1
+	unloaded  = -2
+	newID     = -3 // in a partial recorder: the log is known not to have the entity
+
+	deferred text = -1 // the row's value is still to be encoded
+	missing  text = -2 // a removal because Sync was not given the entity
 )
 
 // column holds one component's rows for a draft.
@@ -80,15 +84,19 @@ func (d *draft) text(t text) string {
 	return d.texts[t-1]
 }
 
-// events encodes the draft.
+// key returns what a call is about. The component is "" for a whole entity.
+func (d *draft) key(c call) (entity, component string) {
+	if c.column < 0 {
+		return d.text(text(c.row)), ""
+	}
+	return d.columns[c.column].key(c.row)
+}
+
+// events encodes the draft, as one event for each call.
 func (d *draft) events() ([]ecs.Event, error) {
 	events := make([]ecs.Event, len(d.calls))
 	for i, e := range d.calls {
-		if e.column == despawned {
-			events[i] = ecs.Event{Entity: d.text(text(e.row)), Actor: d.text(e.actor)}
-			continue
-		}
-		entity, component := d.columns[e.column].key(e.row)
+		entity, component := d.key(e)
 		data := ecs.Value(d.text(e.data))
 		if e.data == deferred {
 			var err error

@@ -24,7 +24,9 @@ type Outcome struct {
 	// Events is the number of events that the commit has, or would have.
 	Events int
 	// Changes is what a running game has to change, by entity and component. The
-	// handles already hold these values; see [Component.Changed].
+	// handles already hold these values; see [Component.Changed]. A partial recorder
+	// lists only loaded entities: those that a merge adds count as loaded, and those
+	// that a restore or an upgrade adds have to be loaded.
 	Changes []ecs.Change
 }
 
@@ -37,7 +39,7 @@ type DryRun struct {
 }
 
 // OpenDryRun returns a dry run of a world that exists. Of cfg, only the fields
-// about the schema matter.
+// about the schema, and IDPrefix, matter.
 func OpenDryRun(ctx context.Context, store *eventstore.Store, world string, cfg Config) (*DryRun, error) {
 	log, err := store.Log(ctx, world)
 	if err != nil {
@@ -60,13 +62,13 @@ func (r *Recorder) edit(ctx context.Context, kind ecs.Kind, planner func(edit.He
 			err = r.upgradeHead(ctx)
 		}
 		if err == nil {
-			plan, err = planner(r.editHead())
+			plan, err = r.plan(ctx, kind, planner)
 		}
-		outcome = Outcome{Head: r.head.tick, Version: r.head.version, Changes: plan.Changes}
+		outcome = Outcome{Head: r.head.tick, Version: r.head.version}
 		if err != nil || len(plan.Changes) == 0 {
 			return err
 		}
-		return r.commitEdit(ctx, kind, delta.Of(plan.Changes, edit.Actor(kind)).Events, plan.Request, &outcome)
+		return r.commitEdit(ctx, kind, plan.Changes, plan.Request, &outcome)
 	})
 	if err == nil {
 		return plan, outcome, nil
@@ -77,18 +79,28 @@ func (r *Recorder) edit(ctx context.Context, kind ecs.Kind, planner func(edit.He
 	return plan, outcome, fmt.Errorf("%s: %w", kind, err)
 }
 
-// editHead returns the head of a recorder whose encoder is idle.
-func (r *Recorder) editHead() edit.Head {
+// plan runs a planner on the head of a recorder whose encoder is idle, and makes resident the entities that are to change.
+func (r *Recorder) plan(ctx context.Context, kind ecs.Kind, planner func(edit.Head) (edit.Plan, error)) (plan edit.Plan, err error) {
 	t := r.timeline
-	return edit.Head{
-		Log: r.Log(), Schema: r.schema, State: t.state, Tick: r.head.tick, LastID: r.head.lastID,
-		Unstored: t.sampler.withHeld(t.uncommitted.Delta().Events),
+	h := edit.Head{
+		Log: r.Log(), Schema: r.schema, State: t.state, Tick: r.head.tick, LastID: r.head.lastID, IDPrefix: r.cfg.IDPrefix,
+		Unstored: t.sampler.withHeld(t.uncommitted.Delta().Events), Hold: t.hold,
 	}
+	if kind != ecs.KindMerge {
+		if h.State, err = t.wholeHead(ctx); err != nil {
+			return plan, err
+		}
+	}
+	plan, err = planner(h)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.holdFrom(h.State, plan.Changes)
+	return plan, err
 }
 
-// commitEdit commits events at the next tick, with the request as its meta, and
+// commitEdit commits changes at the next tick, with the request as its meta, and
 // waits until it is durable. It completes the outcome once the commit is made.
-func (r *Recorder) commitEdit(ctx context.Context, kind ecs.Kind, events []ecs.Event, request any, outcome *Outcome) error {
+func (r *Recorder) commitEdit(ctx context.Context, kind ecs.Kind, changes []ecs.Change, request any, outcome *Outcome) error {
 	if r.head.tick == math.MaxInt64 {
 		return invalid("world %q has no tick left after %d", r.name, r.head.tick)
 	}
@@ -96,10 +108,14 @@ func (r *Recorder) commitEdit(ctx context.Context, kind ecs.Kind, events []ecs.E
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
+	events := delta.Of(changes, edit.Actor(kind)).Events
 	ahead := len(r.timeline.upgrade) + len(r.timeline.sampler.withHeld(nil))
 	header := eventstore.Entry{Commit: ecs.Commit{Tick: r.NextTick(), Kind: kind, Meta: meta}, Action: eventstore.NewAction(ctx, string(kind))}
 	if outcome.Events, err = r.record(header, events); err != nil {
 		return err
+	}
+	if changes != nil {
+		outcome.Changes = r.timeline.loadedChanges(changes)
 	}
 	if len(r.unconfirmed) > 0 { // then record has counted only the tick's own events
 		outcome.Events += ahead
@@ -115,7 +131,7 @@ func (d *DryRun) head(ctx context.Context) (edit.Head, error) {
 	if err != nil {
 		return edit.Head{}, err
 	}
-	h := edit.Head{Log: d.log, State: &ecs.State{Version: 1}, Tick: noTick, LastID: world.LastID}
+	h := edit.Head{Log: d.log, State: &ecs.State{Version: 1}, Tick: noTick, LastID: world.LastID, IDPrefix: d.cfg.IDPrefix}
 	if h.Schema, _, err = schemasFor(world, d.cfg); err != nil || world.Empty {
 		return h, err
 	}

@@ -2,10 +2,12 @@ package recorder
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
 )
@@ -31,14 +33,16 @@ func (ref *Ref) UnmarshalJSON(text []byte) error {
 }
 
 // NewID returns an id that the world has never used, even in ticks that were
-// restored away or pruned: the next decimal number. The count is stored with
+// restored away or pruned: the next decimal number, after any [Config.IDPrefix]. The count is stored with
 // each tick, so a [Replay] or a rollback is given the same ids again.
 func (r *Recorder) NewID() Ref {
 	r.runQueuedSets()
 	for {
 		r.head.lastID++
 		id := strconv.FormatInt(r.head.lastID, 10)
-		if len(id) <= maxIDDigits || !r.inUse(id) {
+		counted := len(id) <= maxIDDigits
+		if id = r.cfg.IDPrefix + id; counted || !r.inUse(id) {
+			r.noteNewID(id)
 			return Ref(id)
 		}
 	}
@@ -47,7 +51,46 @@ func (r *Recorder) NewID() Ref {
 // inUse reports whether an entity exists. Only a world whose own ids have pushed
 // the count past what the mark covers has to ask.
 func (r *Recorder) inUse(id string) bool {
-	return r.drain() == nil && r.timeline.state.Components(id) != nil
+	t := r.timeline
+	return r.drain(r.background) == nil && t.hold(r.background, slices.Values([]string{id})) == nil && t.state.Components(id) != nil
+}
+
+// noteNewID spares a partial recorder looking for an entity in the log.
+func (r *Recorder) noteNewID(id string) {
+	if d := r.draft; r.cfg.Partial {
+		d.add(call{column: newID, row: int32(d.keep(id))}, 0)
+	}
+}
+
+func checkIDPrefix(prefix string) error {
+	if err := ecs.CheckName(prefix + strconv.FormatInt(math.MaxInt64, 10)); err != nil {
+		return fmt.Errorf("Config.IDPrefix: %w", err)
+	}
+	if strings.TrimRight(prefix, "0123456789") != prefix {
+		return invalid("Config.IDPrefix %q ends in a digit, so its ids could be another prefix's; add a separator such as a colon", prefix)
+	}
+	return nil
+}
+
+// passPrefixedIDs raises the mark past stored ids that have the prefix. The store counts only
+// plain numbers, so an import may have left it behind. A partial recorder looks no further than a long gap.
+func (r *Recorder) passPrefixedIDs(ctx context.Context) (err error) {
+	for state, mark := r.timeline.state, int64(-1); r.cfg.IDPrefix != "" && mark < r.head.lastID; {
+		if mark = r.head.lastID; r.cfg.Partial {
+			next := make([]string, 256)
+			for i := range next {
+				next[i] = r.cfg.IDPrefix + strconv.FormatInt(mark+1+int64(i), 10)
+			}
+			if state, err = r.timeline.residents.fetch(ctx, ecs.Selection{Entities: next}); err != nil {
+				return err
+			}
+		}
+		for id := range state.All() {
+			r.noteID(id)
+		}
+	}
+	r.reservedIDs = r.head.lastID
+	return nil
 }
 
 // ReserveIDs keeps [Recorder.NewID] from returning last or any lower number. It
@@ -58,14 +101,19 @@ func (r *Recorder) ReserveIDs(last int64) {
 	r.head.lastID = max(r.head.lastID, last)
 }
 
-// noteID raises the high-water mark to an id that the caller chose.
-func (r *Recorder) noteID(id string) {
-	if id == "" || len(id) > maxIDDigits || id[0] < '1' || id[0] > '9' {
-		return
+// noteID raises the high-water mark to an id that the caller chose. It
+// reports whether that was a plain number past the mark, which the log cannot have.
+func (r *Recorder) noteID(id string) (unused bool) {
+	number := strings.TrimPrefix(id, r.cfg.IDPrefix)
+	if number == "" || len(number) > maxIDDigits || number[0] < '1' || number[0] > '9' {
+		return false
 	}
-	if n, err := strconv.ParseInt(id, 10, 64); err == nil {
-		r.head.lastID = max(r.head.lastID, n)
+	n, err := strconv.ParseInt(number, 10, 64)
+	if err != nil || n <= r.head.lastID {
+		return false
 	}
+	r.head.lastID = n
+	return number == id
 }
 
 // IDs maps an engine's handles to stable ids and back, for engines whose handles

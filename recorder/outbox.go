@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -62,8 +63,9 @@ type outbox struct {
 	confirmed   []confirmation     // not yet durable, whether encoded yet or not
 	queue       []eventstore.Entry // encoded and not yet taken by the sender
 	queuedBytes int
-	urgent      bool // someone is waiting for what is in the queue
-	inOutage    bool // an outage has been logged and its end has not
+	sql         map[ecs.Tick][]txFunc // attached to ticks that the sender has not taken
+	urgent      bool                  // someone is waiting for what is in the queue
+	inOutage    bool                  // an outage has been logged and its end has not
 	loggedFull  time.Time
 	stats       Stats
 	err         error // why nothing more will be written
@@ -80,6 +82,7 @@ func newOutbox(cfg Config) *outbox {
 		limit:    cfg.BufferBytes,
 		failFast: cfg.FailWhenFull,
 		logger:   cfg.Logger,
+		sql:      map[ecs.Tick][]txFunc{},
 		wakeup:   make(chan struct{}, 1),
 	}
 	o.changed.L = &o.mu
@@ -188,6 +191,26 @@ func (o *outbox) announce(head ecs.Tick, reserved int, ticks ...ecs.Tick) {
 	}
 }
 
+// attach gives SQL to a tick.
+func (o *outbox) attach(tick ecs.Tick, sql []txFunc) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.sql[tick] = sql
+}
+
+// detach removes the SQL of the ticks from first to last, and returns it in their order.
+func (o *outbox) detach(first, last ecs.Tick) (sql []txFunc) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, tick := range slices.Sorted(maps.Keys(o.sql)) {
+		if first <= tick && tick <= last {
+			sql = append(sql, o.sql[tick]...)
+			delete(o.sql, tick)
+		}
+	}
+	return sql
+}
+
 // put queues announced ticks, in exchange for the memory reserved for them.
 func (o *outbox) put(entries []eventstore.Entry, reserved int) {
 	size := 0
@@ -290,7 +313,7 @@ func (o *outbox) retried(cause error) {
 	})
 	if first {
 		s := o.read()
-		o.logger.Warn("cannot write; buffering and retrying", "error", cause, "durable", s.Durable, "buffered_bytes", s.BufferedBytes)
+		o.logger.Warn("cannot write or read; buffering and retrying", "error", cause, "durable", s.Durable, "buffered_bytes", s.BufferedBytes)
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
+	"sync"
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -29,10 +31,13 @@ type Recorder struct {
 	store  *eventstore.Store
 	writer *eventstore.Writer // nil during a replay that stores nothing
 
-	timeline    *timeline
-	encoder     *encoder
-	out         *outbox
-	stopSending func()
+	timeline *timeline
+	encoder  *encoder
+	out      *outbox
+
+	background     context.Context // of the recorder's own goroutines; Close ends it
+	stopBackground context.CancelFunc
+	running        sync.WaitGroup // the sender and the loads
 
 	// The rest is touched only by the game's goroutine.
 	head        savepoint  // as of the newest commit, but for lastID, which is always current
@@ -45,6 +50,7 @@ type Recorder struct {
 	queue       []anyTable // one for each queued call of Set
 	inputs      ecs.Value
 	meta        ecs.Value
+	sql         []txFunc // for the next commit
 	tables      []anyTable
 	tracked     map[tableName]anyTable
 	names       map[string]string   // component names and actors seen lately
@@ -107,7 +113,10 @@ func open(ctx context.Context, store *eventstore.Store, world string, cfg Config
 	if err != nil {
 		return nil, err
 	}
-	if err := r.loadHead(ctx, left); err != nil {
+	if err = r.loadHead(ctx, left); err == nil {
+		err = r.passPrefixedIDs(ctx)
+	}
+	if err != nil {
 		r.release(ctx)
 		return nil, err
 	}
@@ -119,17 +128,26 @@ func newRecorder(store *eventstore.Store, world string, cfg Config) *Recorder {
 	cfg.Logger = cfg.Logger.With(slog.String("world", world))
 	t := &timeline{uncommitted: delta.Net{}, sampler: sampler{}, window: cfg.Window}
 	out := newOutbox(cfg)
-	return &Recorder{
+	background, stop := context.WithCancel(context.Background())
+	r := &Recorder{
+		background: background, stopBackground: stop,
 		name:     world,
 		cfg:      cfg,
 		store:    store,
 		timeline: t,
 		out:      out,
-		encoder:  newEncoder(t, out),
+		encoder:  newEncoder(background, t, out),
 		draft:    &draft{},
 		tracked:  map[tableName]anyTable{},
 		names:    map[string]string{},
 	}
+	if cfg.Partial {
+		t.residents = &residents{
+			entities: map[string]*resident{}, once: map[string]bool{},
+			fetch: r.fetch, durable: func() ecs.Tick { return r.Stats().Durable },
+		}
+	}
+	return r
 }
 
 func (r *Recorder) checkWorldSchema(ctx context.Context) error {
@@ -157,11 +175,14 @@ func (r *Recorder) loadHead(ctx context.Context, left *closedHead) (err error) {
 		r.startAt(&ecs.State{Tick: noTick, Version: 1}, world.LastID)
 		return nil
 	}
-	if left != nil && left.commit == r.writer.Head() {
+	var filter eventstore.Filter
+	if r.cfg.Partial {
+		filter.Entities = []string{""}
+	} else if left != nil && left.commit == r.writer.Head() {
 		r.startAt(left.state, world.LastID)
 		return nil
 	}
-	state, err := r.Log().State(ctx, ecs.AtTick(world.Head), eventstore.Filter{})
+	state, err := r.Log().State(ctx, ecs.AtTick(world.Head), filter)
 	if err == nil {
 		r.startAt(state, world.LastID)
 	}
@@ -176,18 +197,11 @@ func (r *Recorder) startAt(state *ecs.State, lastID int64) {
 }
 
 func (r *Recorder) startSending(write func(context.Context, []eventstore.Entry) (ecs.Tick, error)) {
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		if err := panics.Catch(func() error { return r.out.send(ctx, write) }); err != nil {
+	r.running.Go(func() {
+		if err := panics.Catch(func() error { return r.out.send(r.background, write) }); err != nil {
 			r.out.fail(err)
 		}
-	}()
-	r.stopSending = func() {
-		cancel()
-		<-done
-	}
+	})
 }
 
 // guard runs, on the game's goroutine, work that takes data from outside. A panic
@@ -202,7 +216,11 @@ func (r *Recorder) guard(work func() error) (err error) {
 
 // append writes a batch. Part of it may be durable even if that fails.
 func (r *Recorder) append(ctx context.Context, batch []eventstore.Entry) (durable ecs.Tick, err error) {
-	err = r.writer.Append(ctx, batch)
+	if sql := r.out.detach(batch[0].Tick, batch[len(batch)-1].Tick); len(sql) > 0 {
+		err = r.writer.AppendTx(ctx, batch, inOrder(sql))
+	} else {
+		err = r.writer.Append(ctx, batch)
+	}
 	if world := r.writer.World(); !world.Empty {
 		return world.Head, err
 	}
@@ -248,12 +266,12 @@ func (r *Recorder) Flush(ctx context.Context) error {
 
 // State returns a copy of the world as the recorder has it, in this build's
 // version, with the changes that are not yet committed or durable. Its tick is
-// -1 in an empty world.
+// -1 in an empty world. A partial recorder gives the resources and what is loaded.
 func (r *Recorder) State() (*ecs.State, error) {
 	if err := r.upgradeHead(context.Background()); err != nil {
 		return nil, err
 	}
-	return r.timeline.state.Clone(), nil
+	return r.timeline.view(math.MaxInt64), nil
 }
 
 // Close makes every confirmed tick durable and lets go of the world. Changes
@@ -270,7 +288,9 @@ func (r *Recorder) Close(ctx context.Context) error {
 	r.closed = true
 	r.runQueuedSets()
 	r.draft = &draft{}
-	r.encoder.drain()
+	if err := r.encoder.drain(ctx); err != nil {
+		r.out.stop(err)
+	}
 	healthy := r.Err() == nil
 	if healthy {
 		r.rewind(r.confirmed)
@@ -278,13 +298,15 @@ func (r *Recorder) Close(ctx context.Context) error {
 	}
 	err, failure := r.out.flush(ctx), r.Err()
 	r.out.stop(ErrClosed)
-	r.stopSending()
+	r.stopBackground()
+	r.running.Wait()
+	r.encoder.wait()
 	r.release(ctx)
 	if err == nil && !healthy && len(r.timeline.sampler.withHeld(nil)) > 0 {
 		return fmt.Errorf("close world %q: the latest sampled values are not stored: %w", r.name, failure)
 	}
 	if err == nil {
-		if t := r.timeline; healthy && r.writer != nil && t.state.Version == t.stored.version {
+		if t := r.timeline; healthy && r.writer != nil && !r.cfg.Partial && t.state.Version == t.stored.version {
 			t.mu.Lock()
 			r.left = &closedHead{r.writer.Head(), t.state}
 			t.state, t.recent = &ecs.State{Tick: noTick}, nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -29,6 +30,11 @@ type ReplayOptions struct {
 	To ecs.Position
 	// Schema is the game's, as in [Config]. Older ticks are upcast to be compared.
 	Schema *upcast.Schema
+	// Partial and IDPrefix are the game's, as in [Config]. A partial game starts with
+	// nothing loaded, and sees the same loads if it calls [Recorder.Load] for the same
+	// inputs. When a [Recorder.StartLoad] arrived is not recorded, so that is refused.
+	Partial  bool
+	IDPrefix string
 	// Fork names a new world, a fork at From, to record the replay in. The replay
 	// then goes on to the end, however much it differs.
 	Fork string
@@ -142,7 +148,7 @@ func (p *replay) open(ctx context.Context) (from, to eventstore.Header, err erro
 
 // start gives the game a new recorder, on the fork or else on the record as it is at tick.
 func (p *replay) start(ctx context.Context, tick ecs.Tick) error {
-	cfg := Config{Schema: p.opts.Schema, MustExist: true, Window: 1}
+	cfg := Config{Schema: p.opts.Schema, MustExist: true, Window: 1, Partial: p.opts.Partial, IDPrefix: p.opts.IDPrefix}
 	var err error
 	if p.opts.Fork != "" {
 		p.rec, err = Open(ctx, p.store, p.opts.Fork, cfg)
@@ -176,10 +182,26 @@ func (p *replay) scratch(ctx context.Context, tick ecs.Tick, cfg Config) (*Recor
 	state := p.record.State().Clone()
 	state.Tick, state.Version = tick, cfg.Schema.Version()
 	r.startAt(state, header.LastID)
+	if t := r.timeline; cfg.Partial { // the state stands for a log that never moves on
+		t.state = &ecs.State{Tick: tick, Version: state.Version}
+		t.state.SetComponents("", slices.Clone(state.Components("")))
+		t.residents.durable = func() ecs.Tick { return tick }
+		t.residents.fetch = func(ctx context.Context, selection ecs.Selection) (*ecs.State, error) {
+			chooser, err := selector.New(selection, cfg.Schema)
+			if err != nil {
+				return nil, err
+			}
+			part, err := chooser.Select(ctx, state)
+			if part == state {
+				part = state.Clone()
+			}
+			return part, err
+		}
+	}
 	r.startSending(func(_ context.Context, batch []eventstore.Entry) (ecs.Tick, error) {
 		return batch[len(batch)-1].Tick, nil
 	})
-	return r, nil
+	return r, r.passPrefixedIDs(ctx)
 }
 
 func (p *replay) stop(ctx context.Context) error {
@@ -190,7 +212,7 @@ func (p *replay) stop(ctx context.Context) error {
 
 // play repeats one recorded commit.
 func (p *replay) play(ctx context.Context, commit ecs.Commit) error {
-	if err := p.checkMerge(commit); err != nil {
+	if err := p.checkMerge(ctx, commit); err != nil {
 		return err
 	}
 	recorded, err := p.record.Apply(ctx, commit)
@@ -220,15 +242,18 @@ func (p *replay) play(ctx context.Context, commit ecs.Commit) error {
 	if p.result.Divergence != nil {
 		return nil
 	}
-	return p.compare(recorded.Events, commit.Meta == samplesMeta)
+	return p.compare(ctx, recorded.Events, commit.Meta == samplesMeta)
 }
 
 // checkMerge refuses a recorded merge that would fuse one of its new entities with one that the fork has spawned.
-func (p *replay) checkMerge(commit ecs.Commit) error {
+func (p *replay) checkMerge(ctx context.Context, commit ecs.Commit) error {
 	if commit.Kind != ecs.KindMerge || p.opts.Fork == "" {
 		return nil
 	}
-	if err := p.rec.drain(); err != nil {
+	if err := p.rec.drain(ctx); err != nil {
+		return err
+	}
+	if err := p.rec.timeline.hold(ctx, entitiesOf(commit.Events)); err != nil {
 		return err
 	}
 	for _, e := range commit.Events {
@@ -261,9 +286,9 @@ func (p *replay) reload(ctx context.Context, commit ecs.Commit) error {
 }
 
 // compare looks at every value that the record or the game changed in the newest tick.
-func (p *replay) compare(recorded []ecs.Event, exact bool) error {
+func (p *replay) compare(ctx context.Context, recorded []ecs.Event, exact bool) error {
 	r := p.rec
-	if err := r.drain(); err != nil {
+	if err := r.drain(ctx); err != nil {
 		return err
 	}
 	t := r.timeline
@@ -272,6 +297,13 @@ func (p *replay) compare(recorded []ecs.Event, exact bool) error {
 	}
 	for _, e := range recorded {
 		p.suspects[delta.KeyOf(e)] = true
+	}
+	var ids []string
+	for at := range p.suspects {
+		ids = append(ids, at.Entity)
+	}
+	if err := t.hold(ctx, slices.Values(ids)); err != nil {
+		return err
 	}
 	var first *delta.Key
 	for at, wasRecorded := range p.suspects {

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -49,9 +50,10 @@ func (r *Recorder) unconfirmedUpTo(tick ecs.Tick) int {
 //
 // It returns what the game has to change, by entity and component. The handles
 // already hold those values; see [Component.Changed]. An [IDs] is not rolled back:
-// release the entities that vanish, and bind those that return.
+// release the entities that vanish, and bind those that return. Nor are loads and
+// unloads, and only loaded entities are among the changes.
 func (r *Recorder) Rollback(tick ecs.Tick) ([]ecs.Change, error) {
-	err := r.drain()
+	err := r.drain(context.Background())
 	if err == nil && (tick < r.confirmed || tick > r.head.tick) {
 		err = invalid("only ticks %d to %d can be returned to; use Restore for one that is confirmed", r.confirmed, r.head.tick)
 	}
@@ -67,14 +69,17 @@ func (r *Recorder) rewind(tick ecs.Tick) []ecs.Change {
 	t.mu.Lock()
 	changes, head := t.rewind(tick)
 	t.mu.Unlock()
+	if head.tick < r.head.tick {
+		r.out.detach(head.tick+1, r.head.tick)
+	}
 	r.head = savepoint{head.tick, t.state.Version, max(head.lastID, r.reservedIDs)}
 	r.unconfirmed = r.unconfirmed[:r.unconfirmedUpTo(tick)]
-	r.inputs, r.meta = "", ""
+	r.inputs, r.meta, r.sql = "", "", nil
 	r.out.announce(head.tick, 0)
 	for _, c := range changes {
 		r.refresh(c.Entity, c.Component, c.After)
 	}
-	return changes
+	return t.loadedChanges(changes)
 }
 
 // Clip returns recent ticks from memory, whether or not they are durable or
@@ -83,14 +88,15 @@ func (r *Recorder) rewind(tick ecs.Tick) []ecs.Change {
 //
 // It may be called from any goroutine. It copies the whole state, which delays
 // storing but not the game, so a large world should cut its clips from another one.
+// A partial recorder's clip has the loaded entities, and any other that changes in it.
 func (r *Recorder) Clip(from ecs.Tick) ([]ecs.Line, error) {
 	if r.cfg.Window == 0 && r.cfg.MaxUnconfirmed == 0 {
 		return nil, invalid("clip of world %q: no ticks are kept in memory; set Config.Window", r.name)
 	}
-	r.encoder.drain()
+	r.encoder.wait()
 	t := r.timeline
 	t.mu.Lock()
-	state, uncommitted, ticks := t.state.Clone(), t.uncommitted.Delta(), slices.Clone(t.recent)
+	state, uncommitted, ticks := t.view(from), t.uncommitted.Delta(), slices.Clone(t.recent)
 	t.mu.Unlock()
 	if errors.Is(r.Err(), ErrClosed) {
 		return nil, fmt.Errorf("clip of world %q: %w", r.name, ErrClosed)

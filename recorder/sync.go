@@ -29,7 +29,7 @@ func (t *table[K, T]) sync(values iter.Seq2[K, T], actor func(K) string) error {
 	values(p.visit)
 	for i := 1; i < len(t.slots) && len(t.index) > p.seen; i++ {
 		if s := &t.slots[i]; s.state != vacant && s.round != p.round {
-			p.err = cmp.Or(p.err, t.removeSlot(int32(i), actor))
+			p.err = cmp.Or(p.err, t.removeSlot(int32(i), actor, missing))
 		}
 	}
 	return p.err

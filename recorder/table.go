@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -37,6 +38,9 @@ func (r *Recorder) refresh(entity, component string, value ecs.Value) {
 		return
 	}
 	if h := r.tracked[tableNameOf(entity, component)]; h != nil {
+		if !r.timeline.loaded(entity) {
+			value = ""
+		}
 		// Only a rollback to a value of a type that cannot read itself back can fail here.
 		_ = h.load(entity, value)
 	}
@@ -112,23 +116,28 @@ func newTable[K Key, T any](r *Recorder, id tableName, capture Capture) (*table[
 		index:   map[K]int32{}, hints: make([]int32, 1), slots: make([]slot[K, T], 1), texts: map[K]ecs.Value{},
 	}
 	t.pass.visit = t.visitor()
-	if err := t.loadAll(r.timeline.state); err != nil {
+	if err := t.loadAll(r.timeline); err != nil {
 		return nil, err
 	}
+	r.timeline.mu.Lock()
+	defer r.timeline.mu.Unlock()
 	if capture.mode == sampled {
 		r.timeline.sampler[id] = &sample{every: capture.every, held: delta.Net{}}
+	} else if capture.mode == once && r.cfg.Partial && !id.resource {
+		r.timeline.residents.once[id.name] = true
 	}
 	r.tables, r.tracked[id] = append(r.tables, t), t
 	return t, nil
 }
 
-func (t *table[K, T]) loadAll(state *ecs.State) error {
+func (t *table[K, T]) loadAll(from *timeline) error {
+	state := from.state
 	if t.id.resource {
 		return t.load("", state.Value("", t.id.name))
 	}
 	var ids []string
 	for id, components := range state.All() {
-		if id != "" && slices.ContainsFunc(components, func(c ecs.Component) bool { return c.Name == t.id.name }) {
+		if id != "" && from.loaded(id) && slices.ContainsFunc(components, func(c ecs.Component) bool { return c.Name == t.id.name }) {
 			ids = append(ids, id)
 		}
 	}
@@ -259,7 +268,9 @@ func (t *table[K, T]) put(i int32, key K, actor func(K) string) (int32, error) {
 
 	if i == 0 {
 		i = t.occupy(key)
-		t.rec.noteID(entity)
+		if t.rec.noteID(entity) {
+			t.rec.noteNewID(entity)
+		}
 	}
 	s := &t.slots[i]
 	if t.plan.Class == shadow.Opaque {
@@ -348,18 +359,25 @@ func (t *table[K, T]) setNow(key K, value T, actor string) error {
 func (t *table[K, T]) remove(key K, actor string) error {
 	t.rec.runQueuedSets()
 	i := t.index[key]
-	if i == 0 || t.ignored() {
-		return nil
+	switch {
+	case t.ignored():
+	case i != 0:
+		return t.removeSlot(i, func(K) string { return actor }, 0)
+	case t.rec.cfg.Partial && !t.id.resource: // the entity may be stored and not loaded
+		if err := cmp.Or(ecs.CheckName(formatKey(key)), checkActor(actor)); err != nil {
+			return fmt.Errorf("%s: %w", edit.Describe(formatKey(key), t.id.name), err)
+		}
+		t.addCall(&slot[K, T]{key: key}, actor, 0, 0)
 	}
-	return t.removeSlot(i, func(K) string { return actor })
+	return nil
 }
 
-func (t *table[K, T]) removeSlot(i int32, actor func(K) string) error {
+func (t *table[K, T]) removeSlot(i int32, actor func(K) string, why text) error {
 	name, err := actorOf(t.slots[i].key, actor)
 	if err != nil {
 		return fmt.Errorf("%s: %w", edit.Describe(formatKey(t.slots[i].key), t.id.name), err)
 	}
-	t.addCall(&t.slots[i], name, 0, 0)
+	t.addCall(&t.slots[i], name, why, 0)
 	t.vacate(i)
 	return nil
 }

@@ -20,6 +20,7 @@ type timeline struct {
 	recent      []recentTick // oldest first: the window, then the unconfirmed ticks
 	unconfirmed int          // how many of recent
 	window      int
+	residents   *residents // nil unless the recorder is partial
 
 	stored  savepoint   // the newest confirmed tick
 	upgrade []ecs.Event // from the stored version to state's; they open the next stored tick
@@ -57,6 +58,7 @@ func (t *timeline) push(header eventstore.Entry, changes delta.Delta, exact bool
 	t.recent = append(t.recent, recentTick{header, changes, t.state.Version, exact})
 	t.state.Tick, t.state.Version = header.Tick, header.Version
 	t.unconfirmed++
+	t.noteChanged(changes.Events, header.Tick)
 }
 
 // confirm returns what to store for the unconfirmed ticks up to tick.
@@ -66,7 +68,8 @@ func (t *timeline) confirm(tick ecs.Tick) (entries []eventstore.Entry) {
 		if next.header.Tick > tick {
 			break
 		}
-		entries = append(entries, t.entry(next.header, t.sampler.filter(next, t.stored.tick)))
+		events := t.withUnloadedSamples(t.sampler.filter(next, t.stored.tick), next.header.Tick)
+		entries = append(entries, t.entry(next.header, events))
 		t.stored, t.upgrade, t.schema = next.savepoint(), nil, ""
 	}
 	if old := len(t.recent) - t.unconfirmed - t.window; old > 0 {

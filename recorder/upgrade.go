@@ -44,7 +44,7 @@ func (r *Recorder) Upgrade(ctx context.Context) (result UpgradeResult, err error
 	if err != nil {
 		return result, err
 	}
-	result.From, result.Outcome = t.stored.version, Outcome{Head: r.head.tick, Version: r.head.version, Changes: plan.Changes}
+	result.From, result.Outcome = t.stored.version, Outcome{Head: r.head.tick, Version: r.head.version, Changes: t.loadedChanges(plan.Changes)}
 	if result.From != result.Version {
 		result.Warnings = r.upgradeWarnings
 		err = r.commitEdit(ctx, ecs.KindUpgrade, nil, upgradeRequest{result.From, result.Version}, &result.Outcome)

@@ -63,7 +63,7 @@ func (r *Recorder) Version() int { return r.head.version }
 // tick. In an empty world the schema is stored with the first commit. It is
 // refused once components are tracked, since their types belong to one schema.
 func (r *Recorder) SetSchema(ctx context.Context, schema *upcast.Schema, correct bool) error {
-	if len(r.tables) > 0 || r.upgradePending() {
+	if len(r.tables) > 0 || r.cfg.Partial && len(r.timeline.residents.loads) > 0 || r.upgradePending() {
 		return invalid("world %q: the schema cannot change under a running game", r.name)
 	}
 	if err := r.flushAll(ctx); err != nil {
@@ -89,7 +89,7 @@ func (r *Recorder) SetSchema(ctx context.Context, schema *upcast.Schema, correct
 
 // upgradePending reports whether the state has been raised above the head's version.
 func (r *Recorder) upgradePending() bool {
-	r.encoder.drain()
+	r.encoder.wait()
 	return len(r.unconfirmed) == 0 && r.timeline.stored.version != r.head.version && r.head.tick != noTick
 }
 
@@ -106,7 +106,7 @@ func (r *Recorder) upgradeHead(ctx context.Context) error {
 // raiseVersion is upgradeHead for a caller that reports the warnings itself.
 func (r *Recorder) raiseVersion(ctx context.Context) (plan edit.Plan, err error) {
 	version := r.schema.Version()
-	switch err := r.drain(); {
+	switch err := r.drain(ctx); {
 	case err != nil || version == r.head.version:
 		return plan, err
 	case version < r.head.version:
@@ -114,28 +114,35 @@ func (r *Recorder) raiseVersion(ctx context.Context) (plan edit.Plan, err error)
 	case len(r.unconfirmed) > 0:
 		return plan, fmt.Errorf("upgrade world %q: %w", r.name, ErrUnconfirmed)
 	}
-	state, plan, err := r.planUpgrade(ctx, version)
-	if err != nil {
+	if plan, err = r.planUpgrade(ctx, version); err != nil {
 		return plan, err
 	}
-	t := r.timeline
+	t, events := r.timeline, upgradeEvents(plan)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	state.Tick, state.Version = r.head.tick, version
-	t.state, t.upgrade, t.recent = state, append(t.upgrade, upgradeEvents(plan)...), nil
+	t.state.Apply(ecs.Commit{Tick: r.head.tick, Version: version, Events: events})
+	t.noteChanged(events, r.head.tick+1)
+	for id := range entitiesOf(events) {
+		r.noteID(id)
+	}
+	r.reservedIDs = max(r.reservedIDs, r.head.lastID) // a rollback does not undo the upgrade
+	t.upgrade, t.recent = append(t.upgrade, events...), nil
 	r.head.version, r.upgradeWarnings = version, warningsOf(plan)
 	return plan, nil
 }
 
-func (r *Recorder) planUpgrade(ctx context.Context, version int) (*ecs.State, edit.Plan, error) {
+func (r *Recorder) planUpgrade(ctx context.Context, version int) (edit.Plan, error) {
 	if r.head.tick == noTick {
-		return r.timeline.state, edit.Plan{}, nil
+		return edit.Plan{}, nil
 	}
-	state, plan, err := r.editHead().Upgrade(ctx, version)
+	plan, err := r.plan(ctx, ecs.KindUpgrade, func(h edit.Head) (edit.Plan, error) {
+		_, plan, err := h.Upgrade(ctx, version)
+		return plan, err
+	})
 	if err != nil {
 		err = fmt.Errorf("upgrade world %q from version %d to %d: %w", r.name, r.head.version, version, err)
 	}
-	return state, plan, err
+	return plan, err
 }
 
 func upgradeEvents(plan edit.Plan) []ecs.Event {
@@ -150,6 +157,8 @@ func (r *Recorder) eventsOf(ctx context.Context, line *ecs.Line) ([]ecs.Event, i
 	}
 	head := r.head.version
 	switch {
+	case line.Frame != nil && r.cfg.Partial && r.head.tick != noTick:
+		return nil, 0, invalid("a frame is the whole world, and only a part of it is held: send a delta, or merge the frame")
 	case line.Frame != nil:
 		frame, err := checkFrame(line.Frame, r.timeline.state)
 		if err != nil {
@@ -172,7 +181,7 @@ func (r *Recorder) eventsOf(ctx context.Context, line *ecs.Line) ([]ecs.Event, i
 	case version < head:
 		return nil, 0, invalid("a delta of version %d cannot follow version %d: send a frame, which can be upcast", version, head)
 	case version > head && !line.Upgraded:
-		_, upgrade, err := r.planUpgrade(ctx, version)
+		upgrade, err := r.planUpgrade(ctx, version)
 		return append(upgradeEvents(upgrade), line.Events...), version, err
 	}
 	return line.Events, version, nil

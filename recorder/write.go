@@ -38,6 +38,9 @@ type Written struct {
 // older than the head is upcast, and such a delta is refused. A delta that raises
 // the version is preceded by the upgrade's events, unless it is marked Upgraded.
 //
+// A recorder that is [Config.Partial] waits to read any entity that a delta names
+// and that it lacks. It takes a frame only as the first line of a world.
+//
 // After an error, nothing of the line has been applied and the recorder can go
 // on, unless [Recorder.Err] says otherwise.
 func (r *Recorder) Write(ctx context.Context, line ecs.Line) (Written, error) {
@@ -65,10 +68,13 @@ func (r *Recorder) write(ctx context.Context, line *ecs.Line) (Written, error) {
 	if err := r.admit(ctx); err != nil {
 		return Written{}, err
 	}
-	if err := r.drain(); err != nil {
+	if err := r.drain(ctx); err != nil {
 		return Written{}, err
 	}
 	events, version, err := r.eventsOf(ctx, line)
+	if err == nil {
+		err = r.timeline.hold(ctx, entitiesOf(events))
+	}
 	if err != nil {
 		return Written{}, err
 	}
@@ -78,6 +84,9 @@ func (r *Recorder) write(ctx context.Context, line *ecs.Line) (Written, error) {
 		header.Kind = ecs.KindTick // only a first commit holds every live value
 	}
 	n, err := r.record(header, events)
+	r.timeline.mu.Lock()
+	defer r.timeline.mu.Unlock()
+	r.timeline.evict()
 	return Written{Events: n}, err
 }
 
@@ -114,13 +123,18 @@ func (r *Recorder) record(header eventstore.Entry, events []ecs.Event) (int, err
 	t := r.timeline
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	changes := delta.WithRoom(len(events))
-	for _, e := range events {
-		e, err := r.ownEvent(e)
-		if err != nil {
-			changes.Undo(t.state)
+	own, upgrader := make([]ecs.Event, len(events)), edit.Actor(ecs.KindUpgrade)
+	for i, e := range events {
+		var err error
+		if own[i], err = r.ownEvent(e); err != nil {
 			return 0, err
 		}
+		if header.Kind != ecs.KindRestore && e.Actor != upgrader {
+			t.noteSpawn(e)
+		}
+	}
+	changes := delta.WithRoom(len(events))
+	for _, e := range own {
 		changes.Apply(t.state, e)
 	}
 	if len(changes.Events) < len(events)/2 {

@@ -5,7 +5,9 @@ package edit
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -22,7 +24,10 @@ type Head struct {
 	State    *ecs.State // only read
 	Tick     ecs.Tick
 	LastID   int64
+	IDPrefix string
 	Unstored []ecs.Event // changes that State has and Log does not
+	// Hold, if set, adds entities to a State that has only some. Only a merge works on such a State.
+	Hold func(context.Context, iter.Seq[string]) error
 }
 
 // Plan is what an edit would do.

@@ -40,6 +40,10 @@ func (h Head) Merge(ctx context.Context, save *ecs.State, newIDs bool, resources
 		if plan.IDs, err = h.freshIDs(incoming.IDs(), outside); err != nil {
 			return plan, err
 		}
+	} else if h.Hold != nil {
+		if err := h.Hold(ctx, slices.Values(incoming.IDs())); err != nil {
+			return plan, err
+		}
 	}
 	rename := func(id string) string { return cmp.Or(plan.IDs[id], id) }
 	for i, w := range plan.Warnings {
@@ -105,7 +109,7 @@ func (h Head) freshIDs(ids []string, avoid map[string]bool) (map[string]string, 
 	for _, id := range ids {
 		for fresh[id] == "" || avoid[fresh[id]] {
 			last++
-			fresh[id] = strconv.FormatInt(last, 10)
+			fresh[id] = h.IDPrefix + strconv.FormatInt(last, 10)
 		}
 	}
 	if last > maxNumberedID {
