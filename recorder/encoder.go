@@ -80,13 +80,23 @@ func (e *encoder) submit(j job) {
 }
 
 // drain returns once the jobs submitted so far are done. It fails only if ctx ends while one of them waits for the database.
-func (e *encoder) drain(ctx context.Context) error {
+func (e *encoder) drain(ctx context.Context) error { return e.drainTo(ctx, e.submitted()) }
+
+// submitted counts the jobs so far.
+func (e *encoder) submitted() int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if len(e.jobs) > 0 {
+	return e.done + len(e.jobs)
+}
+
+// drainTo is drain for the first so many jobs.
+func (e *encoder) drainTo(ctx context.Context, target int) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.done < target {
 		defer context.AfterFunc(ctx, func() { e.update(func() {}) })()
 	}
-	for target := e.done + len(e.jobs); e.done < target; e.progress.Wait() {
+	for ; e.done < target; e.progress.Wait() {
 		if e.reading && ctx.Err() != nil {
 			return ctx.Err()
 		}

@@ -35,6 +35,7 @@ type load struct {
 	selection ecs.Selection
 	selector  *selector.Selector
 	durable   ecs.Tick // when it started
+	jobs      int      // that the encoder had been given by then
 	done      chan struct{}
 
 	// Set before done is closed.
@@ -179,7 +180,9 @@ func (r *Recorder) newLoad(ctx context.Context, selection ecs.Selection) (*load,
 		return nil, err
 	}
 	r.submitDraft()
-	return &load{selection: selection, selector: chooser, durable: r.timeline.residents.durable(), done: make(chan struct{})}, nil
+	l := &load{selection: selection, selector: chooser, done: make(chan struct{})}
+	l.durable, l.jobs = r.timeline.residents.durable(), r.encoder.submitted()
+	return l, nil
 }
 
 func (l *load) finished() bool {
@@ -193,7 +196,7 @@ func (l *load) finished() bool {
 
 // read finds a load's entities in the log, overlaid by the resident ones. Any goroutine may call it.
 func (r *Recorder) read(ctx context.Context, l *load) error {
-	if err := cmp.Or(r.encoder.drain(ctx), r.Err()); err != nil {
+	if err := cmp.Or(r.encoder.drainTo(ctx, l.jobs), r.Err()); err != nil {
 		return err
 	}
 	t, next := r.timeline, l.selection
