@@ -4,12 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"slices"
-	"strings"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
@@ -107,19 +102,4 @@ const readOnlyTransaction = "25006"
 var undefinedObject = []string{"3F000", "42P01", "42703", "42883"}
 
 // transient reports whether the same request might succeed later, or on another connection.
-func transient(err error) bool {
-	if state := sqlstate.Of(err); state != "" {
-		// Connections, rollbacks by the server, resources, shutdowns and cancellations (statement_timeout is one),
-		// then idle_in_transaction_session_timeout, transaction_timeout, lock_timeout and old_snapshot_threshold.
-		for _, class := range []string{"08", "40", "53", "57", "25P03", "25P04", "55P03", "72000"} {
-			if strings.HasPrefix(state, class) {
-				return true
-			}
-		}
-		return false
-	}
-	_, network := errors.AsType[net.Error](err)
-	_, connect := errors.AsType[*pgconn.ConnectError](err)
-	return network || connect || pgconn.SafeToRetry(err) || errors.Is(err, pgconn.ErrConnClosed) ||
-		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, errNotReplicated)
-}
+func transient(err error) bool { return sqlstate.Transient(err) || errors.Is(err, errNotReplicated) }

@@ -13,6 +13,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/postgres/session"
+	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 	"github.com/worldstore/worldstore/projection/internal/tables"
 	"github.com/worldstore/worldstore/upcast"
 )
@@ -80,12 +81,20 @@ func project(ctx context.Context, store *eventstore.Store, target *tables.Target
 	}
 	list, err := target.List(ctx, session.Pool{Pool: store.Pool()})
 	if err != nil {
-		return result, fmt.Errorf("list the tables in %q: %w", options.Into, err)
+		return result, fmt.Errorf("list the tables in %q: %w", options.Into, markOutage(ctx, err))
 	}
 	for _, table := range list {
 		result.Tables = append(result.Tables, Table(table))
 	}
 	return result, nil
+}
+
+// markOutage gives the error of a query on the store's pool the kind that the store's own would have.
+func markOutage(ctx context.Context, err error) error {
+	if ctx.Err() == nil && sqlstate.Transient(err) {
+		return fmt.Errorf("%w: %w", eventstore.ErrUnavailable, err)
+	}
+	return err
 }
 
 // typedTables is the [sink] of [Project].

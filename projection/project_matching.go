@@ -88,7 +88,7 @@ func (m *matchingRun) pass(ctx context.Context) error {
 	target := tables.Target{Schema: m.options.Into, Match: m.pattern}
 	err = pgx.BeginFunc(ctx, m.store.Pool(), func(tx pgx.Tx) error { return target.KeepOnly(ctx, tx, slices.Collect(maps.Keys(m.results))) })
 	if err != nil {
-		return fmt.Errorf("delete the rows of dropped worlds from %q: %w", m.options.Into, err)
+		return fmt.Errorf("delete the rows of dropped worlds from %q: %w", m.options.Into, markOutage(ctx, err))
 	}
 	m.options.Rebuild = false
 	return nil
