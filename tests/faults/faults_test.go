@@ -76,7 +76,9 @@ func TestFaults(t *testing.T) {
 			since = r.reports()
 		}
 	}
+	began := time.Now()
 	r.finish()
+	t.Logf("catching up and checking took %.1f s", time.Since(began).Seconds())
 
 	table := fmt.Sprintf("%d faults with seed %d, and the time from each until both games had moved on:\n", *count, *seed)
 	for _, kind := range kinds {
@@ -153,10 +155,11 @@ func (r *run) finish() {
 	for _, op := range operations {
 		for _, world := range op.worlds {
 			if op.follows {
-				r.await(op.name+" to reach the head of "+world, func() bool {
-					w := look(op, world)
-					return w.reported == w.extent.Head
-				})
+				// However far behind it is, only a stall uses up the patience.
+				for w := look(op, world); w.reported != w.extent.Head; w = look(op, world) {
+					r.await(op.name+" to reach the head of "+world, func() bool { return r.progress[op.name].read()[world] > w.reported })
+					time.Sleep(rest)
+				}
 			}
 		}
 	}

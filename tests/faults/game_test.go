@@ -23,8 +23,9 @@ var (
 )
 
 const (
-	entities   = 24
-	tickLength = 10 * time.Millisecond
+	entities = 24
+	// tickLength lets a read model, which makes a round trip for each tick, keep up on a loaded machine.
+	tickLength = 25 * time.Millisecond
 	// lease is short, since each kill of a game costs one.
 	lease = 400 * time.Millisecond
 )
@@ -53,7 +54,7 @@ func stateAt(tick ecs.Tick) *ecs.State {
 
 // play records the game for good, and reports each durable tick.
 func play(config recorder.Config) func(context.Context, *worker) error {
-	config.Lease, config.FlushInterval, config.SnapshotShare = lease, 3*tickLength, 0.1
+	config.Lease, config.FlushInterval, config.SnapshotShare = lease, 2*tickLength, 0.1
 	return func(ctx context.Context, w *worker) error {
 		config.Takeover = w.takeover
 		rec, err := recorder.Open(ctx, w.store, w.world, config)

@@ -13,7 +13,7 @@ import (
 var _ = register(operation{
 	name: "prune",
 	step: func(ctx context.Context, w *worker) error {
-		cut := w.extent.Head - 150
+		cut := w.extent.Head - 80
 		if cut <= w.extent.First {
 			return nil
 		}
