@@ -18,7 +18,7 @@ func TestProjectUnderAPublication(t *testing.T) {
 	store := newStore(t)
 	g := startGame(t, store, "w").commit(0, "a.N=0", ".R=0")
 	project(t, store, intoGame)
-	sqlText(t, store, "CREATE PUBLICATION everything FOR TABLES IN SCHEMA game")
+	sqlText(t, store, "CREATE PUBLICATION everything FOR ALL TABLES")
 	for tick, options := range []projection.ProjectOptions{intoGame, rebuildGame} {
 		// The first release made its tables so.
 		sqlText(t, store, `ALTER TABLE game."N" REPLICA IDENTITY DEFAULT`)

@@ -11,6 +11,7 @@ import (
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/sqlquery"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/charset"
 )
 
 const maxQueryBytes = 16 << 20
@@ -96,7 +97,10 @@ func (a *app) readQuery(ctx context.Context, arg string) (string, error) {
 		if err == nil && len(text) > maxQueryBytes {
 			err = fmt.Errorf("the query is longer than %d MiB", maxQueryBytes>>20)
 		}
-		return strings.TrimPrefix(string(text), "\ufeff"), err
+		if err == nil {
+			text, err = charset.Decode(text)
+		}
+		return string(text), err
 	}
 }
 
