@@ -1,10 +1,15 @@
 package projection_test
 
 import (
+	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -27,6 +32,34 @@ func TestProjectUnderAPublication(t *testing.T) {
 		project(t, store, options)
 	}
 	expectSQL(t, store, `SELECT * FROM game."N", game."R", (SELECT count(*) FROM game."N_history") n`, "a,2,NULL,2,3")
+}
+
+func TestARebuildOutlastsTheServersTimeouts(t *testing.T) {
+	t.Parallel()
+	url := pgtest.New(t)
+	store := process(t, url, eventstore.Config{})
+	startGame(t, store, "w").count(0, 1)
+	timeouts := []string{"statement_timeout", "lock_timeout"}
+	if must(strconv.Atoi(sqlText(t, store, "SHOW server_version_num"))) >= 170000 {
+		timeouts = append(timeouts, "transaction_timeout")
+	}
+	strict := process(t, url, eventstore.Config{}, func(config *pgxpool.Config) {
+		for _, name := range timeouts {
+			config.ConnConfig.RuntimeParams[name] = "1min"
+		}
+	})
+	model := journal(func(tx pgx.Tx, _ projection.Update) error {
+		for _, name := range timeouts {
+			var value string
+			if err := tx.QueryRow(context.Background(), "SHOW "+name).Scan(&value); err != nil || value != "0" {
+				t.Errorf("%s is %q, %v", name, value, err)
+			}
+		}
+		return nil
+	})
+	if got := catchUp(t, model, strict); !got.Rebuilt || got.Tick != 1 {
+		t.Errorf("got %+v", got)
+	}
 }
 
 func TestProjectNamesTheLimitOnComponents(t *testing.T) {
