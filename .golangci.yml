@@ -30,7 +30,11 @@ linters:
             - { pkg: github.com/spf13, desc: the library does not link the command line's dependencies }
             - { pkg: github.com/schollz/progressbar, desc: the library does not link the command line's dependencies }
             - { pkg: github.com/parquet-go, desc: the library does not link the command line's dependencies }
-            - { pkg: github.com/prometheus, desc: the library does not link the command line's dependencies }
+        prometheus:
+          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/recorder/promrecorder/**", "!$test"]
+          deny:
+            - { pkg: github.com/prometheus, desc: a game links it only by importing promrecorder }
+            - { pkg: github.com/worldstore/worldstore/recorder/promrecorder, desc: a game links it only by importing it }
         recorder:
           files: ["${base-path}/recorder/**", "!$test"]
           deny:

@@ -48,8 +48,9 @@ type ActivityMark struct {
 	Tick    ecs.Tick
 	Kind    ecs.Kind
 	Version int
-	// Who and Reason come from the audit, and are empty for a commit that it does not know.
-	Who, Reason string
+	// World, Who and Reason come from the audit, and are empty for a commit that it
+	// does not know. World is the ancestor's name if the commit is inherited.
+	World, Who, Reason string
 }
 
 // Activity summarises a range. Its counts are exact, and it reads one commit for

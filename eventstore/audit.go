@@ -141,7 +141,8 @@ func (v *view) explainMarks(ctx context.Context, marks []ActivityMark) error {
 				continue
 			}
 		}
-		byTick[*row.Tick].Who, byTick[*row.Tick].Reason = row.Who, row.Reason
+		mark := byTick[*row.Tick]
+		mark.World, mark.Who, mark.Reason = row.Name, row.Who, row.Reason
 	}
 	return err
 }

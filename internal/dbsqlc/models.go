@@ -23,6 +23,15 @@ type WorldstoreAuditEntry struct {
 	CommitTime *time.Time
 }
 
+type WorldstoreToken struct {
+	Hash    []byte
+	Name    string
+	Worlds  []string
+	Rights  []string
+	Created time.Time
+	Revoked *time.Time
+}
+
 type WorldstoreWorld struct {
 	Family     int32
 	World      int32

@@ -51,7 +51,7 @@ func BenchmarkPost(b *testing.B) {
 			func() {
 				world := newWorld()
 				for i, batch := range batches {
-					post(fmt.Sprintf("%s/v1/worlds/%s/ticks?after=%d", address, world, i*ticksAPost-1), batch)
+					post(fmt.Sprintf("%s/v1/worlds/%s/ticks?after=%d", address, world, i*ticksAPost-1), "", batch)
 				}
 			})
 		atLeast(fmt.Sprintf("POST of %d ticks at a time ÷ `import`", ticksAPost), ratio(times[0], times[1]), 0.7,
@@ -77,8 +77,12 @@ func startServer(b *testing.B, serve *exec.Cmd) string {
 	return listening.URL
 }
 
-func post(url string, body []byte) {
-	response := must(http.Post(url, "application/x-ndjson", bytes.NewReader(body)))
+func post(url, token string, body []byte) {
+	request := must(http.NewRequest(http.MethodPost, url, bytes.NewReader(body)))
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response := must(http.DefaultClient.Do(request))
 	defer response.Body.Close()
 	if answer := must(io.ReadAll(response.Body)); response.StatusCode != http.StatusOK {
 		panic(fmt.Sprintf("POST %s: %s", url, answer))

@@ -17,6 +17,7 @@ func (a *app) dropCommand() *cobra.Command {
 	}
 	yes := cmd.Flags().Bool("yes", false, "confirm that the world is to go")
 	force := forceFlag(cmd)
+	reasonFlag(cmd)
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
 		if !*yes {
 			return usagef("drop deletes %s and its history for good; add --yes to confirm", args[0])

@@ -13,6 +13,7 @@ func editFlags(cmd *cobra.Command) *ops.Edit {
 	e := &ops.Edit{}
 	cmd.Flags().BoolVar(&e.DryRun, "dry-run", false, "show what would change, and write nothing")
 	cmd.Flags().BoolVar(&e.Force, "force", false, forceUsage)
+	reasonFlag(cmd)
 	return e
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
-	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/projection"
@@ -21,19 +20,27 @@ func (a *app) infoCommand() *cobra.Command {
 		Example: `worldctl info demo
 worldctl info demo --json`,
 		RunE: a.withLog(func(ctx context.Context, log *eventstore.Log, _ []string) error {
-			info, err := log.Info(ctx)
-			if err != nil {
-				return err
-			}
 			if a.json {
-				return a.emit(report.NewInfo(info))
+				return a.emitInfo(ctx, log)
 			}
-			return a.printInfo(ctx, log, info)
+			return a.printInfo(ctx, log)
 		}),
 	}
 }
 
-func (a *app) printInfo(ctx context.Context, log *eventstore.Log, info eventstore.Info) error {
+func (a *app) emitInfo(ctx context.Context, log *eventstore.Log) error {
+	shape, err := a.session(a.opened).Info(ctx, log)
+	if err != nil {
+		return err
+	}
+	return a.emit(shape)
+}
+
+func (a *app) printInfo(ctx context.Context, log *eventstore.Log) error {
+	info, err := log.Info(ctx)
+	if err != nil {
+		return err
+	}
 	table := a.out.Table(display.Column{Style: display.Bold}, display.Column{})
 	defer table.Flush()
 	table.Add("World", info.Name)
@@ -57,8 +64,13 @@ func (a *app) printInfo(ctx context.Context, log *eventstore.Log, info eventstor
 	version := fmt.Sprint(info.Version)
 	if schema, err := upcast.FromDocument(info.Schema); err != nil {
 		a.warn(err.Error())
-	} else if schema.Version() > info.Version {
-		version += fmt.Sprintf(" (its schema goes up to %d)", schema.Version())
+	} else {
+		for _, warning := range schema.Warnings() {
+			a.warn(warning)
+		}
+		if schema.Version() > info.Version {
+			version += fmt.Sprintf(" (its schema goes up to %d)", schema.Version())
+		}
 	}
 	table.Add("Version", version)
 	table.Add("Events", display.Number(info.Events))

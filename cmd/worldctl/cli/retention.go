@@ -50,6 +50,7 @@ worldctl prune --all --before "30d ago" --yes`,
 	}
 	before := requiredPositionFlag(cmd, "before", "the oldest moment to keep")
 	yes := cmd.Flags().Bool("yes", false, "really discard it")
+	reasonFlag(cmd)
 	onWorlds(a, cmd, "Going through old history", func(ctx context.Context, log *eventstore.Log) (eventstore.PruneReport, error) {
 		return a.session(a.opened).Prune(ctx, log, before.Position, eventstore.PruneOptions{DryRun: !*yes})
 	}, func(ctx context.Context) iter.Seq2[eventstore.Outcome[eventstore.PruneReport], error] {

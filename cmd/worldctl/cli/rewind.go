@@ -22,6 +22,7 @@ The tags stay with OLD.`,
 	keepAs := cmd.Flags().String("keep-as", "", "keep the whole history under the name `OLD`")
 	require(cmd, "keep-as")
 	force := forceFlag(cmd)
+	reasonFlag(cmd)
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, _ []string) error {
 		w, err := log.Rewind(ctx, to.Position, eventstore.RewindOptions{KeepAs: *keepAs, Takeover: *force})
 		if err != nil {

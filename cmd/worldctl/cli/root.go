@@ -45,7 +45,8 @@ worldctl state arena --at "10m ago" --entity 42`,
 		}},
 		{"Go back", []*cobra.Command{a.tagCommand(), a.forkCommand(), a.restoreCommand(), a.rewindCommand()}},
 		{"Operate", []*cobra.Command{
-			a.serveCommand(), a.snapshotCommand(), a.verifyCommand(), a.compactCommand(), a.pruneCommand(), a.dropCommand(), a.dbCommand(),
+			a.serveCommand(), a.snapshotCommand(), a.verifyCommand(), a.compactCommand(), a.pruneCommand(), a.dropCommand(),
+			a.auditCommand(), a.tokenCommand(), a.dbCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
@@ -103,7 +104,7 @@ func (a *app) prepare(cmd *cobra.Command) {
 func (a *app) begin(cmd *cobra.Command, _ []string) error {
 	var faults []error
 	cmd.Flags().VisitAll(func(f *pflag.Flag) { faults = append(faults, checkFlag(cmd, f)) })
-	if err := cmp.Or(faults...); err != nil {
+	if err := cmp.Or(cmp.Or(faults...), applyReason(cmd)); err != nil {
 		return err
 	}
 	a.warnOfRepeats(cmd)

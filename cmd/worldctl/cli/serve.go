@@ -2,8 +2,8 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/server"
@@ -18,8 +18,8 @@ func (a *app) serveCommand() *cobra.Command {
 		Long: `Serve the HTTP API, for engines in other languages, and the timeline viewer.
 /openapi.yaml describes the routes.
 
-Any address but loopback needs a token. Prefer WORLDSTORE_TOKEN and
-WORLDSTORE_READ_TOKEN to the flags, which other users of the machine can see.
+Any address but loopback needs a token: one from "token create", WORLDSTORE_TOKEN or
+WORLDSTORE_READ_TOKEN. Prefer those to the flags, which other users of the machine can see.
 Ctrl-C or SIGTERM lets the requests in progress finish.`,
 		Example: `worldctl serve
 WORLDSTORE_TOKEN=$(openssl rand -hex 32) worldctl serve --listen :7411`,
@@ -29,22 +29,29 @@ WORLDSTORE_TOKEN=$(openssl rand -hex 32) worldctl serve --listen :7411`,
 	f.StringVar(&config.Address, "listen", server.DefaultAddress, "listen on this `ADDR`")
 	f.StringVar(&config.Token, "token", "", "require this `TOKEN` (default: WORLDSTORE_TOKEN)")
 	f.StringVar(&config.ReadToken, "read-token", "", "accept this `TOKEN` for reading only (default: WORLDSTORE_READ_TOKEN)")
+	f.BoolVar(&config.Anonymous, "anonymous", false, "on loopback, ask for no token although the database has held some")
 	f.StringArrayVar(&config.Hosts, "allow-host", nil, "on loopback, also answer to this `HOST`, such as a proxy's (repeatable)")
 	f.Int64Var(&config.MaxBody, "max-body", server.DefaultMaxBody, "the largest request body, in `BYTES`")
 	f.IntVar(&config.MaxWorlds, "max-worlds", server.DefaultMaxWorlds, "keep up to `N` worlds in memory between writes")
 	f.IntVar(&config.MaxStreams, "max-streams", server.DefaultMaxStreams, "allow up to `N` live streams at once")
+	f.IntVar(&config.MetricWorlds, "metric-worlds", server.DefaultMetricWorlds, "give up to `N` worlds series of their own in /metrics")
 	f.DurationVar(&config.Timeout, "timeout", server.DefaultTimeout, "end a request that makes no progress for this long")
 	f.DurationVar(&config.Hold, "hold", server.DefaultHold, "remain a world's live writer for this long after a write")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if min(config.MaxBody, int64(config.MaxWorlds), int64(config.MaxStreams), int64(config.Timeout), int64(config.Hold)) <= 0 {
-			return usagef("--max-body, --max-worlds, --max-streams, --timeout and --hold must be above zero")
+		if min(config.MaxBody, int64(config.MaxWorlds), int64(config.MaxStreams), int64(config.MetricWorlds), int64(config.Timeout), int64(config.Hold)) <= 0 {
+			return usagef("--max-body, --max-worlds, --max-streams, --metric-worlds, --timeout and --hold must be above zero")
 		}
 		config.Token = cmp.Or(config.Token, os.Getenv("WORLDSTORE_TOKEN"))
 		config.ReadToken = cmp.Or(config.ReadToken, os.Getenv("WORLDSTORE_READ_TOKEN"))
 		config.Schema, config.Logger = a.config.Schema, a.logger()
 		s, err := server.Listen(config)
+		if errors.Is(err, server.ErrNeedsToken) && !config.Anonymous {
+			if config.StoredTokens, err = a.hasStoredTokens(cmd.Context()); err == nil {
+				s, err = server.Listen(config)
+			}
+		}
 		if errors.Is(err, server.ErrNeedsToken) {
-			return usageError{fmt.Errorf("%w: set WORLDSTORE_TOKEN, WORLDSTORE_READ_TOKEN or both", err)}
+			return usagef("%w: set WORLDSTORE_TOKEN, WORLDSTORE_READ_TOKEN or both, or use token create", err)
 		}
 		if err != nil {
 			return err
@@ -61,4 +68,13 @@ WORLDSTORE_TOKEN=$(openssl rand -hex 32) worldctl serve --listen :7411`,
 		return s.Serve(cmd.Context(), store)
 	}
 	return cmd
+}
+
+func (a *app) hasStoredTokens(ctx context.Context) (bool, error) {
+	store, err := a.store(ctx)
+	if err != nil {
+		return false, err
+	}
+	tokens, err := store.Tokens(ctx)
+	return len(tokens) > 0, err
 }

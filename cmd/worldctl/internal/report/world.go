@@ -33,15 +33,22 @@ type Info struct {
 	Bytes     int64               `json:"bytes"`
 	Tags      map[string]ecs.Tick `json:"tags"` // as in an export's header
 	Live      bool                `json:"live"` // a writer holds the world
+	Health
+}
+
+// Health is the part of info that is also among the server's metrics.
+type Health struct {
+	HeadAge      *float64 `json:"head_age_seconds"` // null for a world with no ticks
+	ReadModelLag ecs.Tick `json:"read_model_lag_ticks"`
 }
 
 // NewInfo converts a world's description.
-func NewInfo(info eventstore.Info) Info {
+func NewInfo(info eventstore.Info, health Health) Info {
 	tags := make(map[string]ecs.Tick, len(info.Tags))
 	for _, tag := range info.Tags {
 		tags[tag.Name] = tag.Tick
 	}
-	return Info{World: NewWorld(info.World), Events: info.Events, Snapshots: info.Snapshots, Bytes: info.Bytes, Tags: tags, Live: info.Live}
+	return Info{World: NewWorld(info.World), Events: info.Events, Snapshots: info.Snapshots, Bytes: info.Bytes, Tags: tags, Live: info.Live, Health: health}
 }
 
 // Tag is the answer of tag, and a line of its list.

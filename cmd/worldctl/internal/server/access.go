@@ -1,8 +1,6 @@
 package server
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"net/http"
 	"net/netip"
@@ -56,40 +54,4 @@ func (s *Server) allowsHost(host string) bool {
 func isLoopbackName(host string) bool {
 	address, err := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
-}
-
-// right is what a token must allow for a route.
-type right int
-
-const (
-	public    right = iota // needs no token
-	reading                // changes nothing
-	writing                // a game's own ticks and schema
-	operating              // restore and the like
-)
-
-// authorize checks the token of a request.
-func (s *Server) authorize(r *http.Request, needs right) error {
-	if needs == public || s.config.Token == "" && s.config.ReadToken == "" {
-		return nil
-	}
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	given = strings.TrimSpace(given)
-	switch {
-	case !strings.EqualFold(scheme, "Bearer") || given == "":
-		return refuse(http.StatusUnauthorized, "unauthorized", "this server needs the header Authorization: Bearer TOKEN")
-	case sameToken(given, s.config.Token):
-		return nil
-	case !sameToken(given, s.config.ReadToken):
-		return refuse(http.StatusUnauthorized, "unauthorized", "the token is wrong")
-	case needs != reading:
-		return refuse(http.StatusForbidden, "forbidden", "this token only reads")
-	}
-	return nil
-}
-
-// sameToken compares digests, so that the time taken tells not even the length.
-func sameToken(given, token string) bool {
-	a, b := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(token))
-	return subtle.ConstantTimeCompare(a[:], b[:]) == 1
 }

@@ -2,7 +2,6 @@ package server
 
 import (
 	"errors"
-	"net/http"
 	"strings"
 	"testing"
 )
@@ -22,6 +21,7 @@ func TestBadSettings(t *testing.T) {
 	for want, config := range map[string]Config{
 		"must differ":   {Token: "same", ReadToken: "same"},
 		"no spaces":     {Token: "ends in a newline\n"},
+		"--anonymous":   {Token: "admin", Anonymous: true},
 		"negative":      {MaxBody: -1},
 		"host and port": {Address: "7411"},
 	} {
@@ -29,27 +29,6 @@ func TestBadSettings(t *testing.T) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
-}
-
-func TestTokensGuardEveryRouteThatHasData(t *testing.T) {
-	t.Parallel()
-	s := start(t, Config{Token: "writer", ReadToken: "reader"})
-	s.ok("POST arena/ticks", arena, "Authorization", "Bearer writer")
-	for _, r := range new(Server).routes() {
-		line := r.method + " " + pathVariable.ReplaceAllString(r.path, "arena")
-		if r.right == public {
-			s.ok(line, "")
-			continue
-		}
-		s.refuses(line, "", "401 unauthorized: Bearer")
-		s.refuses(line, "", "401 unauthorized: wrong", "Authorization", "Bearer write")
-		if r.method != http.MethodGet {
-			s.refuses(line, "", "403 forbidden: only reads", "Authorization", "Bearer reader")
-		} else if !strings.HasSuffix(line, "/stream") {
-			s.ok(line, "", "Authorization", "bearer reader")
-		}
-	}
-	s.listen("arena/stream", "Authorization", "Bearer reader").expect(4, "")
 }
 
 func TestAReadTokenAloneMakesAReadOnlyServer(t *testing.T) {

@@ -46,7 +46,10 @@ func readActivity(ctx context.Context, c *call) error {
 		shape.Buckets = append(shape.Buckets, bucket(b))
 	}
 	for _, m := range found.Marks {
-		shape.Marks = append(shape.Marks, mark(m))
+		if m.Reason == "" || !c.grant.covers(m.World) {
+			m.Who, m.Reason = "", ""
+		}
+		shape.Marks = append(shape.Marks, mark{m.Tick, m.Kind, m.Version, m.Who, m.Reason})
 	}
 	return c.answer(shape, nil)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/worldstore/worldstore/internal/base/panics"
 )
@@ -32,6 +33,7 @@ var whereLimits = jq.Limits{Steps: 5_000_000, Time: 5 * time.Second, Memory: 256
 type call struct {
 	*parameters
 	ops     *ops.Session
+	grant   grant
 	request *http.Request
 	world   string
 	body    []byte
@@ -59,7 +61,7 @@ func (s *Server) adapt(route route) http.Handler {
 }
 
 func (s *Server) run(route route, c *call) (err error) {
-	if err := s.authorize(c.request, route.right); err != nil {
+	if err := s.authorize(route, c); err != nil {
 		return err
 	}
 	if route.body != noBody {
@@ -72,8 +74,14 @@ func (s *Server) run(route route, c *call) (err error) {
 	if c.parameters, c.body, err = readParameters(route, c.request.URL.RawQuery, c.body); err != nil {
 		return err
 	}
+	if err := s.authorize(route, c); err != nil {
+		return err
+	}
 
-	ctx := c.request.Context()
+	ctx, err := eventstore.WithReason(c.request.Context(), c.grant.who, c.text("reason"))
+	if err != nil {
+		return err
+	}
 	if route.body != noBody && !route.long {
 		// A write runs to its end whether or not the client waits: abandoning it
 		// would cost the recorder, and the client's next try a reload.
@@ -85,6 +93,9 @@ func (s *Server) run(route route, c *call) (err error) {
 	ctx = jq.WithShutdown(ctx, s.stopping)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+	if route.right != public {
+		defer s.tokens.watch(ctx, c.request, cancel)()
+	}
 	c.watchdog = time.AfterFunc(c.timeout, func() {
 		cancel(refuse(http.StatusGatewayTimeout, "timeout", "the request took more than %v; see --timeout", c.timeout))
 	})
@@ -115,7 +126,7 @@ func (c *call) warn(message string) {
 }
 
 func (s *Server) fail(c *call, err error) {
-	r := explain(err)
+	r := c.grant.explain(err)
 	// A body that is too slow ends the request's context too, though its client is still there.
 	gone := c.request.Context().Err() != nil && r.status != http.StatusRequestTimeout
 	if _, refused := errors.AsType[*refusal](err); r.status >= http.StatusInternalServerError && !gone && (!refused || r.Code == "timeout") {

@@ -47,6 +47,7 @@ var meanings = []struct {
 	{eventstore.ErrConflict, http.StatusConflict, "conflict"},
 	{eventstore.ErrRewound, http.StatusConflict, "conflict"},
 	{eventstore.ErrLostTicks, http.StatusConflict, "conflict"},
+	{eventstore.ErrNotFinalized, http.StatusConflict, "not_finalized"},
 	{eventstore.ErrExists, http.StatusConflict, "exists"},
 	{eventstore.ErrNotFound, http.StatusNotFound, "not_found"},
 	{eventstore.ErrPruned, http.StatusUnprocessableEntity, "pruned"},

@@ -12,9 +12,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// metrics carry no world's name: there can be any number of worlds, and each would be a series.
+// metrics are those of the server as a whole. world_metrics.go has each world's.
 type metrics struct {
-	handler       http.Handler
+	registry      *prometheus.Registry
 	requests      *prometheus.CounterVec
 	durations     *prometheus.HistogramVec
 	ticks, events prometheus.Counter
@@ -32,7 +32,7 @@ func newMetrics(pool *pgxpool.Pool) *metrics {
 	add.NewCounterFunc(prometheus.CounterOpts{Name: "db_wait_seconds_total", Help: "Time spent waiting for a free database connection."},
 		func() float64 { return pool.Stat().EmptyAcquireWaitTime().Seconds() })
 	return &metrics{
-		handler:   promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		registry:  registry,
 		requests:  add.NewCounterVec(prometheus.CounterOpts{Name: "http_requests_total", Help: "Requests answered."}, []string{"route", "code"}),
 		durations: add.NewHistogramVec(prometheus.HistogramOpts{Name: "http_request_duration_seconds", Help: "Time to answer, streams aside."}, []string{"route"}),
 		ticks:     add.NewCounter(prometheus.CounterOpts{Name: "ticks_written_total", Help: "Ticks made durable."}),
@@ -51,7 +51,15 @@ func (m *metrics) observe(route route, next http.Handler) http.Handler {
 	return promhttp.InstrumentHandlerCounter(m.requests.MustCurryWith(labels), next)
 }
 
-func (s *Server) readMetrics(_ context.Context, c *call) error {
-	s.metrics.handler.ServeHTTP(c.w, c.request)
+func (s *Server) readMetrics(ctx context.Context, c *call) error {
+	patterns := c.list("world")
+	if c.err != nil {
+		return c.err
+	}
+	series := prometheus.Gatherers{s.worldSeries(ctx, c, patterns)}
+	if c.grant.worlds == nil { // the server's own count the work of every world
+		series = append(series, s.metrics.registry)
+	}
+	promhttp.HandlerFor(series, promhttp.HandlerOpts{}).ServeHTTP(c.w, c.request)
 	return nil
 }

@@ -43,6 +43,7 @@ paths:
       parameters:
         - {name: "yes", in: query, required: true, description: Confirms it., schema: {type: boolean}}
         - $ref: "#/components/parameters/force"
+        - $ref: "#/components/parameters/reason"
       responses:
         "200":
           description: It is gone. Its forks keep what they inherit.
@@ -285,6 +286,7 @@ paths:
         - $ref: "#/components/parameters/only"
         - $ref: "#/components/parameters/without"
         - $ref: "#/components/parameters/resource"
+        - $ref: "#/components/parameters/reason"
       requestBody: {$ref: "#/components/requestBodies/Parameters"}
       responses:
         "200":
@@ -303,6 +305,7 @@ paths:
         - $ref: "#/components/parameters/data-version"
         - $ref: "#/components/parameters/dry-run"
         - $ref: "#/components/parameters/force"
+        - $ref: "#/components/parameters/reason"
       requestBody:
         description: The save, which is one frame; or an object of parameters, with the save as `file`.
         required: true
@@ -324,6 +327,7 @@ paths:
         - $ref: "#/components/parameters/correction"
         - $ref: "#/components/parameters/dry-run"
         - $ref: "#/components/parameters/force"
+        - $ref: "#/components/parameters/reason"
       requestBody:
         description: The schema; or an object of parameters, with it as `schema`. With none, the stored schema is used.
         content:
@@ -460,11 +464,95 @@ paths:
       parameters:
         - $ref: "#/components/parameters/before"
         - {name: "yes", in: query, description: Without it nothing is discarded., schema: {type: boolean}}
+        - $ref: "#/components/parameters/reason"
       requestBody: {$ref: "#/components/requestBodies/Parameters"}
       responses:
         "200":
           description: What went, or would.
           content: {application/json: {schema: {$ref: "#/components/schemas/Pruned"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/rewind:
+    parameters: [$ref: "#/components/parameters/world"]
+    post:
+      operationId: rewind
+      summary: Keep the history under another name, and make the world its fork
+      parameters:
+        - {name: to, in: query, description: "Required, here or in the body.", schema: {$ref: "#/components/schemas/Position"}}
+        - {name: keep-as, in: query, description: "The old history's name. Required, here or in the body.", schema: {type: string}}
+        - $ref: "#/components/parameters/force"
+        - $ref: "#/components/parameters/reason"
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses:
+        "200":
+          description: The world as it is afterwards.
+          content: {application/json: {schema: {$ref: "#/components/schemas/World"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/snapshot:
+    parameters: [$ref: "#/components/parameters/world"]
+    post:
+      operationId: snapshot
+      summary: Take a snapshot of the head, unless it has one
+      responses:
+        "200":
+          description: Its tick.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/audit:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: readAudit
+      summary: List the operators' actions on every world that has had this name
+      responses:
+        "200":
+          description: A line for each action, oldest first.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/AuditEntry"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/audit:
+    get:
+      operationId: readWholeAudit
+      summary: List the operators' actions on all the worlds that the token covers
+      responses:
+        "200":
+          description: A line for each action, oldest first.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/AuditEntry"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/tokens:
+    get:
+      operationId: listTokens
+      summary: List the stored tokens
+      responses:
+        "200":
+          description: A line for each that is not revoked.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Token"}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createToken
+      summary: Make a token
+      parameters:
+        - {name: name, in: query, description: "Required, here or in the body.", schema: {type: string}}
+        - {name: world, in: query, description: Names or globs. Required., schema: {$ref: "#/components/schemas/Names"}}
+        - {name: allow, in: query, description: "Of read, write and operate. Required.", schema: {$ref: "#/components/schemas/Names"}}
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses:
+        "200":
+          description: The only time that its secret is shown.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Secret"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/tokens/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    delete:
+      operationId: revokeToken
+      summary: End a token within 5 s, its open streams included
+      responses:
+        "200":
+          description: It is revoked.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Revoked"}}}
         default: {$ref: "#/components/responses/Error"}
 
   /healthz:
@@ -482,6 +570,8 @@ paths:
     get:
       operationId: readMetrics
       summary: Read the metrics
+      parameters:
+        - {name: world, in: query, description: Only the worlds that fit these names or globs., schema: {$ref: "#/components/schemas/Names"}}
       responses:
         "200": {description: In Prometheus's format., content: {text/plain: {schema: {type: string}}}}
         default: {$ref: "#/components/responses/Error"}
@@ -497,7 +587,7 @@ paths:
 
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer, description: Needed if the server has any. The read-only token allows only GET.}
+    token: {type: http, scheme: bearer, description: "Needed if the server has any. Outside its worlds a token gets 404, and outside its rights 403."}
 
   parameters:
     world: {name: world, in: path, required: true, schema: {type: string}}
@@ -515,6 +605,7 @@ components:
       schema: {type: integer, minimum: 1}
     limit: {name: limit, in: query, description: At most this many lines., schema: {type: integer, format: int64, minimum: 1}}
     force: {name: force, in: query, description: Fence a live writer instead of answering 409., schema: {type: boolean}}
+    reason: {name: reason, in: query, description: Kept in the audit with the token's name., schema: {type: string}}
     dry-run: {name: dry-run, in: query, description: Write nothing., schema: {type: boolean}}
     correction: {name: correction, in: query, description: Accept a schema that rewrites a version already applied., schema: {type: boolean}}
     data-version: {name: data-version, in: query, description: The version of lines that state none., schema: {type: integer, minimum: 1}}
@@ -539,7 +630,7 @@ components:
     Error:
       description: |
         400 invalid; 401 unauthorized; 403 forbidden; 404 not_found, no_route; 405 method_not_allowed;
-        408 timeout; 409 conflict, busy, exists, too_old; 413 too_large; 422 out_of_range, pruned;
+        408 timeout; 409 conflict, busy, exists, too_old, not_finalized; 413 too_large; 422 out_of_range, pruned;
         500 internal, corrupt; 503 unavailable; 504 timeout; 505 too_large.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
 
@@ -620,7 +711,7 @@ components:
         id: {$ref: "#/components/schemas/WorldID"}
     Info:
       type: object
-      required: [name, first, head, version, parent, fork_tick, id, events, snapshots, bytes, tags, live]
+      required: [name, first, head, version, parent, fork_tick, id, events, snapshots, bytes, tags, live, head_age_seconds, read_model_lag_ticks]
       properties:
         name: {type: string}
         first: {$ref: "#/components/schemas/MaybeTick"}
@@ -634,6 +725,8 @@ components:
         bytes: {$ref: "#/components/schemas/Count"}
         tags: {type: object, additionalProperties: {$ref: "#/components/schemas/Tick"}}
         live: {type: boolean, description: A writer holds the world.}
+        head_age_seconds: {type: number, nullable: true, description: Since the time of the newest commit.}
+        read_model_lag_ticks: {$ref: "#/components/schemas/Count"}
     Appended:
       type: object
       required: [world, head, ticks, events]
@@ -705,6 +798,36 @@ components:
               component: {type: string, nullable: true}
               value: {$ref: "#/components/schemas/Value"}
               message: {type: string}
+    AuditEntry:
+      type: object
+      required: [time, world, action, who, reason, tick]
+      properties:
+        time: {type: string, format: date-time}
+        world: {type: string}
+        action: {type: string}
+        who: {type: string}
+        reason: {type: string, nullable: true}
+        tick: {$ref: "#/components/schemas/MaybeTick"}
+    Token:
+      type: object
+      required: [name, worlds, allow, created]
+      properties:
+        name: {type: string}
+        worlds: {$ref: "#/components/schemas/Names"}
+        allow: {$ref: "#/components/schemas/Names"}
+        created: {type: string, format: date-time}
+    Secret:
+      type: object
+      required: [name, token]
+      properties: {name: {type: string}, token: {type: string}}
+    Revoked:
+      type: object
+      required: [name, revoked]
+      properties: {name: {type: string}, revoked: {type: boolean}}
+    Snapshot:
+      type: object
+      required: [world, tick, taken]
+      properties: {world: {type: string}, tick: {$ref: "#/components/schemas/Tick"}, taken: {type: boolean}}
     Dropped:
       type: object
       required: [world, dropped]

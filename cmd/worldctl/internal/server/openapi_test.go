@@ -129,6 +129,7 @@ func TestHandlersReadEveryParameter(t *testing.T) {
 	needs := map[string]struct{ query, body string }{
 		"restore": {query: "&to=0"},
 		"merge":   {body: `{"tick":0,"entities":{}}`},
+		"find":    {query: "&when=true"},
 		"prune":   {query: "&before=0"},
 		"compact": {query: "&before=0"},
 		"{world}": {query: "&yes=true"},

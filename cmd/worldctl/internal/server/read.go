@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/parquetfile"
@@ -52,12 +53,14 @@ func listWorlds(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	return answerLines(c, worlds, report.NewWorld)
+	worlds = slices.DeleteFunc(worlds, func(w eventstore.World) bool { return !c.grant.covers(w.Name) })
+	return answerLines(c, worlds, func(w eventstore.World) report.World { return c.grant.show(report.NewWorld(w)) })
 }
 
 func describeWorld(ctx context.Context, c *call, log *eventstore.Log) error {
-	info, err := log.Info(ctx)
-	return c.answer(report.NewInfo(info), err)
+	info, err := c.ops.Info(ctx, log)
+	info.World = c.grant.show(info.World)
+	return c.answer(info, err)
 }
 
 func listTags(ctx context.Context, c *call, log *eventstore.Log) error {
@@ -99,8 +102,8 @@ func readDiff(ctx context.Context, c *call) error {
 	options := projection.DiffOptions{Other: c.text("other"), Options: projection.Options{Selection: c.selection()}}
 	options.From, options.To = c.span()
 	limit := c.limit()
-	if c.err != nil {
-		return c.err
+	if err := cmp.Or(c.err, c.grant.reach(options.Other)); err != nil {
+		return err
 	}
 	changes, err := c.ops.Diff(ctx, c.world, options)
 	if err != nil {

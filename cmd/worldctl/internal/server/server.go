@@ -25,20 +25,26 @@ import (
 
 // The defaults of [Config].
 const (
-	DefaultAddress    = "127.0.0.1:7411"
-	DefaultMaxBody    = 64 << 20
-	DefaultMaxWorlds  = 64
-	DefaultMaxStreams = 1024
-	DefaultTimeout    = time.Minute
-	DefaultHold       = time.Second
+	DefaultAddress      = "127.0.0.1:7411"
+	DefaultMaxBody      = 64 << 20
+	DefaultMaxWorlds    = 64
+	DefaultMaxStreams   = 1024
+	DefaultMetricWorlds = 100
+	DefaultTimeout      = time.Minute
+	DefaultHold         = time.Second
 )
 
 // Config holds a server's settings. The zero value serves loopback with no token.
 type Config struct {
 	// Address is the host and port to listen on. Any but a loopback address needs a token.
 	Address string
-	// Token allows everything, and ReadToken only reading. With neither, none is asked for.
+	// Token allows everything, and ReadToken only GET. With neither, no token is
+	// asked for until the database has held one.
 	Token, ReadToken string
+	// StoredTokens says that the database is known to have held a token.
+	StoredTokens bool
+	// Anonymous lets requests with no token do everything, whatever the database has held.
+	Anonymous bool
 	// Hosts are names besides loopback's own that a loopback server answers to,
 	// such as that of a reverse proxy in front of it.
 	Hosts []string
@@ -49,6 +55,8 @@ type Config struct {
 	MaxWorlds int
 	// MaxStreams is how many live streams may be open at once.
 	MaxStreams int
+	// MetricWorlds is how many worlds have series of their own in one scrape.
+	MetricWorlds int
 	// Timeout is how long a request may go without producing any of its answer.
 	Timeout time.Duration
 	// Hold is how long after a write the server remains that world's live writer.
@@ -60,13 +68,19 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+func (c Config) hasTokens() bool { return c.Token != "" || c.ReadToken != "" || c.StoredTokens }
+
 func (c Config) withDefaults() (Config, error) {
-	if c.MaxBody < 0 || c.MaxWorlds < 0 || c.MaxStreams < 0 || c.Timeout < 0 || c.Hold < 0 {
+	if c.MaxBody < 0 || c.MaxWorlds < 0 || c.MaxStreams < 0 || c.MetricWorlds < 0 || c.Timeout < 0 || c.Hold < 0 {
 		return c, errors.New("a limit cannot be negative")
 	}
 	if err := checkTokens(c.Token, c.ReadToken); err != nil {
 		return c, err
 	}
+	if c.Anonymous && c.hasTokens() {
+		return c, errors.New("--anonymous cannot be used with a token")
+	}
+	c.MetricWorlds = cmp.Or(c.MetricWorlds, DefaultMetricWorlds)
 	c.Address = cmp.Or(c.Address, DefaultAddress)
 	c.MaxBody = cmp.Or(c.MaxBody, DefaultMaxBody)
 	c.MaxWorlds = cmp.Or(c.MaxWorlds, DefaultMaxWorlds)
@@ -85,7 +99,9 @@ type Server struct {
 
 	store   *eventstore.Store
 	writers *writers
+	tokens  *tokens
 	metrics *metrics
+	sizes   sizes
 	streams *semaphore.Weighted
 	bodies  *bodies
 	frames  sharedFrames
@@ -106,7 +122,7 @@ func Listen(config Config) (*Server, error) {
 		return nil, fmt.Errorf("listen on %q: %w; write a host and port, as in %s", config.Address, err, DefaultAddress)
 	}
 	s := &Server{config: config, loopback: address.IP.IsLoopback()}
-	if !s.loopback && config.Token == "" && config.ReadToken == "" {
+	if !s.loopback && !config.hasTokens() {
 		return nil, fmt.Errorf("%s is not a loopback address, so %w", config.Address, ErrNeedsToken)
 	}
 	if s.listener, err = net.ListenTCP("tcp", address); err != nil {
@@ -123,8 +139,15 @@ func (s *Server) Close() error { return s.listener.Close() }
 
 // Serve answers requests until ctx ends. It then ends the streams, lets other
 // requests finish for up to Config.Timeout, and releases every world.
-func (s *Server) Serve(ctx context.Context, store *eventstore.Store) error {
+func (s *Server) Serve(ctx context.Context, store *eventstore.Store) (err error) {
+	if s.tokens, err = newTokens(ctx, store, s.config); err != nil {
+		if ctx.Err() != nil { // stopped before it began, which is no failure
+			err = nil
+		}
+		return errors.Join(err, s.Close())
+	}
 	s.store, s.stopping = store, ctx
+	s.sizes.known, s.sizes.running = map[eventstore.WorldID]size{}, map[eventstore.WorldID]bool{}
 	s.metrics = newMetrics(store.Pool())
 	s.writers = newWriters(store, s.config, s.metrics)
 	s.streams = semaphore.NewWeighted(int64(s.config.MaxStreams))

@@ -78,7 +78,7 @@ func (s *Server) stream(ctx context.Context, c *call) error {
 	go func() {
 		defer close(events)
 		err := panics.Catch(func() error { return s.follow(ctx, c, options, version, first, events) })
-		events <- event{err: c.explainByVersion(ctx, version, panics.Log(s.config.Logger, err))}
+		events <- event{err: cmp.Or(context.Cause(ctx), c.explainByVersion(ctx, version, panics.Log(s.config.Logger, err)))}
 	}()
 	defer func() {
 		cancel()
@@ -120,7 +120,7 @@ func (s *Server) relay(c *call, events <-chan event, wait time.Duration) error {
 		if next.err != nil {
 			// Nothing follows, so a write that fails changes nothing.
 			_, _ = io.WriteString(c, "event: error\ndata: ")
-			_ = report.Write(c, errorBody{explain(next.err)})
+			_ = report.Write(c, errorBody{c.grant.explain(next.err)})
 			_, _ = io.WriteString(c, "\n")
 			return nil
 		}

@@ -50,3 +50,8 @@ func drop(ctx context.Context, c *call) error {
 	}
 	return c.answer(c.ops.Drop(ctx, log, force))
 }
+
+func snapshot(ctx context.Context, c *call, log *eventstore.Log) error {
+	tick, taken, err := log.Snapshot(ctx)
+	return c.answer(report.Snapshot{World: c.world, Tick: tick, Taken: taken}, err)
+}

@@ -56,7 +56,9 @@ func (s *Server) appendTicks(ctx context.Context, c *call) error {
 		result, err = savefile.ImportTo(ctx, rec, bytes.NewReader(c.body), options)
 		if options.After != nil && errors.Is(err, eventstore.ErrConflict) {
 			conflict := explain(err)
-			conflict.Since = linesSince(ctx, rec.Log(), result.Seen, result.Head)
+			if c.grant.need(reading) == nil {
+				conflict.Since = linesSince(ctx, rec.Log(), result.Seen, result.Head)
+			}
 			return conflict
 		}
 		return err
@@ -145,10 +147,25 @@ func fork(ctx context.Context, c *call) error {
 		c.failf("give the new world's name once, as the parameter name")
 	}
 	log, err := c.log(ctx)
-	if err != nil {
+	if err := cmp.Or(err, c.grant.reachNew(name)); err != nil {
 		return err
 	}
 	fork, err := log.Fork(ctx, name, at)
+	return c.answer(report.NewWorld(fork), err)
+}
+
+func rewind(ctx context.Context, c *call) error {
+	to, options := c.position("to", ecs.Head()), eventstore.RewindOptions{KeepAs: c.text("keep-as"), Takeover: c.flag("force")}
+	c.require("to", "keep-as")
+	log, err := c.log(ctx)
+	if err := cmp.Or(err, c.grant.reachNew(options.KeepAs)); err != nil {
+		return err
+	}
+	var fork eventstore.World
+	err = c.ops.Writers.Without(ctx, c.world, func() (err error) {
+		fork, err = log.Rewind(ctx, to, options)
+		return err
+	})
 	return c.answer(report.NewWorld(fork), err)
 }
 

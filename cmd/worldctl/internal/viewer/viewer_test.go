@@ -62,7 +62,7 @@ func (p *page) recordArena() {
 	p.call("POST arena/ticks", strings.NewReplacer("\n", "", "\r", "\n").Replace(lines.String()))
 	p.call("PUT arena/tags/calm?at=3", "")
 	p.call("POST arena/fork?name=what-if&at=15", "")
-	p.call("POST arena/restore?to=calm", "")
+	p.call("POST arena/restore?to=calm&reason=<b>theft", "")
 	p.call("POST arena/upgrade", "versions: [{version: 2, steps: [rename_component: {from: Gold, to: Purse}]}]")
 }
 
@@ -118,7 +118,7 @@ func worldsAndMarks(p *page) {
 	p.isAt(22)
 	p.shows("#worlds .clip", "arena", "what-if")
 	p.shows("#worlds .branch + .clip", "what-if")
-	p.shows("#marks .mark", "calm", "fork what-if", "restore", "upgrade to v2")
+	p.shows("#marks .mark", "calm", "fork what-if", "restore: <b>theft", "upgrade to v2")
 	p.click("#marks .tag")
 	p.isAt(3)
 	p.do(chromedp.MouseClickXY(p.point("#timeline", 12.0/22, 0.5)))

@@ -100,7 +100,7 @@ export class Timeline {
     const { name, first, head, parent, fork_tick: forkTick } = player.world ?? {};
     this.marks = [
       ...this.#tags.map(({ tick, name: label }) => ({ tick, kind: "tag", label })),
-      ...this.#activity.marks.map(({ tick, kind, version }) => ({ tick, kind, label: kind === "upgrade" ? `upgrade to v${version}` : kind })),
+      ...this.#activity.marks.map(({ tick, kind, version, who, reason }) => ({ tick, kind, who, label: (kind === "upgrade" ? `upgrade to v${version}` : kind) + (reason ? `: ${reason}` : "") })),
       ...worlds.filter((other) => name && other.parent === name).map((fork) => ({ tick: fork.fork_tick, kind: "fork", label: `fork ${fork.name}` })),
       ...(parent === undefined ? [] : [{ tick: forkTick, kind: "fork", label: `forked from ${parent}` }]),
     ].filter(({ tick }) => tick >= first && tick <= head).sort((a, b) => Number(a.tick - b.tick));
@@ -111,11 +111,11 @@ export class Timeline {
     this.#placed = placed;
 
     const lanes = Array(LANES).fill(-OVERHANG);
-    $("marks").replaceChildren(...this.marks.map(({ tick, kind, label }, i) => {
+    $("marks").replaceChildren(...this.marks.map(({ tick, kind, label, who }, i) => {
       const x = xs[i];
       const { lane, leftwards, width } = place(lanes, x, Math.min(200, 14 + 6.2 * label.length), xs[i + 1], this.#surface.width);
       const node = el("button", `mark ${kind} ${leftwards ? "leftwards" : ""}`, shorten(label));
-      node.title = `${label} at tick ${tick}`;
+      node.title = `${label} at tick ${tick}${who ? `, by ${who}` : ""}`;
       node.style.left = `${x + (leftwards ? 1 : -1)}px`;
       node.style.setProperty("--lane", lane);
       node.style.setProperty("--width", `${width}px`);

@@ -1,0 +1,34 @@
+package eventstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/worldstore/worldstore/ecs"
+)
+
+// Health is the figures by which a monitor tells that a world is well.
+type Health struct {
+	HeadTime     time.Time // that the newest commit states; zero while the world is empty
+	ReadModelLag ecs.Tick  // from the oldest checkpoint to the head; 0 if there is none
+}
+
+// Health takes a few lookups by key, however long the history is.
+func (l *Log) Health(ctx context.Context) (health Health, err error) {
+	err = l.read(ctx, func(v *view) error {
+		if v.world.Empty {
+			return nil
+		}
+		head, err := v.resolve(ctx, ecs.Head())
+		if err != nil {
+			return err
+		}
+		health.HeadTime = head.Time
+		checkpoints, err := v.q.ListCheckpoints(ctx, v.family, v.row.World)
+		for _, c := range checkpoints {
+			health.ReadModelLag = max(health.ReadModelLag, ecs.Tick(head.Tick-c.Tick))
+		}
+		return err
+	})
+	return health, err
+}
