@@ -15,7 +15,7 @@ var (
 	listedCommand = regexp.MustCompile(`(?m)^  ([a-z]+) {2,}[A-Z]`)
 	listedFlag    = regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`)
 	exampleList   = regexp.MustCompile(`(?s)\nExamples:\n(.*?)\n\n`)
-	invocation    = regexp.MustCompile(`\bworldctl +((?:db +)?[a-z]+)\b([^|;&)\n]*)`)
+	invocation    = regexp.MustCompile(`\bworldctl +((?:db +|token +)?[a-z]+)\b([^|;&)\n]*)`)
 	flagInUse     = regexp.MustCompile(`[ \[](--[a-z-]+)`)
 )
 
@@ -32,7 +32,7 @@ func help(t *testing.T, command string) string {
 // commands lists worldctl's own commands, as its help does.
 func commands(t *testing.T) (names []string) {
 	t.Helper()
-	for _, parent := range []string{"", "db "} {
+	for _, parent := range []string{"", "db ", "token "} {
 		for _, name := range submatches(listedCommand, help(t, parent)) {
 			if name != "help" && name != "completion" {
 				names = append(names, parent+name)

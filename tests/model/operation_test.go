@@ -49,6 +49,7 @@ type turn struct {
 	name  string  // the world acted on, which may not exist
 	other string  // the name of any world to be made, which may be taken
 	did   string  // for the report of a failure
+	audit string  // the action that the audit must gain, if any
 }
 
 // outcome compares the store's verdict with the model's, and reports whether
@@ -275,14 +276,17 @@ func (t *turn) rewind(ctx context.Context) error {
 		return err
 	}), want)
 	if done {
-		t.model[t.other], t.model[t.name] = w, w.fork(i)
+		t.model[t.other], t.model[t.name], t.audit = w, w.fork(i), "rewind"
 	}
 	return err
 }
 
 func (t *turn) drop(ctx context.Context) error {
 	_, want := t.model[t.name].find(ecs.Head())
-	_, err := outcome(t.onLog(ctx, func(log *eventstore.Log) error { return log.Drop(ctx, eventstore.DropOptions{}) }), want)
+	done, err := outcome(t.onLog(ctx, func(log *eventstore.Log) error { return log.Drop(ctx, eventstore.DropOptions{}) }), want)
+	if done {
+		t.audit = "drop"
+	}
 	delete(t.model, t.name)
 	return err
 }
@@ -321,7 +325,7 @@ func (t *turn) prune(ctx context.Context) error {
 		return nil
 	}
 	w = w.from(i)
-	w.commits[0].Kind, t.model[t.name] = ecs.KindBase, w
+	w.commits[0].Kind, t.model[t.name], t.audit = ecs.KindBase, w, "prune"
 	return t.adopt(ctx, t.name, 0, false)
 }
 
@@ -364,7 +368,7 @@ func (t *turn) settle(ctx context.Context, kind ecs.Kind, version int, state val
 	if !written {
 		return nil
 	}
-	t.model[t.name] = w
+	t.model[t.name], t.audit = w, string(kind)
 	return t.adopt(ctx, t.name, len(w.commits)-1, true)
 }
 

@@ -93,6 +93,7 @@ func (s script) run(t *testing.T) (transcript []string, _ error) {
 	}
 	defer store.Close()
 	m := model{}
+	var audit []string
 	for i, step := range s.steps {
 		turn := &turn{dice: newDice(step.seed), store: store, share: s.share, model: maps.Clone(m)}
 		turn.chooseWorlds()
@@ -101,7 +102,12 @@ func (s script) run(t *testing.T) (transcript []string, _ error) {
 		if err != nil {
 			return transcript, err
 		}
-		m = turn.model
+		if m = turn.model; turn.audit != "" {
+			audit = append(audit, turn.name+" "+turn.audit)
+		}
+		if err := checkAudit(ctx, store, audit); err != nil {
+			return transcript, err
+		}
 		for _, q := range review(turn, newDice(step.seed+1), s.long, i == len(s.steps)-1) {
 			if err := mismatch(q.text, q.ask(ctx, store), q.expect(m)); err != nil {
 				return transcript, err
@@ -109,6 +115,20 @@ func (s script) run(t *testing.T) (transcript []string, _ error) {
 		}
 	}
 	return transcript, nil
+}
+
+func checkAudit(ctx context.Context, store *eventstore.Store, want []string) error {
+	var got []string
+	for entry, err := range store.Audit(ctx, "") {
+		if err != nil {
+			return err
+		}
+		got = append(got, entry.World+" "+entry.Name)
+	}
+	if !slices.Equal(got, want) {
+		return fmt.Errorf("the audit is %q, but the model's is %q", got, want)
+	}
+	return nil
 }
 
 // chooseWorlds mostly picks a world that exists and a name that is free.
