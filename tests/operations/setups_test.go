@@ -98,6 +98,24 @@ func TestPgBouncer(t *testing.T) {
 	}
 }
 
+func TestWorkGoesOnAcrossAFinalize(t *testing.T) {
+	t.Parallel()
+	database := pgtest.Format1(t)
+	store := connect(t, database)
+	fill(t, store)
+	checkFilled(t, store)
+	stop := game(5).keepRecording(t, store, "live")
+	viewer := follow(t, store, "live")
+	equal(t, "the format before", must(store.Format(t.Context())), 1)
+	pgtest.Finalize(t, database)
+	head := stop()
+	equal(t, "the format after", must(store.Format(t.Context())), 2)
+	viewer.reach(t, 5, head)
+	game(5).check(t, store, "live", 0, head)
+	checkFilled(t, store)
+	carryOn(t, store)
+}
+
 // newRole returns the name of a role with no rights, and its URL for a database.
 func newRole(t *testing.T, database string) (name, address string) {
 	name, password := "worldstore_test_"+strings.ToLower(rand.Text()), rand.Text()

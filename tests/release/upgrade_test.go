@@ -20,6 +20,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/testing/pgtest"
+	"github.com/worldstore/worldstore/localdb"
 	"github.com/worldstore/worldstore/migrations"
 	"github.com/worldstore/worldstore/projection"
 	"github.com/worldstore/worldstore/recorder"
@@ -33,6 +34,7 @@ type oldProgram struct {
 	t         *testing.T
 	ctx       context.Context
 	path, url string
+	home      string // of the local database, which it uses if there is no url
 }
 
 func buildFirstRelease(t *testing.T) string {
@@ -59,8 +61,8 @@ type process struct {
 }
 
 func (o oldProgram) start(command string) *process {
-	p := &process{cmd: exec.CommandContext(o.ctx, o.path, append(strings.Fields(command), "--db", o.url)...)}
-	p.cmd.Env = append(os.Environ(), "WORLDSTORE_TOKEN=", "WORLDSTORE_READ_TOKEN=")
+	p := &process{cmd: exec.CommandContext(o.ctx, o.path, strings.Fields(command)...)}
+	p.cmd.Env = append(os.Environ(), "WORLDSTORE_URL="+o.url, "WORLDSTORE_HOME="+o.home, "WORLDSTORE_TOKEN=", "WORLDSTORE_READ_TOKEN=")
 	p.in, p.out, p.cmd.Stderr = must(p.cmd.StdinPipe()), bufio.NewReader(must(p.cmd.StdoutPipe())), &p.stderr
 	check(p.cmd.Start())
 	o.t.Cleanup(func() { _, _ = p.cmd.Process.Kill(), p.cmd.Wait() })
@@ -93,6 +95,12 @@ func goldLine(tick int) string {
 	return fmt.Sprintf(`{"tick":%d,"entities":{"ann":{"Gold":%[1]d}}}`+"\n", tick)
 }
 
+func (o oldProgram) importGold(world string, tick int) {
+	p := o.start("import " + world + " -")
+	must(io.WriteString(p.in, goldLine(tick)))
+	must(p.finish())
+}
+
 func recordGold(ctx context.Context, rec *recorder.Recorder, from, to ecs.Tick) {
 	for tick := from; tick <= to; tick++ {
 		events := []ecs.Event{{Entity: "ann", Component: "Gold", Data: ecs.Value(fmt.Sprint(tick))}}
@@ -106,7 +114,23 @@ func TestUpgradeBesideTheFirstRelease(t *testing.T) {
 	path := buildFirstRelease(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
-	old := oldProgram{t, ctx, path, pgtest.Empty(t)}
+	t.Run("by URL", func(t *testing.T) { testUpgrade(t, oldProgram{t, ctx, path, pgtest.Empty(t), t.TempDir()}) })
+	t.Run("local", func(t *testing.T) { testLocalUpgrade(t, oldProgram{t, ctx, path, "", pgtest.Home(t)}) })
+}
+
+func testLocalUpgrade(t *testing.T, old oldProgram) {
+	old.importGold("arena", 0)
+	store := must(eventstore.Open(old.ctx, must(localdb.Start(old.ctx, localdb.Config{Home: old.home}))))
+	defer store.Close()
+	old.importGold("arena", 1)
+	state := must(projection.Load(old.ctx, store, "arena", ecs.Head(), projection.Options{}))
+	if format, gold := must(store.Format(old.ctx)), state.Value("ann", "Gold"); format != 1 || gold != "1" {
+		t.Errorf("the format is %d and the gold %s, want 1 and 1", format, gold)
+	}
+}
+
+func testUpgrade(t *testing.T, old oldProgram) {
+	ctx := old.ctx
 	pool := newPool(t, old.url)
 	number := func(query string) (n int) {
 		check(pool.QueryRow(ctx, query).Scan(&n))
@@ -169,13 +193,12 @@ func TestUpgradeBesideTheFirstRelease(t *testing.T) {
 	}
 
 	// One drop was cut short. An old process is about to sweep what it left, and another to prune.
-	for _, world := range []string{"abandoned", "dropped"} {
-		creator := old.start("import " + world + " -")
-		must(io.WriteString(creator.in, goldLine(0)))
-		must(creator.finish())
-	}
+	old.importGold("abandoned", 0)
+	old.importGold("dropped", 0)
 	abandoned := number("SELECT family FROM worldstore.directory WHERE name = 'abandoned'")
-	must(pool.Exec(ctx, "DELETE FROM worldstore.directory WHERE name = 'abandoned'; UPDATE worldstore.world SET name = NULL WHERE name = 'abandoned'"))
+	for _, change := range []string{"DELETE FROM worldstore.directory", "DELETE FROM worldstore.span", "UPDATE worldstore.world SET name = NULL"} {
+		must(pool.Exec(ctx, change+" WHERE family = $1", abandoned))
+	}
 	locks := must(pool.Begin(ctx))
 	defer locks.Rollback(ctx)
 	must(locks.Exec(ctx, `SELECT FROM worldstore.family

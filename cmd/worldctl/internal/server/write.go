@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
@@ -132,6 +133,11 @@ func storeSchema(ctx context.Context, c *call) error {
 			return err
 		}
 		// In an empty world the recorder keeps it for a first commit, which this request does not make.
+		if info, err := rec.Log().Info(ctx); err != nil {
+			return err
+		} else if !info.Empty {
+			return fmt.Errorf("%w: another writer took over world %q", eventstore.ErrFenced, c.world)
+		}
 		return rec.Log().SetSchema(ctx, schema.Document())
 	})
 	if err != nil {

@@ -225,6 +225,16 @@ func TestAStoredSchemaIsUsedByTheNextWrite(t *testing.T) {
 	})
 }
 
+func TestAFencedServerCannotSetTheSchemaOfAWorldThatWasEmpty(t *testing.T) {
+	t.Parallel()
+	database := pgtest.New(t)
+	fenced, successor := startOn(t, database, holding), startOn(t, database, holding)
+	fenced.ok("PUT arena/schema", goldToPurse)
+	successor.ok("POST arena/ticks?force&data-version=2", `{"tick":0}`)
+	fenced.refuses("PUT arena/schema?correction", strings.Replace(goldToPurse, "Purse", "Coins", 1), "409 busy: writer")
+	successor.includes("GET arena/schema", "", "Purse")
+}
+
 func TestAnOutageIsReportedAndSurvived(t *testing.T) {
 	t.Parallel()
 	proxy := pgtest.NewProxy(t, pgtest.New(t))
