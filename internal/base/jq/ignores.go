@@ -42,7 +42,7 @@ func (member ignored) byQuery(queries ...*gojq.Query) bool {
 
 func (member ignored) byTerm(term *gojq.Term) bool {
 	for _, suffix := range term.SuffixList {
-		if index := suffix.Index; index != nil && !(member.byQuery(index.Start, index.End) && member.byString(index.Str)) {
+		if index := suffix.Index; index != nil && (!member.byQuery(index.Start, index.End) || !member.byString(index.Str)) {
 			return false
 		}
 	}
