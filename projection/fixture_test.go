@@ -86,12 +86,13 @@ type story struct {
 	t       *testing.T
 	store   *eventstore.Store
 	name    string
+	schema  *upcast.Schema
 	states  []*ecs.State // as written, one for each commit
 	pending []eventstore.Entry
 }
 
 func newStory(t *testing.T, store *eventstore.Store, name string) *story {
-	return &story{t: t, store: store, name: name}
+	return &story{t: t, store: store, name: name, schema: gameSchema}
 }
 
 func (s *story) head() *ecs.State {
@@ -104,7 +105,7 @@ func (s *story) head() *ecs.State {
 // add queues a commit. If it raises the version, the upgrade's events go first.
 func (s *story) add(tick ecs.Tick, version int, list []ecs.Event) *story {
 	state := s.head().Clone()
-	upgrade := eventsOf(ecs.Diff(state, must(gameSchema.State(s.t.Context(), state, version))))
+	upgrade := eventsOf(ecs.Diff(state, must(s.schema.State(s.t.Context(), state, version))))
 	c := ecs.Commit{
 		Tick: tick, Version: version, Kind: ecs.KindTick, Events: append(upgrade, list...),
 		Time: time.Unix(1_700_000_000+int64(len(s.states)), 0), Inputs: ecs.Value(fmt.Sprint(len(s.states))),
@@ -119,7 +120,7 @@ func (s *story) write() *story {
 	s.t.Helper()
 	ctx := s.t.Context()
 	w := must(s.store.OpenWriter(ctx, s.name, eventstore.WriterConfig{Create: true}))
-	s.pending[0].Schema = gameSchema.Document()
+	s.pending[0].Schema = s.schema.Document()
 	if err := w.Append(ctx, s.pending); err != nil {
 		s.t.Fatal(err)
 	}

@@ -180,7 +180,7 @@ func (f *follower) attempt(ctx context.Context, r *read.Reader) (err error) {
 	if err != nil {
 		return err
 	}
-	if r, err = f.chooseVersion(r, start); err != nil {
+	if r, err = f.chooseVersion(r.Since(start.Version), start); err != nil {
 		return err
 	}
 	p, err := f.catchUp(ctx, r, live, start)

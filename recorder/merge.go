@@ -14,6 +14,9 @@ type MergeOptions struct {
 	NewIDs bool
 	// Resources names the save's resources to take. The rest stay as they are.
 	Resources []string
+	// Whole says that an older save is all of a world. Otherwise it is refused, with
+	// [upcast.ErrPartial], by a step that reads the whole world or a resource that it lacks.
+	Whole bool
 }
 
 // MergeResult says what a merge changed.
@@ -49,7 +52,7 @@ func merge(ctx context.Context, run editFunc, save *ecs.State, opts MergeOptions
 		if err != nil {
 			return edit.Plan{}, err
 		}
-		return h.Merge(ctx, checked, opts.NewIDs, opts.Resources)
+		return h.Merge(ctx, checked, edit.MergeOptions(opts))
 	})
 	return MergeResult{outcome, plan.IDs, warningsOf(plan)}, err
 }

@@ -151,6 +151,9 @@ func newRecorder(store *eventstore.Store, world string, cfg Config) *Recorder {
 }
 
 func (r *Recorder) checkWorldSchema(ctx context.Context) error {
+	if err := checkFormat(ctx, r.store, r.cfg.Schema); err != nil {
+		return err
+	}
 	log, err := r.store.Log(ctx, r.name)
 	if errors.Is(err, eventstore.ErrNotFound) {
 		return nil

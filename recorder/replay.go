@@ -182,6 +182,9 @@ func (p *replay) scratch(ctx context.Context, tick ecs.Tick, cfg Config) (*Recor
 	state := p.record.State().Clone()
 	state.Tick, state.Version = tick, cfg.Schema.Version()
 	r.startAt(state, header.LastID)
+	for id := range state.All() {
+		r.noteID(id) // a step may have made it
+	}
 	if t := r.timeline; cfg.Partial { // the state stands for a log that never moves on
 		t.state = &ecs.State{Tick: tick, Version: state.Version}
 		t.state.SetComponents("", slices.Clone(state.Components("")))

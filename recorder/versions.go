@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,18 @@ func checkSchema(schema, stored *upcast.Schema, headVersion int, correct bool) e
 	return err
 }
 
+// checkFormat refuses a schema that the first release could not read, while that may still use the database.
+func checkFormat(ctx context.Context, store *eventstore.Store, schema *upcast.Schema) error {
+	if schema.Format() == 1 {
+		return nil
+	}
+	format, err := store.Format(ctx)
+	if err == nil && format < schema.Format() {
+		err = fmt.Errorf("a schema with steps across entities, or with refs in a version, needs format %d: %w", schema.Format(), eventstore.ErrNotFinalized)
+	}
+	return err
+}
+
 // documentToStore returns schema's stored form, or "" if the world has as much
 // already. A build leaves alone the later versions that were stored ahead of it.
 func documentToStore(schema, stored *upcast.Schema) ecs.Value {
@@ -73,7 +86,7 @@ func (r *Recorder) SetSchema(ctx context.Context, schema *upcast.Schema, correct
 	if r.timeline.schema == "" && documentToStore(r.schema, stored) != "" {
 		stored = r.schema // it went out with a commit
 	}
-	if err := checkSchema(schema, stored, r.head.version, correct); err != nil {
+	if err := cmp.Or(checkSchema(schema, stored, r.head.version, correct), checkFormat(ctx, r.store, schema)); err != nil {
 		return fmt.Errorf("world %q: %w", r.name, err)
 	}
 	document := documentToStore(schema, stored)

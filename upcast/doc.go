@@ -2,8 +2,8 @@
 // to the version that reads them.
 //
 // A [Schema] lists the versions after the first, each with the steps that lead to
-// it, and says where entity ids sit inside values. Steps run in order and see one
-// entity at a time. A value that no step touches keeps its bytes, and a component
+// it, and says where entity ids sit inside values. Steps run in order, each a pure
+// function of what it sees, which for most is one entity. A value that no step touches keeps its bytes, and a component
 // that the schema never mentions is carried along. The package uses no database:
 // projection runs a schema when it loads, and recorder when a newer build first
 // commits.
@@ -14,7 +14,9 @@
 //   - Write a schema in Go: [New], with steps such as [RenameField] and [JQ].
 //   - Write a step in Go: [Func], [EntityFunc]; make it known to schema files and
 //     stored schemas with [Register].
-//   - Upcast: [Schema.State], [Schema.Entity]; try it first with [Schema.DryRun].
+//   - Reach across entities: [Step.Reading], [SpawnFunc], [RenameIDsFunc], [WorldFunc],
+//     and their twins in jq; [Schema.Reach] says how far steps do.
+//   - Upcast: [Schema.State], [Schema.Part], [Schema.Entity]; try it first with [Schema.DryRun].
 //   - Follow and rewrite references: [Schema.Refs], [Schema.RewriteRefs].
 //   - Keep a schema with a world: [Schema.Document], [FromDocument], [Schema.Check].
 //   - Test a game's old saves: package upcasttest.

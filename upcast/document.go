@@ -17,22 +17,55 @@ func (s *Schema) Document() ecs.Value {
 	if s == nil {
 		return ""
 	}
-	var versions, refs []string
+	var versions []string
 	for version := 2; version <= s.version; version++ {
 		var steps []string
 		for _, step := range s.between(version-1, version) {
 			steps = append(steps, step.document(false))
 		}
-		versions = append(versions, fmt.Sprintf(`{"version":%d,"steps":[%s]}`, version, strings.Join(steps, ",")))
-	}
-	for _, component := range slices.Sorted(maps.Keys(s.refs)) {
-		var paths []string
-		for _, path := range s.refs[component] {
-			paths = append(paths, path.text)
+		own := ""
+		if refs, ok := s.versionRefs[version]; ok {
+			own = `,"refs":` + refs.document(false)
 		}
-		refs = append(refs, quote(component)+":"+quoteList(paths))
+		versions = append(versions, fmt.Sprintf(`{"version":%d,"steps":[%s]%s}`, version, strings.Join(steps, ","), own))
 	}
-	return ecs.Value(fmt.Sprintf(`{"versions":[%s],"refs":{%s}}`, strings.Join(versions, ","), strings.Join(refs, ",")))
+	return ecs.Value(fmt.Sprintf(`{"versions":[%s],"refs":%s}`, strings.Join(versions, ","), s.refs.document(false)))
+}
+
+// document returns the refs as JSON. The canonical form hides the order and spelling of paths.
+func (refs refPaths) document(canonical bool) string {
+	var members []string
+	for _, component := range slices.Sorted(maps.Keys(refs)) {
+		var paths []string
+		for _, path := range refs[component] {
+			switch {
+			case !canonical:
+				paths = append(paths, path.text)
+			case path.finder == nil:
+				paths = append(paths, fmt.Sprint(path.segments))
+			default:
+				paths = append(paths, jq.Canonical(path.text))
+			}
+		}
+		if canonical {
+			slices.Sort(paths)
+		}
+		members = append(members, quote(component)+":"+quoteList(paths))
+	}
+	return "{" + strings.Join(members, ",") + "}"
+}
+
+// Format returns the oldest format of database that can store the schema: 2 if
+// it has steps or refs that programs which know only format 1 cannot read.
+func (s *Schema) Format() int {
+	for version := 2; version <= s.Version(); version++ {
+		if _, own := s.versionRefs[version]; own || slices.ContainsFunc(s.between(version-1, version), func(step Step) bool {
+			return len(step.reads) > 0 || step.spawns() || step.onWorld() || step.compiled != nil && step.compiled.HasVariables()
+		}) {
+			return 2
+		}
+	}
+	return 1
 }
 
 // FromDocument reads what [Schema.Document] returned; an empty value gives nil.
@@ -46,10 +79,10 @@ func FromDocument(document ecs.Value) (*Schema, error) {
 }
 
 // document returns the step as JSON. The canonical form is for comparing: it hides
-// the layout and comments of a program, and the order of with.
+// the layout and comments of a program, and the order of lists.
 func (s Step) document(canonical bool) string {
 	if canonical {
-		s.with, s.program = slices.Sorted(slices.Values(s.with)), jq.Canonical(s.program)
+		s.with, s.reads, s.program = slices.Sorted(slices.Values(s.with)), slices.Sorted(slices.Values(s.reads)), jq.Canonical(s.program)
 	}
 	var fields []field
 	for _, key := range stepKeys[s.kind] {
@@ -57,10 +90,10 @@ func (s Step) document(canonical bool) string {
 		switch {
 		case key == "value":
 			f.value = string(s.value)
-		case key != "with":
+		case s.list(key) == nil:
 			f.value = quote(*s.text(key))
-		case len(s.with) > 0:
-			f.value = quoteList(s.with)
+		case len(*s.list(key)) > 0:
+			f.value = quoteList(*s.list(key))
 		default:
 			continue
 		}

@@ -1,6 +1,7 @@
 package upcast
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,11 +12,13 @@ import (
 )
 
 // Entity is one entity on its way through the steps. A function given to
-// [EntityFunc] may use it until it returns.
+// [EntityFunc] or [SpawnFunc] may use it until it returns.
 type Entity struct {
 	id      string
 	cells   []cell
 	failure *StepError // the later steps pass over an entity that has failed
+	step    *Step      // the Go step that has it
+	spawned []*Entity
 
 	// Scratch space, reused from one entity to the next.
 	fields []field
@@ -63,7 +66,7 @@ func appendFields(dst []byte, fields []field) []byte {
 }
 
 func (e *Entity) reset(id string, components []ecs.Component) {
-	e.id, e.cells, e.fields, e.failure = id, e.cells[:0], e.fields[:0], nil
+	e.id, e.cells, e.fields, e.failure, e.spawned = id, e.cells[:0], e.fields[:0], nil, e.spawned[:0]
 	for _, c := range components {
 		e.cells = append(e.cells, cell{name: c.Name, value: c.Value})
 	}
@@ -131,7 +134,7 @@ func (e *Entity) takes(step *Step) bool {
 	if step.subject != "" {
 		return e.find(step.subject) >= 0
 	}
-	return e.id != "" && len(e.cells) > 0 && !slices.ContainsFunc(step.with, func(name string) bool { return e.find(name) < 0 })
+	return (e.id != "" || step.renames()) && len(e.cells) > 0 && !slices.ContainsFunc(step.with, func(name string) bool { return e.find(name) < 0 })
 }
 
 // input returns what a step is given: one component, or an object of them all.
@@ -151,9 +154,9 @@ func (e *Entity) run(step *Step) (input ecs.Value, err error) {
 		if e.find(step.component) < 0 {
 			e.put(step.component, step.value)
 		}
-	case step.kind == entityGo:
+	case step.kind == entityGo || step.kind == spawnGo:
 		before := e.Components()
-		if err := e.runGo(step, -1); err != nil {
+		if err := cmp.Or(e.runGo(step, -1), e.checkSpawned(step)); err != nil {
 			return objectOf(before), err
 		}
 	default:
@@ -235,7 +238,15 @@ func (e *Entity) takeResult(step *Step, result ecs.Value) error {
 		}
 		return err
 	}
-	if result == "" {
+	if step.kind == spawnJQ {
+		return e.takeSpawned(step, result)
+	}
+	return e.takeComponents(result)
+}
+
+// takeComponents replaces the components by those of an object from jq.
+func (e *Entity) takeComponents(result ecs.Value) error {
+	if result == "" || result == "null" {
 		result = "{}"
 	}
 	if result[0] != '{' {

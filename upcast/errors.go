@@ -19,6 +19,8 @@ var (
 	// ErrMissingStep means that a value needs a Go step which this program has
 	// not given to [Register].
 	ErrMissingStep = errors.New("this program lacks the Go step")
+	// ErrPartial means that a part of a world lacks something that a step reads.
+	ErrPartial = errors.New("the data is only a part of a world")
 )
 
 // VersionError reports data that is newer than the schema. It matches [ErrTooOld].
@@ -41,7 +43,7 @@ type StepError struct {
 	Version   int       // the version that the step leads to
 	Index     int       // the step's place in that version, from 1
 	Step      string    // as [Step.String] gives it
-	Entity    string    // empty for a resource
+	Entity    string    // empty for a resource, and for a step on the whole world
 	Component string    // empty for a step on the whole entity
 	Value     ecs.Value // what the step was given; for a whole entity, an object of its components
 	Err       error     // the cause
@@ -49,6 +51,9 @@ type StepError struct {
 
 // Error names the version, step, entity, component and value, and then the cause.
 func (e *StepError) Error() string {
+	if e.Entity == "" && e.Component == "" {
+		return fmt.Sprintf("version %d, step %d (%s) failed: %v", e.Version, e.Index, e.Step, e.Err)
+	}
 	subject := fmt.Sprintf("entity %q, component %q", e.Entity, e.Component)
 	if e.Entity == "" {
 		subject = fmt.Sprintf("resource %q", e.Component)

@@ -37,7 +37,7 @@ func ReadFile(path string) (*Schema, error) {
 
 // Parse reads a schema file: YAML or JSON, in UTF-8 or in UTF-16 with a byte order
 // mark, with any line ends, indented with spaces or tabs. An error starts with
-// name and gives the line. A Go step, written go: {name, component} or
+// name and gives the line. A Go step, such as go: {name, component} or
 // entity_go: {name, with}, finds its function through [Register]. A schema
 // may have [MaxSchemaBytes], and nest [ecs.MaxDepth] levels deep.
 func Parse(name string, data []byte) (*Schema, error) { return parse(name, data, false) }
@@ -104,31 +104,23 @@ func parseSchema(text []byte, stored bool) (*Schema, error) {
 	if definition.Versions, err = each(top["versions"], "versions", parseVersion); err != nil {
 		return nil, err
 	}
-	schema, err := newSchema(definition, stored)
+	refs, lines, err := parseRefs(top["refs"])
+	if err != nil {
+		return nil, err
+	}
+	definition.Refs = refs
+	schema, err := newSchema(definition, lines, stored)
 	if err == nil {
 		err = schema.tolerate(excess)
 	}
 	if err != nil {
 		return nil, err
 	}
-	refs, err := members(top["refs"], "refs")
-	if err != nil {
-		return nil, err
-	}
-	for _, ref := range refs {
-		paths, err := texts(ref.value, "the refs of "+ref.key)
-		if err == nil {
-			err = schema.addRefs(ref.key, paths, ref.line)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
 	return schema, nil
 }
 
 func parseVersion(node *yaml.Node) (Version, error) {
-	keys, err := keyed(node, "a version", "version", "steps")
+	keys, err := keyed(node, "a version", "version", "steps", "refs")
 	if err != nil {
 		return Version{}, err
 	}
@@ -141,8 +133,27 @@ func parseVersion(node *yaml.Node) (Version, error) {
 	if version.Number, err = strconv.Atoi(digits); err != nil {
 		return Version{}, invalidf(number.Line, "a version is a whole number, not %q", number.Value)
 	}
-	version.Steps, err = each(keys["steps"], "steps", parseStep)
+	if version.Steps, err = each(keys["steps"], "steps", parseStep); err != nil {
+		return Version{}, err
+	}
+	version.Refs, version.refLines, err = parseRefs(keys["refs"])
 	return version, err
+}
+
+// parseRefs returns the paths and the line of each component, or nil if there is no mapping.
+func parseRefs(node *yaml.Node) (map[string][]string, map[string]int, error) {
+	entries, err := members(node, "refs")
+	if err != nil || isNull(node) {
+		return nil, nil, err
+	}
+	refs, lines := map[string][]string{}, map[string]int{}
+	for _, entry := range entries {
+		if refs[entry.key], err = texts(entry.value, "the refs of "+entry.key); err != nil {
+			return nil, nil, err
+		}
+		lines[entry.key] = entry.line
+	}
+	return refs, lines, nil
 }
 
 func parseStep(node *yaml.Node) (Step, error) {
@@ -168,8 +179,8 @@ func parseStep(node *yaml.Node) (Step, error) {
 	}
 	for _, key := range keys {
 		switch value := given[key]; {
-		case key == "with":
-			step.with, err = texts(value, "with")
+		case step.list(key) != nil:
+			*step.list(key), err = texts(value, key)
 		case value == nil:
 			err = invalidf(step.line, "%s lacks %q; it takes %s", step.kind, key, list(keys))
 		case key == "value":

@@ -97,7 +97,7 @@ func Register(steps ...Step) {
 	}
 }
 
-// GoSteps returns the steps that were made by [Func] and [EntityFunc], for [Register].
+// GoSteps returns the steps that hold a Go function, for [Register].
 func (s *Schema) GoSteps() []Step {
 	var steps []Step
 	for _, step := range s.between(1, s.Version()) {
@@ -108,7 +108,9 @@ func (s *Schema) GoSteps() []Step {
 	return steps
 }
 
-func (s *Step) hasFunc() bool { return s.convert != nil || s.edit != nil }
+func (s *Step) hasFunc() bool {
+	return s.convert != nil || s.edit != nil || s.rename != nil || s.editWorld != nil
+}
 
 // implementation returns the step that holds the function for s.
 func (s *Step) implementation() (*Step, error) {
@@ -131,6 +133,7 @@ func (s *Step) implementation() (*Step, error) {
 // runGo runs a Go step on the entity, or on its cell i. A panic becomes an error,
 // because it happens on a goroutine where the game could not recover it.
 func (e *Entity) runGo(step *Step, i int) (err error) {
+	e.step = step
 	if step, err = step.implementation(); err != nil {
 		return err
 	}
@@ -159,12 +162,15 @@ func (e *Entity) Value(component string) ecs.Value {
 
 // Get decodes a component with [ecs.Decode], and reports whether the entity has it.
 func Get[T any](e *Entity, component string) (value T, ok bool, err error) {
-	text := e.Value(component)
+	return decode[T]("component", component, e.Value(component))
+}
+
+func decode[T any](what, name string, text ecs.Value) (value T, ok bool, err error) {
 	if text == "" {
 		return value, false, nil
 	}
 	if value, err = ecs.Decode[T](text); err != nil {
-		return value, true, fmt.Errorf("component %q: %w", component, err)
+		return value, true, fmt.Errorf("%s %q: %w", what, name, err)
 	}
 	return value, true, nil
 }

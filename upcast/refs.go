@@ -89,33 +89,61 @@ func parseRefPath(text string) (path refPath, err error) {
 	return path, nil
 }
 
-func (s *Schema) addRefs(component string, paths []string, line int) error {
-	if err := ecs.CheckName(component); err != nil {
-		return invalidf(line, "refs: %w", err)
-	}
-	for _, text := range paths {
-		path, err := parseRefPath(text)
-		if err != nil {
-			if err := s.tolerate(invalidf(line, "refs of %q: %.200q: %w", component, text, err)); err != nil {
-				return err
-			}
-			if path.finder == nil {
-				path.segments = []segment{{kind: toElement, index: math.MaxInt}} // kept for Document, and finds nothing
-			}
+// refPaths has the paths of each component. It never changes once made.
+type refPaths map[string][]refPath
+
+func (s *Schema) compileRefs(given map[string][]string, lines map[string]int) (refPaths, error) {
+	refs := refPaths{}
+	for _, component := range slices.Sorted(maps.Keys(given)) {
+		if err := ecs.CheckName(component); err != nil {
+			return nil, invalidf(lines[component], "refs: %w", err)
 		}
-		s.refs[component] = append(s.refs[component], path)
+		for _, text := range given[component] {
+			path, err := parseRefPath(text)
+			if err != nil {
+				if err := s.tolerate(invalidf(lines[component], "refs of %q: %.200q: %w", component, text, err)); err != nil {
+					return nil, err
+				}
+				if path.finder == nil {
+					path.segments = []segment{{kind: toElement, index: math.MaxInt}} // kept for Document, and finds nothing
+				}
+			}
+			refs[component] = append(refs[component], path)
+		}
 	}
-	return nil
+	return refs, nil
 }
 
-// unrenameRefs turns the refs after a step into those before it.
-func (s *Schema) unrenameRefs(step *Step) {
+// traceRefs goes back from the newest version and returns the refs of an earlier one. It
+// gives visit, unless nil, each step on the way with the refs after it and after its version.
+func (s *Schema) traceRefs(to int, visit func(step *Step, refs, atEnd refPaths)) refPaths {
+	refs := s.refs
+	for version := s.version; ; version-- {
+		if own, ok := s.versionRefs[version]; ok {
+			refs = own
+		}
+		if version <= to {
+			return refs
+		}
+		steps, atEnd := s.between(version-1, version), refs
+		for i := len(steps) - 1; i >= 0; i-- {
+			if visit != nil {
+				visit(&steps[i], refs, atEnd)
+			}
+			refs = refs.before(&steps[i])
+		}
+	}
+}
+
+// before turns the refs after a step into those before it.
+func (refs refPaths) before(step *Step) refPaths {
 	switch {
-	case step.kind == renameComponent && s.HasRefs(step.to):
-		s.refs[step.from] = s.pathsOf(step.to)
-		delete(s.refs, step.to)
-	case step.kind == renameField && len(s.refs[step.component]) > 0:
-		paths := slices.Clone(s.refs[step.component])
+	case step.kind == renameComponent && len(refs.of(step.to)) > 0:
+		refs = maps.Clone(refs)
+		refs[step.from] = refs.of(step.to)
+		delete(refs, step.to)
+	case step.kind == renameField && len(refs[step.component]) > 0:
+		paths := slices.Clone(refs[step.component])
 		for i, path := range paths {
 			if len(path.segments) == 0 || path.segments[0].key != step.to {
 				continue
@@ -125,15 +153,14 @@ func (s *Schema) unrenameRefs(step *Step) {
 				paths[i] = renamed
 			}
 		}
-		s.refs[step.component] = paths
+		refs = maps.Clone(refs)
+		refs[step.component] = paths
 	}
+	return refs
 }
 
-func (s *Schema) pathsOf(component string) []refPath {
-	var paths []refPath
-	if s != nil {
-		paths = s.refs[component]
-	}
+func (refs refPaths) of(component string) []refPath {
+	paths := refs[component]
 	if component != childOf {
 		return paths
 	}
@@ -143,8 +170,15 @@ func (s *Schema) pathsOf(component string) []refPath {
 	return slices.Concat(childOfPaths, paths)
 }
 
+func (s *Schema) newestRefs() refPaths {
+	if s == nil {
+		return nil
+	}
+	return s.refs
+}
+
 // HasRefs reports whether a component's values can refer to entities.
-func (s *Schema) HasRefs(component string) bool { return len(s.pathsOf(component)) > 0 }
+func (s *Schema) HasRefs(component string) bool { return len(s.newestRefs().of(component)) > 0 }
 
 // RefComponents returns, sorted, the components whose values can refer to
 // entities. ChildOf is always among them.
@@ -175,8 +209,12 @@ func (s *Schema) Refs(component string, value ecs.Value) []string {
 // by rename's result. An id written as a number stays one if the new id can be.
 // All other bytes are kept.
 func (s *Schema) RewriteRefs(component string, value ecs.Value, rename func(id string) string) ecs.Value {
+	return s.newestRefs().rewrite(component, value, rename)
+}
+
+func (refs refPaths) rewrite(component string, value ecs.Value, rename func(id string) string) ecs.Value {
 	var routes [][]segment
-	for _, path := range s.pathsOf(component) {
+	for _, path := range refs.of(component) {
 		if path.finder == nil {
 			routes = append(routes, path.segments)
 		} else {

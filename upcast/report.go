@@ -16,7 +16,7 @@ import (
 type Report struct {
 	From, To int
 	Steps    []StepReport // in the order in which they run
-	// Warnings names each component or field that a step looks for and nothing has,
+	// Warnings names each component, field or resource that a step looks for and nothing has,
 	// with the nearest name that is there; and then has [Schema.Warnings].
 	Warnings []string
 }
@@ -28,6 +28,8 @@ type StepReport struct {
 	Step    string // as [Step.String] gives it
 	// Changed counts the values that the step adds, alters, renames or removes.
 	Changed int
+	// Spawned, Renamed and Despawned count entities.
+	Spawned, Renamed, Despawned int
 	// Example is the before and after of the first entity, by id, that it changes.
 	Example []ecs.Change
 	// Failures lists every value on which it fails, by entity id. The later steps
@@ -58,77 +60,72 @@ func (s *Schema) DryRun(ctx context.Context, state *ecs.State, to int) (Report, 
 	if err != nil {
 		return Report{}, err
 	}
-	entities := sortedEntities(state)
-	traces := make([][]trace, (len(entities)+batchSize-1)/batchSize)
-	err = inBatches(ctx, entities, func(ctx context.Context, b *batch, n int, part []listedEntity) (err error) {
-		traces[n], err = b.trace(ctx, steps, part)
-		return err
-	})
-	if err != nil {
-		return Report{}, err
-	}
+	m := newMigration(state)
+	m.tolerant = true
+	m.sort()
 	report := Report{From: max(state.Version, 1), To: to}
 	for n, step := range steps {
-		total := newTrace(&step)
-		for _, batch := range traces {
-			total.Changed += batch[n].Changed
-			total.Failures = append(total.Failures, batch[n].Failures...)
-			if total.Example == nil {
-				total.Example = batch[n].Example
+		before := map[string][]ecs.Component{}
+		for _, e := range m.entities {
+			if len(e.components) > 0 {
+				before[e.id] = e.components
 			}
-			maps.Copy(total.components, batch[n].components)
-			maps.Copy(total.fields, batch[n].fields)
 		}
-		report.Steps = append(report.Steps, total.StepReport)
-		if len(entities) > 0 {
-			report.Warnings = append(report.Warnings, total.unmatched(&step)...)
+		if m.failures = nil; state.NumValues() > 0 {
+			report.Warnings = append(report.Warnings, unmatched(&step, before)...)
 		}
+		if err := m.run(ctx, steps[n:n+1]); err != nil {
+			return Report{}, err
+		}
+		report.Steps = append(report.Steps, m.report(&step, before))
 	}
 	report.Warnings = append(report.Warnings, s.Warnings()...)
 	return report, nil
 }
 
-// trace is what one step did to some entities, and the names that it found there.
-type trace struct {
-	StepReport
-	components map[string]bool
-	fields     map[string]bool // of the step's own component, if it looks for a field
-}
-
-func newTrace(step *Step) trace {
-	return trace{StepReport{Version: step.version, Index: step.index, Step: step.String()}, map[string]bool{}, map[string]bool{}}
-}
-
-func (b *batch) trace(ctx context.Context, steps []Step, entities []listedEntity) ([]trace, error) {
-	b.load(entities)
-	traces := make([]trace, len(steps))
-	for n := range steps {
-		step, t := &steps[n], newTrace(&steps[n])
-		if err := b.run(ctx, step); err != nil {
-			return nil, err
-		}
-		for i := range b.entities {
-			e, before := &b.entities[i], entities[i].components
-			t.noteNames(step, before)
-			if e.failure != nil {
-				if e.failure.Version == step.version && e.failure.Index == step.index {
-					t.Failures = append(t.Failures, e.failure)
-				}
-				continue
-			}
-			entities[i].components = e.Components()
-			changes := changesBetween(e.id, before, entities[i].components)
-			if t.Example == nil {
-				t.Example = changes
-			}
-			if step.kind == renameComponent {
-				changes = changes[:len(changes)/2] // the removal and the addition are one value
-			}
-			t.Changed += len(changes)
-		}
-		traces[n] = t
+// report compares the entities with what they were before a step. It uses that map up.
+func (m *migration) report(step *Step, before map[string][]ecs.Component) StepReport {
+	r := StepReport{Version: step.version, Index: step.index, Step: step.String(), Failures: m.failures}
+	slices.SortStableFunc(r.Failures, func(a, b *StepError) int { return ecs.CompareIDs(a.Entity, b.Entity) })
+	for _, failure := range r.Failures {
+		delete(before, failure.Entity)
 	}
-	return traces, nil
+	var first string
+	show := func(source string, changes []ecs.Change) {
+		if order := ecs.CompareIDs(source, first); len(changes) > 0 && (r.Example == nil || order < 0) {
+			first, r.Example = source, changes
+		} else if order == 0 {
+			r.Example = append(r.Example, changes...)
+		}
+	}
+	for _, e := range m.entities {
+		old, known := before[e.was]
+		switch {
+		case len(e.components) == 0 || !known && e.id == e.was && !step.onWorld():
+			continue
+		case e.id != e.was && step.renames():
+			r.Renamed, r.Changed = r.Renamed+1, r.Changed+len(changesBetween(e.id, old, e.components))
+			show(e.was, slices.Concat(changesBetween(e.was, old, nil), changesBetween(e.id, nil, e.components)))
+			delete(before, e.was)
+			continue
+		case e.id == e.was && known:
+			delete(before, e.was)
+		case e.id != "":
+			r.Spawned, old = r.Spawned+1, nil
+		}
+		changes := changesBetween(e.id, old, e.components)
+		if show(e.was, changes); step.kind == renameComponent {
+			changes = changes[:len(changes)/2] // the removal and the addition are one value
+		}
+		r.Changed += len(changes)
+	}
+	for id, old := range before {
+		if r.Changed += len(old); id != "" {
+			r.Despawned++
+		}
+		show(id, changesBetween(id, old, nil))
+	}
+	return r
 }
 
 // soughtField returns the field that a step expects to find, if any.
@@ -142,30 +139,33 @@ func (s *Step) soughtField() string {
 	return ""
 }
 
-func (t *trace) noteNames(step *Step, components []ecs.Component) {
-	for _, c := range components {
-		t.components[c.Name] = true
-		if field := step.soughtField(); c.Name == step.subject && field != "" && !t.fields[field] {
-			for key := range jsontext.Members(string(c.Value)) {
-				t.fields[key] = true
+// unmatched warns of the names that a step looks for and none of the entities has.
+func unmatched(step *Step, entities map[string][]ecs.Component) (warnings []string) {
+	components, resources, fields := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for id, entity := range entities {
+		for _, c := range entity {
+			if components[c.Name] = true; id == "" {
+				resources[c.Name] = true
+			}
+			if field := step.soughtField(); c.Name == step.subject && field != "" && !fields[field] {
+				for key := range jsontext.Members(string(c.Value)) {
+					fields[key] = true
+				}
 			}
 		}
 	}
-}
-
-func (t *trace) unmatched(step *Step) (warnings []string) {
-	warn := func(what, name string, known map[string]bool) {
-		if name != "" && !known[name] {
-			warnings = append(warnings, fmt.Sprintf("version %d, step %d (%s) matches nothing: %s %q%s",
-				t.Version, t.Index, t.Step, what, name, suggest.Hint(name, maps.Keys(known))))
+	warn := func(what string, known map[string]bool, names ...string) {
+		for _, name := range names {
+			if name != "" && !known[name] {
+				warnings = append(warnings, fmt.Sprintf("version %d, step %d (%s) matches nothing: %s %q%s",
+					step.version, step.index, step, what, name, suggest.Hint(name, maps.Keys(known))))
+			}
 		}
 	}
-	for _, name := range append([]string{step.subject}, step.with...) {
-		warn("there is no component", name, t.components)
+	if warn("there is no component", components, append([]string{step.subject}, step.with...)...); warnings == nil {
+		warn("no value has the field", fields, step.soughtField())
 	}
-	if warnings == nil {
-		warn("no value has the field", step.soughtField(), t.fields)
-	}
+	warn("there is no resource", resources, step.reads...)
 	return warnings
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sort"
 	"strings"
@@ -27,8 +26,12 @@ type Definition struct {
 type Version struct {
 	Number int
 	Steps  []Step
+	// Refs, unless nil, says where ids sat in this version, for its steps that rename
+	// ids. The default is the later refs, traced back through renamed components and fields.
+	Refs map[string][]string
 
-	line int // in the schema file
+	line     int // in the schema file
+	refLines map[string]int
 }
 
 // Schema is a game's versions and references. It is immutable, and so safe for
@@ -36,7 +39,9 @@ type Version struct {
 type Schema struct {
 	version int
 	steps   []Step // of all versions, in order
-	refs    map[string][]refPath
+	refs    refPaths
+	// versionRefs has the refs of each version that states its own or renames ids.
+	versionRefs map[int]refPaths
 
 	stored   bool // so faults that the first release let through are only warnings
 	warnings []string
@@ -45,11 +50,11 @@ type Schema struct {
 // New checks a definition and compiles it. It refuses a gap or a duplicate in
 // the versions, and a step that could never run.
 func New(definition Definition) (*Schema, error) {
-	return newSchema(definition, false)
+	return newSchema(definition, nil, false)
 }
 
-func newSchema(definition Definition, stored bool) (*Schema, error) {
-	s := &Schema{version: 1, refs: map[string][]refPath{}, stored: stored}
+func newSchema(definition Definition, refLines map[string]int, stored bool) (_ *Schema, err error) {
+	s := &Schema{version: 1, versionRefs: map[int]refPaths{}, stored: stored}
 	goSteps := map[string]bool{} // by name, whether one holds its function
 	byNumber := func(a, b Version) int { return cmp.Compare(a.Number, b.Number) }
 	for _, v := range slices.SortedStableFunc(slices.Values(definition.Versions), byNumber) {
@@ -57,17 +62,20 @@ func newSchema(definition Definition, stored bool) (*Schema, error) {
 			return nil, err
 		}
 	}
-	for _, component := range slices.Sorted(maps.Keys(definition.Refs)) {
-		if err := s.addRefs(component, definition.Refs[component], 0); err != nil {
-			return nil, err
-		}
+	if s.refs, err = s.compileRefs(definition.Refs, refLines); err != nil {
+		return nil, err
 	}
+	s.traceRefs(1, func(step *Step, refs refPaths, atEnd refPaths) {
+		if step.renames() {
+			step.refs, s.versionRefs[step.version] = refs, atEnd
+		}
+	})
 	return s, nil
 }
 
-func (s *Schema) addVersion(v Version, goSteps map[string]bool) error {
+func (s *Schema) addVersion(v Version, goSteps map[string]bool) (err error) {
 	switch {
-	case v.Number == 1 && len(v.Steps) == 0:
+	case v.Number == 1 && len(v.Steps) == 0 && v.Refs == nil:
 		return nil
 	case v.Number <= 1:
 		return invalidf(v.line, "version %d cannot have steps or be listed: version 1 is whatever was written first, and the steps after it lead to version 2", v.Number)
@@ -78,6 +86,11 @@ func (s *Schema) addVersion(v Version, goSteps map[string]bool) error {
 			s.version+1, s.version, v.Number)
 	}
 	s.version = v.Number
+	if v.Refs != nil {
+		if s.versionRefs[v.Number], err = s.compileRefs(v.Refs, v.refLines); err != nil {
+			return err
+		}
+	}
 	for i, step := range v.Steps {
 		step.version, step.index = v.Number, i+1
 		if err := step.prepare(); err != nil {
@@ -157,18 +170,14 @@ func (s *Schema) plan(from, to int) ([]Step, error) {
 }
 
 // Until returns the schema as it stood at an earlier version. Its references
-// are traced back through the later renames. It returns s for the newest version
+// are its own, or else traced back through the later renames. It returns s for the newest version
 // or a later one.
 func (s *Schema) Until(version int) *Schema {
 	version = max(version, 1)
 	if version >= s.Version() {
 		return s
 	}
-	earlier := &Schema{version: version, steps: s.between(1, version), refs: maps.Clone(s.refs)}
-	for _, step := range slices.Backward(s.between(version, s.version)) {
-		earlier.unrenameRefs(&step)
-	}
-	return earlier
+	return &Schema{version: version, steps: s.between(1, version), refs: s.traceRefs(version, nil), versionRefs: s.versionRefs}
 }
 
 // Sources returns the components that must be read in version from to work out
@@ -180,8 +189,8 @@ func (s *Schema) Sources(components []string, from, to int) []string {
 	}
 	needed := slices.Clone(components)
 	for _, step := range slices.Backward(s.between(from, to)) {
-		switch {
-		case step.onEntity():
+		switch needed = append(needed, step.reads...); {
+		case step.onEntity() || step.onWorld():
 			return nil
 		case step.kind == renameComponent && (slices.Contains(needed, step.to) || slices.Contains(needed, step.from)):
 			needed = append(needed, step.from, step.to)
@@ -212,7 +221,8 @@ func (s *Schema) FormerNames(components []string, from, to int) (former []string
 // and whose stored schema, perhaps nil, is stored. It fails with [ErrTooOld] if s
 // does not know that version, and with [ErrRewritten] if s gives other steps for a
 // version up to it. A caller that is making a deliberate correction ignores the
-// latter. References, and versions that the world has not reached, may change freely.
+// latter. Versions that the world has not reached may change freely, and so may
+// references, except those that an applied rename of ids has followed.
 func (s *Schema) Check(stored *Schema, headVersion int) error {
 	if headVersion > s.Version() {
 		return &VersionError{Data: headVersion, Schema: s.Version()}
@@ -224,6 +234,11 @@ func (s *Schema) Check(stored *Schema, headVersion int) error {
 				return invalidf(0, "%w: step %d of version %d was %s and is now %s; put the change in a new version, "+
 					"or say that it is a deliberate correction (--correction, or CorrectSchema in recorder.Config)",
 					ErrRewritten, i+1, version, describe(before), describe(after))
+			}
+			if was[i].refs.document(true) != now[i].refs.document(true) {
+				return invalidf(0, "%w: version %d renamed ids when the refs were others, and old ticks must be read as the head was upgraded; "+
+					"give that version its own, refs: %s, or say that this is a deliberate correction (--correction, or CorrectSchema in recorder.Config)",
+					ErrRewritten, version, stored.versionRefs[version].document(false))
 			}
 		}
 	}

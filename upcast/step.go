@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/jq"
@@ -25,9 +26,15 @@ const (
 	entityJQ        kind = "entity_jq"
 	componentGo     kind = "go"
 	entityGo        kind = "entity_go"
+	spawnJQ         kind = "spawn_jq"
+	spawnGo         kind = "spawn_go"
+	renameIDs       kind = "rename_ids"
+	renameIDsGo     kind = "rename_ids_go"
+	worldJQ         kind = "world_jq"
+	worldGo         kind = "world_go"
 )
 
-// stepKeys gives the keys of each kind of step. Only "with" is optional.
+// stepKeys gives the keys of each kind of step. Only the lists, "with" and "reads", are optional.
 var stepKeys = map[kind][]string{
 	renameField:     {"component", "from", "to"},
 	defaultField:    {"component", "field", "value"},
@@ -35,10 +42,16 @@ var stepKeys = map[kind][]string{
 	renameComponent: {"from", "to"},
 	addComponent:    {"component", "value", "with"},
 	dropComponent:   {"component"},
-	componentJQ:     {"component", "program"},
-	entityJQ:        {"with", "program"},
+	componentJQ:     {"component", "reads", "program"},
+	entityJQ:        {"with", "reads", "program"},
 	componentGo:     {"name", "component"},
-	entityGo:        {"name", "with"},
+	entityGo:        {"name", "with", "reads"},
+	spawnJQ:         {"with", "reads", "program"},
+	spawnGo:         {"name", "with", "reads"},
+	renameIDs:       {"program"},
+	renameIDsGo:     {"name"},
+	worldJQ:         {"program"},
+	worldGo:         {"name"},
 }
 
 // Step is one change to the shape of saved data. A step on a component applies
@@ -47,17 +60,24 @@ type Step struct {
 	kind                                      kind
 	component, field, from, to, program, name string
 	value                                     ecs.Value // the text null is a value here
-	with                                      []string
+	with, reads                               []string
 
-	convert func(ecs.Value) (ecs.Value, error)
-	edit    func(*Entity) error
-	err     error // from encoding value, or why a stored program cannot run
+	convert   func(ecs.Value) (ecs.Value, error)
+	edit      func(*Entity) error
+	rename    func(string) (string, error)
+	editWorld func(*ecs.State) error
+	err       error // from encoding value, or why a stored program cannot run
 
 	// Set by New.
 	version, index int
 	subject        string // the one component that the step reads, if it is that kind
 	quotedKey      string // the field that it writes, as JSON
 	compiled       *jq.Program
+	refs           refPaths // where ids sit when a rename runs
+
+	// Set on a migration's own copy of the step.
+	resources []ecs.Component // those in reads, as the step finds them
+	matched   *atomic.Bool    // whether it found anything to work on
 
 	line int // in the schema file
 }
@@ -140,13 +160,16 @@ func (s Step) String() string {
 		details = s.component + " = " + abridge(string(s.value), 40)
 	case componentGo:
 		details = s.name + " on " + s.component
-	case entityGo:
+	case entityGo, spawnGo, renameIDsGo, worldGo:
 		details = s.name
 	default:
 		details = s.component
 	}
 	if len(s.with) > 0 {
 		details += " with " + strings.Join(s.with, ", ")
+	}
+	if len(s.reads) > 0 {
+		details += " reading " + strings.Join(s.reads, ", ")
 	}
 	return strings.Join(strings.Fields(string(s.kind)+" "+details), " ")
 }
@@ -170,7 +193,21 @@ func (s *Step) text(key string) *string {
 	return nil
 }
 
-func (s *Step) onEntity() bool { return s.kind == entityJQ || s.kind == entityGo }
+// list is text for the keys that hold a list of names.
+func (s *Step) list(key string) *[]string {
+	switch key {
+	case "with":
+		return &s.with
+	case "reads":
+		return &s.reads
+	}
+	return nil
+}
+
+func (s *Step) onEntity() bool { return s.kind == entityJQ || s.kind == entityGo || s.spawns() }
+func (s *Step) spawns() bool   { return s.kind == spawnJQ || s.kind == spawnGo }
+func (s *Step) renames() bool  { return s.kind == renameIDs || s.kind == renameIDsGo }
+func (s *Step) onWorld() bool  { return s.kind == worldJQ || s.kind == worldGo }
 
 // prepare validates the step and works out what running it needs.
 func (s *Step) prepare() error {
@@ -187,7 +224,11 @@ func (s *Step) prepare() error {
 		s.quotedKey = quote(s.to)
 	case defaultField:
 		s.quotedKey = quote(s.field)
-	case componentJQ, entityJQ:
+	case componentJQ, entityJQ, spawnJQ:
+		var err error
+		s.compiled, err = jq.CompileStep(s.program, s.reads)
+		return err
+	case renameIDs, worldJQ:
 		var err error
 		s.compiled, err = jq.Compile(s.program, jq.Limits{})
 		return err
@@ -217,9 +258,14 @@ func (s *Step) validate() error {
 			}
 		}
 	}
-	for _, name := range s.with {
-		if err := ecs.CheckName(name); err != nil {
-			return fmt.Errorf("with: %w", err)
+	for _, key := range []string{"with", "reads"} {
+		for _, name := range *s.list(key) {
+			if !slices.Contains(keys, key) {
+				return errors.New("only jq, entity and spawn steps can read resources")
+			}
+			if err := ecs.CheckName(name); err != nil {
+				return fmt.Errorf("%s: %w", key, err)
+			}
 		}
 	}
 	if s.from != "" && s.from == s.to {

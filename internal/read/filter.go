@@ -22,15 +22,18 @@ func (r *Reader) needed() []string {
 	return nil
 }
 
-// filter turns what is wanted into what is stored: it asks the log for the given entities and the
-// resources, and for what the given components are upcast from in versions oldest to newest.
+// filter turns what is wanted into what is stored: it asks the log for the resources, and for
+// what the given entities and components are upcast from in versions oldest to newest.
 // Every read gets its filter here. It may ask for too much, since selecting comes later.
 func (r *Reader) filter(entities selector.Set, components []string, oldest, newest int) eventstore.Filter {
 	var f eventstore.Filter
 	if ids := entities.IDs(); !entities.All() && len(ids) <= maxFilterEntities {
-		f.Entities = ids
 		if len(ids) == 0 || r.Selector.HasResources() {
-			f.Entities = append(ids, "")
+			ids = append(ids, "")
+		}
+		// The steps from the oldest version include those from every later one.
+		if ids = r.Schema.SourceIDs(ids, oldest, r.Version); len(ids) <= maxFilterEntities+1 {
+			f.Entities = ids
 		}
 	}
 	if components == nil || r.Version == 0 {
@@ -55,7 +58,13 @@ func (r *Reader) streamFilter() eventstore.Filter {
 	if r.Selector.Widens() {
 		entities = selector.Every()
 	}
-	return r.filter(entities, r.needed(), 1, r.Version)
+	return r.filter(entities, r.needed(), max(1, r.oldest), r.Version)
+}
+
+// Since returns a reader for streams that never go back before a version, and so need less of the log.
+func (r Reader) Since(version int) *Reader {
+	r.oldest = version
+	return &r
 }
 
 // valueTest says whether to keep a component of an entity. A nil test keeps all.

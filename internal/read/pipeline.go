@@ -91,6 +91,7 @@ func (p *Pipeline) Apply(ctx context.Context, c ecs.Commit) (out selector.Output
 
 // ForClip returns a reader of a fixed set of entities: those that match at any tick from one commit to a later one.
 func (r *Reader) ForClip(ctx context.Context, first, last ecs.Commit) (_ *Reader, err error) {
+	r = r.Since(first.Version)
 	clip, entities := r, r.Selector.Named()
 	if r.Selector.Dynamic() {
 		if entities, err = r.everMatching(ctx, first, last); err != nil {
@@ -99,6 +100,9 @@ func (r *Reader) ForClip(ctx context.Context, first, last ecs.Commit) (_ *Reader
 	}
 	if r.Options.AsWritten {
 		if clip, err = r.withFormerNames(first.Version); err != nil {
+			return nil, err
+		}
+		if entities, err = r.withFormerIDs(ctx, entities, first.Version); err != nil {
 			return nil, err
 		}
 	}
@@ -145,6 +149,9 @@ func (r *Reader) withFormerNames(oldest int) (*Reader, error) {
 	}
 	for _, names := range []*[]string{&options.Selection.Only, &options.Selection.Without, &options.Selection.Resources} {
 		*names = append(latest.Schema.FormerNames(*names, oldest, max(oldest, latest.Version)), *names...)
+	}
+	if !r.Selector.HasResources() { // so that whoever imports the clip can upcast it
+		options.Selection.Resources = latest.Schema.Reach(oldest, latest.Version).Resources
 	}
 	return r.With(options)
 }

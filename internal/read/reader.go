@@ -4,6 +4,7 @@
 //   - [Reader] binds a world to a version, a schema and a selection.
 //   - filter.go decides what to ask the log for, and state.go reads states.
 //   - [Reader.Commits] reads commits as written, and a [Pipeline] shows them.
+//   - [Reader.Lineage] follows ids across versions, and [Reader.History] their events.
 //   - A [Window] lets a pipeline step backward too.
 //   - A [Subscription] shares a world's new commits, and a [Loop] starts a follower again.
 //
@@ -41,7 +42,8 @@ type Reader struct {
 	Version  int            // the version wanted; 0 for as written
 	Selector *selector.Selector
 
-	store *eventstore.Store
+	store  *eventstore.Store
+	oldest int // see Since
 }
 
 // Open finds a world and returns a reader of it.

@@ -35,7 +35,7 @@ func Load(ctx context.Context, store *eventstore.Store, world string, pos ecs.Po
 		return r.filter(r.Selector.Named(), r.needed(), h.Version, h.Version), err
 	})
 	if err == nil {
-		state, err = r.upcast(ctx, state)
+		state, err = r.upcast(ctx, state, r.Selector.Named())
 	} else if errors.Is(err, errFindEntitiesFirst) {
 		var entities selector.Set
 		if entities, err = r.candidates(ctx, at); err == nil {
@@ -59,12 +59,23 @@ func (r *Reader) fetch(ctx context.Context, at eventstore.Header, entities selec
 	if err != nil {
 		return nil, err
 	}
-	return r.upcast(ctx, state)
+	return r.upcast(ctx, state, entities)
 }
 
-func (r *Reader) upcast(ctx context.Context, written *ecs.State) (*ecs.State, error) {
+// upcast returns at least the wanted entities. It takes the state over.
+func (r *Reader) upcast(ctx context.Context, written *ecs.State, wanted selector.Set) (*ecs.State, error) {
 	if !r.upcasts(written.Version) {
 		return written, nil
+	}
+	// Ids alone say who is renamed to what, so the values of the others need not go through the steps.
+	if reach := r.Schema.Reach(written.Version, r.Version); reach.Renames && !reach.Spawns && !reach.World && !wanted.All() {
+		ids := written.IDs()
+		renamed, err := r.Schema.Renamed(ctx, ids, written.Version, r.Version)
+		for i := 0; i < len(ids) && err == nil; i++ { // an error comes up again below
+			if !wanted.Has(renamed[i]) {
+				written.SetComponents(ids[i], nil)
+			}
+		}
 	}
 	state, err := r.Schema.State(ctx, written, r.Version)
 	if err != nil {
@@ -152,7 +163,8 @@ func Diff(ctx context.Context, from, to End) ([]ecs.Change, error) {
 
 // diffCandidates returns a superset of the selected entities that differ.
 func diffCandidates(ctx context.Context, from, to End) (selector.Set, error) {
-	if from.Reader == to.Reader && from.At.Version == to.At.Version && from.Selector.Named().All() {
+	if from.Reader == to.Reader && from.At.Version == to.At.Version && from.Selector.Named().All() &&
+		from.Schema.Reach(from.At.Version, from.Version).OneEntity() {
 		if near, err := from.near(ctx, from.At.Tick, to.At.Tick, maxFilterEntities); err != nil {
 			return selector.Set{}, err
 		} else if near {

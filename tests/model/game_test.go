@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	newestVersion = 3
+	newestVersion = 5
 	whereNamed    = `.Name == "ann"`
 
 	schemaText = `
@@ -27,6 +27,14 @@ versions:
       - entity_jq: {with: [Body], program: '.Mass = .Body.mass | .Size = .Body.size | del(.Body)'}
       - add_component: {component: Mana, value: 0, with: [Player]}
       - drop_component: {component: Legacy}
+  - version: 4
+    steps:
+      - jq: {component: Mana, reads: [Health], program: '. + ($resources.Health.current // 0)'}
+      - spawn_jq: {with: [Size], program: '{($id): del(.Size), ($id + "/s"): {Size, ChildOf: $id}}'}
+      - rename_ids: {program: 'sub("^u_"; "user")'}
+  - version: 5
+    steps:
+      - world_jq: {program: '.resources.Players = ([.entities[] | select(.Player)] | length)'}
 refs:
   Bag: ['.items[]']
 `
@@ -50,6 +58,8 @@ var (
 		1: {"Health", "Pos", "Body", "Legacy", "Player", "Name", "Bag", "ChildOf"},
 		2: {"Health", "Position", "Body", "Legacy", "Player", "Name", "Bag", "ChildOf"},
 		3: {"Health", "Position", "Mass", "Size", "Mana", "Player", "Name", "Bag", "ChildOf"},
+		4: {"Health", "Position", "Mass", "Size", "Mana", "Player", "Name", "Bag", "ChildOf"},
+		5: {"Health", "Position", "Mass", "Size", "Mana", "Player", "Name", "Bag", "ChildOf"},
 	}
 
 	digits = regexp.MustCompile(`[0-9]+`)
@@ -76,11 +86,26 @@ func upcastValues(state values, from, to int) values {
 				set("Player", value)
 				set("Mana", "0")
 			case "3 Legacy":
+			case "4 Mana":
+				mana, _ := strconv.Atoi(string(value))
+				health, _ := strconv.Atoi(digits.FindString(string(state[key{"", "Health"}])))
+				set("Mana", ecs.Value(strconv.Itoa(mana+health)))
+			case "4 Size":
+				next[key{k.entity + "/s", "Size"}], next[key{k.entity + "/s", "ChildOf"}] = value, ecs.Value(`"`+k.entity+`"`)
 			default:
 				set(k.component, value)
 			}
 		}
-		state = next
+		if state = next; version == 4 {
+			state = values{}
+			rename := strings.NewReplacer("u_", "user").Replace
+			for k, value := range next {
+				state[key{rename(k.entity), k.component}] = rewriteRefs(k.component, value, rename)
+			}
+		} else if version == 5 && len(state) > 0 {
+			players := state.where(func(k key) bool { return k.component == "Player" })
+			state[key{"", "Players"}] = ecs.Value(strconv.Itoa(len(players)))
+		}
 	}
 	return state
 }
@@ -197,6 +222,9 @@ func (d dice) selection(version int) (sel ecs.Selection) {
 	some := func(from []string) []string { return []string{pick(d, from), pick(d, from)} }
 	if d.oneIn(2) {
 		sel.Entities, sel.Descendants, sel.WithRefs = some(entityIDs), d.oneIn(3), d.oneIn(3)
+		if version >= 4 {
+			sel.Entities[0] = pick(d, []string{"user1", "user1/s", "1/s", "10/s"})
+		}
 	}
 	if d.oneIn(4) {
 		sel.With = []string{pick(d, components[version])}

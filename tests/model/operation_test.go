@@ -427,7 +427,7 @@ func (t *turn) merge(ctx context.Context) error {
 	head, version := w.head(), 1+t.IntN(w.head().Version)
 	save := t.state(8, version)
 	save[key{"1", "Name"}] = `"ann"`
-	options := recorder.MergeOptions{NewIDs: t.oneIn(2)}
+	options := recorder.MergeOptions{NewIDs: t.oneIn(2), Whole: true}
 	if save[key{"", "Health"}] != "" {
 		options.Resources = []string{"Health"}
 	}

@@ -98,7 +98,8 @@ func (d dice) options(w world) projection.Options {
 	case 0:
 		return projection.Options{AsWritten: true, Selection: d.selection(w.head().Version)}
 	case 1:
-		return projection.Options{Schema: schema, Selection: d.selection(newestVersion)}
+		version := max(w.head().Version, newestVersion-d.IntN(3))
+		return projection.Options{Schema: schema.Until(version), Selection: d.selection(version)}
 	}
 	return projection.Options{Selection: d.selection(w.head().Version)}
 }
@@ -109,7 +110,7 @@ func wanted(options projection.Options, w world) int {
 	case options.AsWritten:
 		return 0
 	case options.Schema != nil:
-		return newestVersion
+		return options.Schema.Version()
 	}
 	return w.head().Version
 }

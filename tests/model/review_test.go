@@ -23,6 +23,9 @@ func (d dice) question(m model, name string) question {
 		options := projection.PlayOptions{From: ecs.AtTick(a), To: ecs.AtTick(b), Step: ecs.Tick(pick(d, []int{0, 0, 2, 7})), Options: d.options(w)}
 		if options.AsWritten { // the model does not trace chosen components through renames
 			options.Selection.Only, options.Selection.Without = nil, nil
+			if w.head().Version >= 4 { // nor chosen entities
+				options.Selection = ecs.Selection{}
+			}
 		}
 		return askPlay(name, options)
 	case 5:

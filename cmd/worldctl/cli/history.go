@@ -25,6 +25,7 @@ worldctl history demo --by mal --component Tree`,
 	cmd.Flags().StringArrayVar(&query.Entities, "entity", nil, "only events of the entity with this `ID` (repeatable)")
 	cmd.Flags().StringArrayVar(&query.Components, "component", nil, "only events of this `COMPONENT` or resource (repeatable)")
 	cmd.Flags().StringVar(&query.Actor, "by", "", "only events of this `ACTOR`")
+	asWritten := cmd.Flags().Bool("as-written", false, "do not follow entities across upgrades that rename or split them")
 	from, to := rangeFlags(cmd)
 	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
 		query.Entities = append(query.Entities, args[1:]...)
@@ -32,7 +33,7 @@ worldctl history demo --by mal --component Tree`,
 		table := a.out.Table(right("TICK"), display.Column{Title: "TIME", Style: display.Faint}, left("ACTOR"),
 			left("ENTITY"), display.Column{Title: "COMPONENT", Style: display.Cyan}, left("VALUE"))
 		defer table.Flush()
-		for r, err := range a.session(store).History(ctx, ops.Range{World: args[0], From: from.Position, To: to.Position}, query) {
+		for r, err := range a.session(store).History(ctx, ops.Range{World: args[0], From: from.Position, To: to.Position}, query, *asWritten) {
 			switch {
 			case err != nil:
 			case a.json:

@@ -25,6 +25,7 @@ worldctl merge arena ann.json --new-ids --dry-run`,
 	var options recorder.MergeOptions
 	cmd.Flags().BoolVar(&options.NewIDs, "new-ids", false, "give ids never used in the world, and rewrite the save's references")
 	cmd.Flags().StringArrayVar(&options.Resources, "resource", nil, "also take the resource of this `NAME` (repeatable)")
+	cmd.Flags().BoolVar(&options.Whole, "whole", false, "the save is all of a world, for the steps that read more than one entity")
 	edit := editFlags(cmd)
 	in := inputFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -60,8 +60,13 @@ worldctl upgrade arena --schema schema.yaml`,
 
 func (a *app) printUpgradePlan(world string, r recorder.UpgradeResult) {
 	for _, step := range r.Report.Steps {
-		a.out.Linef("%s %s: %s", display.Bold.Of(fmt.Sprintf("Version %d, step %d:", step.Version, step.Index)), step.Step,
-			display.Count(step.Changed, "value")+" changed")
+		counts := display.Count(step.Changed, "value") + " changed"
+		for i, n := range []int{step.Spawned, step.Renamed, step.Despawned} {
+			if n > 0 {
+				counts += ", " + display.Count(n, "entity") + " " + []string{"spawned", "renamed", "despawned"}[i]
+			}
+		}
+		a.out.Linef("%s %s: %s", display.Bold.Of(fmt.Sprintf("Version %d, step %d:", step.Version, step.Index)), step.Step, counts)
 		a.out.Changes("  ", step.Example)
 		for _, failure := range step.Failures {
 			a.out.Linef("  %s %v", display.Red.Of("fails:"), failure)

@@ -33,6 +33,7 @@ type request struct {
 	Match        bool
 	Limits, Base Limits
 	Inputs       []ecs.Value
+	Scope        *scope
 	// Steps, if any, edit the one input, and have a result each but for the first Skip.
 	Steps [][]Edit
 	Skip  int
@@ -130,7 +131,7 @@ func (w *worker) work(question request, answer *response) (err error) {
 	start, output, memory := time.Now(), 0, int64(0)
 	program := w.programs[question.Program]
 	if program == nil {
-		if program, err = Compile(question.Program, Limits{}); err != nil {
+		if program, err = compile(question.Program, Limits{}, question.Scope); err != nil {
 			return err
 		}
 		if w.programs == nil || len(w.programs) >= 16 {
@@ -153,7 +154,7 @@ func (w *worker) work(question request, answer *response) (err error) {
 			debug.SetMemoryLimit(memory * 3 / 4) // so that garbage goes before it counts
 		}
 		w.running.Store(at)
-		value, err := program.evaluate(context.Background(), question.Match, input, at.limits)
+		value, err := program.evaluate(context.Background(), question.Match, input, at.limits, question.Scope.values(i)...)
 		if errors.Is(err, ErrLimit) {
 			return err
 		}

@@ -58,7 +58,8 @@ func (p *Program) eachInChild(ctx context.Context, match bool, inputs []ecs.Valu
 		for ; end < min(len(inputs), done+maxBatch) && size+len(inputs[end]) <= maxBatchBytes; end++ {
 			size += len(inputs[end])
 		}
-		answer, err := ask(ctx, request{Program: p.text, Match: match, Limits: p.limits, Base: baseLimits(ctx), Inputs: inputs[done:end]}, size)
+		question := request{Program: p.text, Match: match, Limits: p.limits, Base: baseLimits(ctx), Inputs: inputs[done:end], Scope: p.scope.slice(done, end)}
+		answer, err := ask(ctx, question, size)
 		if answer.Stopped != "" {
 			err = programError{errkind.Errorf(ErrLimit, "%s", answer.Stopped)}
 		}

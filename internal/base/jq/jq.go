@@ -45,20 +45,23 @@ type Program struct {
 	code     *gojq.Code
 	limits   Limits
 	literals literals
+	scope    *scope // nil unless it uses the variables of a step
 }
 
 // Compile checks and compiles a program. The limits apply to each run.
-func Compile(text string, limits Limits) (*Program, error) {
+func Compile(text string, limits Limits) (*Program, error) { return compile(text, limits, nil) }
+
+func compile(text string, limits Limits, scope *scope) (*Program, error) {
 	query, err := parse(text)
 	if err != nil {
 		return nil, err
 	}
 	literals := findLiterals(query)
-	code, err := compilePure(query)
+	code, err := compilePure(query, scope.names())
 	if err != nil {
 		return nil, failf("jq: %w", err)
 	}
-	return &Program{text: text, code: code, limits: limits, literals: literals}, nil
+	return &Program{text: text, code: code, limits: limits, literals: literals, scope: scope}, nil
 }
 
 // All yields each result of the program. The input is valid compact JSON of any
@@ -113,7 +116,7 @@ func (p *Program) each(ctx context.Context, match bool, inputs []ecs.Value, take
 		return p.eachInChild(ctx, match, inputs, take)
 	}
 	for i, input := range inputs {
-		result, err := p.evaluate(ctx, match, input, p.limits.resolve(baseLimits(ctx), len(input)))
+		result, err := p.evaluate(ctx, match, input, p.limits.resolve(baseLimits(ctx), len(input)), p.scope.values(i)...)
 		if taken := take(i, result, err); taken != nil {
 			return taken
 		}
@@ -125,9 +128,9 @@ func (p *Program) each(ctx context.Context, match bool, inputs []ecs.Value, take
 }
 
 // evaluate runs the program in this process. A match gives true or the empty value.
-func (p *Program) evaluate(ctx context.Context, match bool, input ecs.Value, limits Limits) (result ecs.Value, err error) {
+func (p *Program) evaluate(ctx context.Context, match bool, input ecs.Value, limits Limits, variables ...any) (result ecs.Value, err error) {
 	err = panics.Catch(func() (err error) {
-		r := p.start(ctx, input, limits)
+		r := p.start(ctx, input, limits, variables...)
 		defer r.meter.stop()
 		if match {
 			result, err = r.match()
@@ -174,14 +177,14 @@ type run struct {
 	encoder encoder
 }
 
-func (p *Program) start(ctx context.Context, input ecs.Value, limits Limits) *run {
-	return p.startOn(ctx, decode(string(input)), limits)
+func (p *Program) start(ctx context.Context, input ecs.Value, limits Limits, variables ...any) *run {
+	return p.startOn(ctx, decode(string(input)), limits, variables...)
 }
 
-func (p *Program) startOn(ctx context.Context, source *source, limits Limits) *run {
+func (p *Program) startOn(ctx context.Context, source *source, limits Limits, variables ...any) *run {
 	r := &run{meter: newMeter(ctx, limits)}
 	r.encoder = encoder{source: source, literals: p.literals, maxBytes: limits.Memory / 2}
-	r.results = p.code.RunWithContext(r.meter, source.root)
+	r.results = p.code.RunWithContext(r.meter, source.root, variables...)
 	r.meter.machine = r.results
 	return r
 }

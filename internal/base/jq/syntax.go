@@ -70,13 +70,13 @@ func syntaxError(text string, err error) error {
 }
 
 // compilePure compiles query, which it modifies, unless it reads more than its input.
-func compilePure(query *gojq.Query) (*gojq.Code, error) {
+func compilePure(query *gojq.Query, variables []string) (*gojq.Code, error) {
 	shadows, err := gojq.Parse(prelude)
 	if err := cmp.Or(err, checkPure(query)); err != nil {
 		return nil, err
 	}
 	query.FuncDefs = slices.Concat(shadows.FuncDefs, query.FuncDefs)
-	return gojq.Compile(query)
+	return gojq.Compile(query, gojq.WithVariables(variables))
 }
 
 func checkPure(query *gojq.Query) error {

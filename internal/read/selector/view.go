@@ -1,6 +1,7 @@
 package selector
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -16,7 +17,8 @@ import (
 // Events are never upcast one by one, which would revive old values when a
 // component is split or merged. The view upcasts each entity that a commit
 // touched and reports the difference. A commit therefore costs about its own
-// events. One that changes the version also costs that version's steps on the state.
+// events. One that changes the version also costs that version's steps on the state. One that
+// changes a resource which a step reads, or any before a step on the whole world, costs all the steps on it.
 //
 // A View is not safe for concurrent use. After an error from [View.Apply] its
 // state is undefined, and it must be discarded.
@@ -27,6 +29,8 @@ type View struct {
 	// Each of these is the same pointer as the one before it when its stage
 	// has nothing to do.
 	written, upcast, shown *ecs.State
+
+	origins map[string]string // the as-written ids of the entities that the last change spawned or renamed
 
 	links   *links
 	matched Set
@@ -78,54 +82,27 @@ func (v *View) Apply(ctx context.Context, c ecs.Commit) (out Output, err error) 
 	}
 	out.Written = fold(v.written, c)
 	out.Shown = out.Written
-	if newVersion {
+	if v.origins = nil; newVersion {
 		out.Shown, err = v.changeVersion(ctx, before)
 	} else if v.upcast != v.written {
-		out.Shown, err = v.upcastEntities(ctx, touched(c.Events))
-		credit(out.Shown.Events, c.Events)
+		ids := touched(c.Events)
+		out.Shown, err = v.upcastChanged(ctx, ids, v.written, func() *ecs.State {
+			was := part(v.written, ids)
+			fold(was, ecs.Commit{Version: was.Version, Events: out.Written.Inverse().Events})
+			return was
+		})
+		credit(out.Shown.Events, c.Events, v.origins)
 	}
 	if err == nil && v.shown != v.upcast {
 		out.Shown, err = v.selectChanged(ctx, out.Shown.Events)
 	}
 	if newVersion {
 		out.Shown = delta.Of(out.Shown.Changes(), "")
-		credit(out.Shown.Events, c.Events)
+		credit(out.Shown.Events, c.Events, v.origins)
 	}
 	c.Version, c.Events = v.shown.Version, out.Shown.Events
 	out.Line = ecs.Line{Commit: c, Upgraded: c.Version > was}
 	return out, err
-}
-
-// changeVersion updates the upcast state after a commit that changed the as-written version.
-//
-// An entity that only went through that version's steps upcasts to what it did before, so only the
-// others are taken through the remaining versions. That keeps a history of many versions linear.
-// The others are found by running the steps, not from the commit's events: a step may have been
-// corrected since the upgrade ran.
-func (v *View) changeVersion(ctx context.Context, before *ecs.State) (d delta.Delta, err error) {
-	older, newer := before, v.written
-	if older.Version > newer.Version {
-		older, newer = newer, older
-	}
-	if older, err = v.sel.schema.State(ctx, older, newer.Version); err != nil {
-		return d, err
-	}
-	var ids []string
-	for id, components := range newer.All() {
-		if !slices.Equal(components, older.Components(id)) {
-			ids = append(ids, id)
-		}
-	}
-	for id := range older.All() {
-		if newer.Components(id) == nil {
-			ids = append(ids, id)
-		}
-	}
-	slices.SortFunc(ids, ecs.CompareIDs) // so that the same data always gives the same error
-	if d, err = v.upcastEntities(ctx, ids); v.written.Version == v.version {
-		v.written = v.upcast
-	}
-	return d, err
 }
 
 // fold applies a commit. It copies what it keeps: a commit's strings are cut
@@ -152,22 +129,6 @@ func keep(state *ecs.State, e ecs.Event) (before ecs.Value) {
 	return before
 }
 
-// upcastEntities upcasts afresh the entities whose as-written values have changed, and returns the difference.
-func (v *View) upcastEntities(ctx context.Context, ids []string) (d delta.Delta, err error) {
-	d = delta.WithRoom(len(ids))
-	for _, id := range ids {
-		components := slices.Clone(v.written.Components(id))
-		if len(components) > 0 {
-			if components, err = v.sel.schema.Entity(ctx, id, components, v.written.Version, v.version); err != nil {
-				return d, err
-			}
-		}
-		replace(&d, v.upcast, id, components)
-	}
-	v.upcast.Tick = v.written.Tick
-	return d, nil
-}
-
 // selectChanged returns those changes to the upcast state that the selection
 // shows, and the whole of each entity that enters or leaves it.
 func (v *View) selectChanged(ctx context.Context, causes []ecs.Event) (d delta.Delta, err error) {
@@ -187,7 +148,7 @@ func (v *View) selectChanged(ctx context.Context, causes []ecs.Event) (d delta.D
 		}
 		replace(&d, v.shown, id, components)
 	}
-	credit(d.Events[passed:], causes)
+	credit(d.Events[passed:], causes, nil)
 	v.shown.Tick, v.shown.Version = v.upcast.Tick, v.upcast.Version
 	return d, nil
 }
@@ -209,8 +170,8 @@ func replace(d *delta.Delta, state *ecs.State, id string, components []ecs.Compo
 }
 
 // credit gives each derived event the actor of the last cause on the same
-// component or, since upcasting renames and splits, on the same entity.
-func credit(derived, causes []ecs.Event) {
+// component or, since upcasting renames and splits, on the entity that it comes from.
+func credit(derived, causes []ecs.Event, origins map[string]string) {
 	if len(derived) == 0 || !slices.ContainsFunc(causes, func(e ecs.Event) bool { return e.Actor != "" }) {
 		return
 	}
@@ -221,9 +182,10 @@ func credit(derived, causes []ecs.Event) {
 		actors[key{entity: e.Entity}] = e.Actor
 	}
 	for i, e := range derived {
-		actor, ok := actors[key{e.Entity, e.Component}]
+		source := cmp.Or(origins[e.Entity], e.Entity)
+		actor, ok := actors[key{source, e.Component}]
 		if !ok {
-			actor = actors[key{entity: e.Entity}]
+			actor = actors[key{entity: source}]
 		}
 		derived[i].Actor = actor
 	}

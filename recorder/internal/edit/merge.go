@@ -3,10 +3,14 @@ package edit
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/upcast"
 )
 
 // mergeRequest is the meta of a merge.
@@ -17,9 +21,17 @@ type mergeRequest struct {
 	Resources []string `json:"resource,omitempty"`
 }
 
+// MergeOptions is recorder.MergeOptions, which explains it.
+type MergeOptions struct {
+	NewIDs    bool
+	Resources []string
+	Whole     bool
+}
+
 // Merge plans to put the entities of a save, and the named resources, into the world.
-func (h Head) Merge(ctx context.Context, save *ecs.State, newIDs bool, resources []string) (plan Plan, err error) {
-	incoming, err := h.incoming(ctx, save, resources)
+func (h Head) Merge(ctx context.Context, save *ecs.State, opts MergeOptions) (plan Plan, err error) {
+	newIDs, resources := opts.NewIDs, opts.Resources
+	incoming, err := h.incoming(ctx, save, opts)
 	if err != nil {
 		return plan, err
 	}
@@ -70,7 +82,7 @@ func (h Head) Merge(ctx context.Context, save *ecs.State, newIDs bool, resources
 }
 
 // incoming returns the part of a save that is to be merged, in the world's version.
-func (h Head) incoming(ctx context.Context, save *ecs.State, resources []string) (*ecs.State, error) {
+func (h Head) incoming(ctx context.Context, save *ecs.State, opts MergeOptions) (*ecs.State, error) {
 	version := h.State.Version
 	switch {
 	case save.Version == 0 && version > 1:
@@ -79,7 +91,13 @@ func (h Head) incoming(ctx context.Context, save *ecs.State, resources []string)
 	case save.Version > version:
 		return nil, invalid("the save is in version %d, newer than the world's version %d; upgrade the world first", save.Version, version)
 	}
-	incoming, err := h.Schema.State(ctx, save, version)
+	incoming, err := h.Schema.Part(ctx, save, version, false)
+	if errors.Is(err, upcast.ErrPartial) {
+		if !opts.Whole && !h.hadOnly(ctx, save) {
+			return nil, fmt.Errorf("%w; add what is lacking to the save, or say that it is all of a world (--whole)", err)
+		}
+		incoming, err = h.Schema.State(ctx, save, version)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +105,7 @@ func (h Head) incoming(ctx context.Context, save *ecs.State, resources []string)
 		incoming = save.Clone()
 	}
 	var taken []ecs.Component
-	for _, name := range resources {
+	for _, name := range opts.Resources {
 		value := incoming.Value("", name)
 		if value == "" {
 			return nil, invalid("the save has no resource %q in version %d", name, version)
@@ -96,6 +114,13 @@ func (h Head) incoming(ctx context.Context, save *ecs.State, resources []string)
 	}
 	incoming.SetComponents("", taken)
 	return incoming, nil
+}
+
+// hadOnly reports whether a save is known to be whole, because at its tick the world had just those values.
+func (h Head) hadOnly(ctx context.Context, save *ecs.State) bool {
+	then, err := h.Log.State(ctx, ecs.AtTick(save.Tick), eventstore.Filter{})
+	return err == nil && then.Version == cmp.Or(save.Version, 1) &&
+		!slices.ContainsFunc(ecs.Diff(then, save), func(c ecs.Change) bool { return c.Before == "" || c.After == "" })
 }
 
 // maxNumberedID is the largest id that the store keeps count of.

@@ -141,9 +141,11 @@ func entitiesToLoad(sel *selector.Selector, entities selector.Set) []string {
 	return append(entities.IDs(), "")
 }
 
-// past returns some entities, or with nil all, as they were at a tick, in the present version.
+// past returns at least some entities, or with nil all, as they were at a tick, in the present version.
 func (h Head) past(ctx context.Context, tick ecs.Tick, entities []string) (*ecs.State, error) {
-	written, err := h.Log.State(ctx, ecs.AtTick(tick), eventstore.Filter{Entities: entities})
+	written, err := h.Log.StateFor(ctx, ecs.AtTick(tick), func(_ eventstore.World, then eventstore.Header) (eventstore.Filter, error) {
+		return eventstore.Filter{Entities: h.Schema.SourceIDs(entities, then.Version, h.State.Version)}, nil
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/base/errkind"
 	"github.com/worldstore/worldstore/projection"
+	"github.com/worldstore/worldstore/upcast"
 )
 
 // State loads a world as a frame.
@@ -32,8 +34,8 @@ func (s *Session) Diff(ctx context.Context, world string, options projection.Dif
 	return changes, err
 }
 
-// History yields who changed what, and when.
-func (s *Session) History(ctx context.Context, r Range, query eventstore.HistoryQuery) iter.Seq2[eventstore.HistoryEvent, error] {
+// History yields who changed what, and when. Unless asWritten, it follows entities across renames and splits.
+func (s *Session) History(ctx context.Context, r Range, query eventstore.HistoryQuery, asWritten bool) iter.Seq2[eventstore.HistoryEvent, error] {
 	return func(yield func(eventstore.HistoryEvent, error) bool) {
 		log, first, last, err := s.window(ctx, r)
 		if err != nil {
@@ -44,10 +46,23 @@ func (s *Session) History(ctx context.Context, r Range, query eventstore.History
 			return
 		}
 		unseen := setOf([]string{query.Actor})
-		for event, err := range log.History(ctx, first, last, query) {
+		events, followed := log.History(ctx, first, last, query), false
+		if !asWritten && len(query.Entities) > 0 {
+			events = projection.History(ctx, s.Store, r.World, first, last, query)
+		}
+		for event, err := range events {
+			if _, failed := errors.AsType[*upcast.StepError](err); failed { // before any event
+				s.warnf("the entities are not followed across versions: %v", err)
+				s.History(ctx, r, query, true)(yield)
+				return
+			}
+			followed = followed || event.Entity != "" && !slices.Contains(query.Entities, event.Entity)
 			if delete(unseen, event.Actor); !yield(event, err) || err != nil {
 				return
 			}
+		}
+		if followed {
+			query.Entities = nil // an old id is no misspelling
 		}
 		if s.CheckReads {
 			chosen := ecs.Selection{Entities: query.Entities, Only: query.Components}

@@ -89,11 +89,14 @@ type Upgrade struct {
 
 // Step is what one step of an upgrade would do.
 type Step struct {
-	Version  int       `json:"version"`
-	Step     string    `json:"step"`
-	Changed  int       `json:"changed"`
-	Example  []Change  `json:"example"`
-	Failures []Failure `json:"failures"`
+	Version   int       `json:"version"`
+	Step      string    `json:"step"`
+	Changed   int       `json:"changed"`
+	Spawned   int       `json:"spawned,omitzero"`
+	Renamed   int       `json:"renamed,omitzero"`
+	Despawned int       `json:"despawned,omitzero"`
+	Example   []Change  `json:"example"`
+	Failures  []Failure `json:"failures"`
 }
 
 // Failure is a value on which a step fails.
@@ -109,7 +112,7 @@ func NewUpgrade(world string, r recorder.UpgradeResult, dryRun bool) Upgrade {
 	u := Upgrade{Edit: Edit{world, r.Head, r.Events}, Version: r.Version, DryRun: dryRun}
 	if dryRun {
 		u.Steps = list(r.Report.Steps, func(s upcast.StepReport) Step {
-			return Step{s.Version, s.Step, s.Changed, list(s.Example, NewChange), list(s.Failures, newFailure)}
+			return Step{s.Version, s.Step, s.Changed, s.Spawned, s.Renamed, s.Despawned, list(s.Example, NewChange), list(s.Failures, newFailure)}
 		})
 	}
 	return u

@@ -157,6 +157,7 @@ paths:
       summary: List who changed what, and when
       parameters:
         - $ref: "#/components/parameters/entity"
+        - {name: as-written, in: query, description: Do not follow the entities across upgrades that rename or split them., schema: {type: boolean}}
         - {name: resources, in: query, description: "The resources' events, and no entity's but those named.", schema: {type: boolean}}
         - {name: component, in: query, description: Only these components., schema: {$ref: "#/components/schemas/Names"}}
         - {name: by, in: query, description: Only this actor., schema: {type: string}}
@@ -301,6 +302,7 @@ paths:
       summary: Put a save's entities into the head
       parameters:
         - {name: new-ids, in: query, description: Give them ids never used in the world., schema: {type: boolean}}
+        - {name: whole, in: query, description: "The save is all of a world, for the steps that read more than one entity.", schema: {type: boolean}}
         - $ref: "#/components/parameters/resource"
         - $ref: "#/components/parameters/data-version"
         - $ref: "#/components/parameters/dry-run"
@@ -787,6 +789,9 @@ components:
         version: {type: integer}
         step: {type: string}
         changed: {$ref: "#/components/schemas/Count"}
+        spawned: {$ref: "#/components/schemas/Count"}
+        renamed: {$ref: "#/components/schemas/Count"}
+        despawned: {$ref: "#/components/schemas/Count"}
         example: {type: array, items: {$ref: "#/components/schemas/Change"}}
         failures:
           type: array

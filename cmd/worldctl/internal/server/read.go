@@ -119,12 +119,12 @@ func readHistory(ctx context.Context, c *call) error {
 		query.Entities = append(query.Entities, "")
 	}
 	from, to := c.span()
-	limit := c.limit()
+	limit, asWritten := c.limit(), c.flag("as-written")
 	if c.err != nil {
 		return c.err
 	}
 	out := c.output(typeLines)
-	for record, err := range c.ops.History(ctx, ops.Range{World: c.world, From: from, To: to}, query) {
+	for record, err := range c.ops.History(ctx, ops.Range{World: c.world, From: from, To: to}, query, asWritten) {
 		if err == nil {
 			err = report.Write(out, report.NewEvent(record))
 		}

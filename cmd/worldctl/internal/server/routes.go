@@ -53,7 +53,7 @@ func (s *Server) routes() []route {
 		at(reading, "GET", world, "", noBody, withLog(describeWorld)),
 		at(reading, "GET", world+"/state", "at as-written version"+selection, noBody, readState),
 		at(reading, "GET", world+"/diff", "from to other limit"+selection, noBody, readDiff),
-		at(reading, "GET", world+"/history", "entity resources component by from to limit", noBody, readHistory),
+		at(reading, "GET", world+"/history", "entity as-written resources component by from to limit", noBody, readHistory),
 		at(reading, "GET", world+"/find", "when from to bisect"+selection, noBody, find),
 		at(reading, "GET", world+"/export", "from to format"+selection, noBody, export),
 		at(reading, "GET", world+"/play", "from to step limit frame"+selection, noBody, play),
@@ -69,7 +69,7 @@ func (s *Server) routes() []route {
 		at(writing|operating, "PUT", world+"/tags/{name}", "at force", parametersBody, tag),
 
 		at(operating, "POST", world+"/restore", "to by dry-run force reason"+selection, parametersBody, restore),
-		at(operating, "POST", world+"/merge", "file new-ids resource data-version dry-run force reason", eitherBody, s.merge),
+		at(operating, "POST", world+"/merge", "file new-ids whole resource data-version dry-run force reason", eitherBody, s.merge),
 		at(operating, "POST", world+"/upgrade", "schema correction dry-run force reason", eitherBody, upgrade),
 		at(operating, "POST", world+"/fork", "name new at", parametersBody, fork),
 		at(operating, "POST", world+"/rewind", "to keep-as force reason", parametersBody, rewind),

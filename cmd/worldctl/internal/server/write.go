@@ -97,7 +97,7 @@ func restore(ctx context.Context, c *call) error {
 }
 
 func (s *Server) merge(ctx context.Context, c *call) error {
-	options, edit := recorder.MergeOptions{NewIDs: c.flag("new-ids"), Resources: c.list("resource")}, c.edit()
+	options, edit := recorder.MergeOptions{NewIDs: c.flag("new-ids"), Resources: c.list("resource"), Whole: c.flag("whole")}, c.edit()
 	save, _, err := savefile.ReadSave(ctx, bytes.NewReader(c.file("file")), s.readOptions(c))
 	if err := cmp.Or(c.err, err); err != nil {
 		return err

@@ -91,7 +91,7 @@ export class History {
     const { name, first, head } = this.#world;
     const entity = this.#entity === RESOURCES ? undefined : this.#entity;
     const ask = (route, query) => api.get(name, route, { entity, from, ...query }, request.signal);
-    const events = (to, limit) => ask("history", { resources: entity ? undefined : true, to, limit });
+    const events = (to, limit) => ask("history", { resources: entity ? undefined : true, "as-written": true, to, limit });
     try {
       const [frame] = extending || from === first ? [] : await ask("play", { to: from });
       let loaded = await events(head, WINDOW);
