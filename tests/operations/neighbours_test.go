@@ -96,7 +96,9 @@ func TestSnapshotsThatCannotBeTakenDoNotStopAppends(t *testing.T) {
 			store := connect(t, url)
 			log := game(1).record(t, store, "arena", recorder.Config{}, 0, 0)
 			w := must(store.OpenWriter(ctx, "arena", eventstore.WriterConfig{Logger: book.logger()}))
-			large := func(tick ecs.Tick) ecs.Value { return ecs.Value(fmt.Sprintf(`"%d%s"`, tick, strings.Repeat("x", 1<<20))) }
+			large := func(tick ecs.Tick) ecs.Value {
+				return ecs.Value(fmt.Sprintf(`"%d%s"`, tick, strings.Repeat("x", 1<<20)))
+			}
 			write := func(tick ecs.Tick) {
 				commit := ecs.Commit{Tick: tick, Events: []ecs.Event{{Entity: "map", Component: fmt.Sprint("Part", tick%3), Data: large(tick)}}}
 				check(w.Append(ctx, []eventstore.Entry{{Commit: commit}}))

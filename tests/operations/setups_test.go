@@ -68,6 +68,7 @@ func TestPgBouncer(t *testing.T) {
 	}
 	check(migrators.Wait())
 	store := must(eventstore.New(ctx, pool, eventstore.Config{}))
+	t.Cleanup(store.Close)
 	mainPaths(t, store)
 
 	// Writers of two processes, whose transactions meet on the same server connections.
@@ -188,6 +189,8 @@ func TestServerWithoutLZ4(t *testing.T) {
 	}
 	check(migrations.Up(t.Context(), pool))
 	equal(t, "columns that ask for lz4", ask[int](t, pool, "SELECT count(*) FROM pg_attribute WHERE attcompression = 'l'"), 0)
-	mainPaths(t, must(eventstore.New(t.Context(), pool, eventstore.Config{})))
+	store := must(eventstore.New(t.Context(), pool, eventstore.Config{}))
+	t.Cleanup(store.Close)
+	mainPaths(t, store)
 	equal(t, "compression", ask[string](t, pool, methods), "pglz")
 }

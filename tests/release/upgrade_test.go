@@ -222,8 +222,14 @@ func testUpgrade(t *testing.T, old oldProgram) {
 		}
 	}
 	for _, r := range [][3]string{
-		{"GET", ""}, {"GET", "/modern"}, {"GET", "/modern/state"}, {"GET", "/modern/state?at=3"}, {"GET", "/modern/stream"},
-		{"GET", "/posted/state"}, {"POST", "/posted/ticks", goldLine(1)}, {"POST", "/unborn/ticks", goldLine(0)},
+		{"GET", ""},
+		{"GET", "/modern"},
+		{"GET", "/modern/state"},
+		{"GET", "/modern/state?at=3"},
+		{"GET", "/modern/stream"},
+		{"GET", "/posted/state"},
+		{"POST", "/posted/ticks", goldLine(1)},
+		{"POST", "/unborn/ticks", goldLine(0)},
 	} {
 		if status, body := request(r[0], r[1], r[2]); status < 500 {
 			t.Errorf("%s %s after the finalize: %d %s", r[0], r[1], status, body)
