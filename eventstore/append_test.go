@@ -201,7 +201,7 @@ func TestAHeadBelowADurableTickIsPermanent(t *testing.T) {
 			check(w.Append(ctx, entriesOf(commit)))
 		}
 		// What a failover to a standby that lagged by one transaction leaves.
-		alter(t, store, `DELETE FROM worldstore.event WHERE tick = 2; DELETE FROM worldstore.event_page WHERE to_tick = 2;
+		alter(t, store, `DELETE FROM worldstore.event WHERE tick = 2; DELETE FROM worldstore.column_page WHERE to_tick = 2;
 			DELETE FROM worldstore.segment WHERE to_tick = 2; DELETE FROM worldstore.commit WHERE tick = 2; UPDATE worldstore.world SET head = 1`)
 		fails(t, w.Append(ctx, entriesOf(gold(2, 2))), eventstore.ErrLostTicks, "tick 2", "ends at 1")
 		fails(t, w.Append(ctx, entriesOf(gold(3, 3))), eventstore.ErrLostTicks)

@@ -114,7 +114,7 @@ func (l *Log) tryMove(ctx context.Context, move CheckpointMove, work func(contex
 		defer pooled.Release()
 	}
 	// A lock on the model's tables, as for an index being built, is worth waiting for: an error in work is final.
-	return runTransaction(ctx, conn, begin+"; SET LOCAL lock_timeout = 0", pgx.Tx.Commit, func(t transaction) error {
+	return l.store.runTransaction(ctx, conn, begin+"; SET LOCAL lock_timeout = 0", pgx.Tx.Commit, func(t transaction) error {
 		if err := l.startMove(ctx, t, move); err != nil {
 			return err
 		}

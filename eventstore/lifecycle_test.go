@@ -66,7 +66,7 @@ func TestAFamilyReadsTheSameThroughForkCompactPruneAndDrop(t *testing.T) {
 			check(fork.Drop(ctx, eventstore.DropOptions{}))
 			checkWorld(t, store, "bystander", history)
 			check(must(store.Log(ctx, "bystander")).Drop(ctx, eventstore.DropOptions{}))
-			for _, table := range []string{"directory", "family", "world", "span", "commit", "event", "segment", "event_page", "snapshot", "snapshot_page"} {
+			for _, table := range []string{"directory", "family", "world", "span", "commit", "event", "segment", "column_page", "snapshot", "snapshot_page"} {
 				same(t, "rows left in "+table, count(t, store, "worldstore."+table), 0)
 			}
 		})
@@ -79,7 +79,7 @@ func TestAWorldOfManyPages(t *testing.T) {
 	history := randomHistory(3, 0, 8, 9000, 4000)
 	log := record(t, store, "w", eventstore.WriterConfig{}, history)
 	must(log.Compact(t.Context(), ecs.AtTick(history[6].Tick)))
-	if count(t, store, "worldstore.snapshot_page WHERE from_entity <> ''") == 0 || count(t, store, "worldstore.event_page WHERE from_entity <> ''") == 0 {
+	if count(t, store, "worldstore.snapshot_page WHERE from_entity <> ''") == 0 || count(t, store, "worldstore.column_page WHERE page > 0") == 0 {
 		t.Fatal("the world is too small to need a second page")
 	}
 	checkWorld(t, store, "w", history)

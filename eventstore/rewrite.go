@@ -110,7 +110,11 @@ func (t transaction) addSource(ctx context.Context, family int32, headers []layo
 	for i := range headers {
 		headers[i].Source, size = source, size+headers[i].Size
 	}
-	encoded := append(layout.EncodeHeaders(family, headers), layout.EncodeEvents(family, source, commits, size, layout.Sealed)...)
+	format, err := t.store.formatIn(ctx, t.q)
+	if err != nil {
+		return 0, err
+	}
+	encoded := append(layout.EncodeHeaders(family, headers), layout.EncodeEvents(format, family, source, commits, size, layout.Sealed)...)
 	if err := t.tablesOf(family).Write(ctx, encoded); err != nil {
 		return 0, err
 	}

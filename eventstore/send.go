@@ -61,14 +61,13 @@ func (c *appendCall) send(ctx context.Context) (err error) {
 			break
 		}
 		entries, previous = entries[len(group):], group[len(group)-1].row
-		tables := w.encode(group, size)
 		if len(underWay) == concurrentSends {
 			if awaitOldest(); failure != nil {
 				break
 			}
 		}
 		var startErr error
-		if last, startErr = c.start(ctx, group, tables, size, last); startErr != nil {
+		if last, startErr = c.start(ctx, group, size, last); startErr != nil {
 			err = startErr
 			break
 		}
@@ -101,23 +100,26 @@ func (c *appendCall) nextGroup(entries []Entry, previous layout.Header) (group [
 }
 
 // encode returns the tables that hold a group's events.
-func (w *Writer) encode(group []staged, size int64) layout.Encoded {
+func (w *Writer) encode(ctx context.Context, conn *pgxpool.Conn, group []staged, size int64) (_ layout.Encoded, err error) {
 	id := w.log.id
 	commits := make([]ecs.Commit, len(group))
 	for i := range group {
 		commits[i] = group[i].commit
 	}
-	packing := layout.AsRows
+	packing, format := layout.AsRows, 1 // rows are the same in every format
 	if w.config.Packed {
 		packing = layout.Packed
+		if format, err = w.log.store.formatIn(ctx, dbsqlc.New(unnamed{conn})); err != nil {
+			return nil, err
+		}
 	}
-	return layout.EncodeEvents(id.family, id.world, commits, size, packing)
+	return layout.EncodeEvents(format, id.family, id.world, commits, size, packing), nil
 }
 
 // start begins the transaction of a group. It takes its connection before it
 // returns, so that no transaction holds one while waiting for an earlier one
 // that the pool cannot serve.
-func (c *appendCall) start(ctx context.Context, group []staged, tables layout.Encoded, size int64, ahead *sending) (*sending, error) {
+func (c *appendCall) start(ctx context.Context, group []staged, size int64, ahead *sending) (*sending, error) {
 	w := c.w
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout(size))
 	conn, err := w.acquire(ctx)
@@ -135,7 +137,11 @@ func (c *appendCall) start(ctx context.Context, group []staged, tables layout.En
 		defer cancel()
 		defer conn.Release()
 		defer w.log.store.watchDatabase(ctx, w.config.Logger, w.reportStall)()
-		return runTransaction(ctx, conn.Conn(), begin, commitReplicated, func(t transaction) error {
+		tables, err := w.encode(ctx, conn, group, size) // here, while the caller checks the next group
+		if err != nil {
+			return err
+		}
+		return w.log.store.runTransaction(ctx, conn.Conn(), begin, commitReplicated, func(t transaction) error {
 			if err := c.runWork(ctx, t, idle); err != nil {
 				return err
 			}

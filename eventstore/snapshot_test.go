@@ -132,7 +132,7 @@ func TestTheEventsViewUsesAnIndex(t *testing.T) {
 	store, rowsRead := counting(t, rowsFetched)
 	config := eventstore.WriterConfig{SnapshotShare: -1}
 	analyze := func() {
-		must(store.Pool().Exec(ctx, "ANALYZE worldstore.directory, worldstore.span, worldstore.event, worldstore.segment, worldstore.event_page"))
+		must(store.Pool().Exec(ctx, "ANALYZE worldstore.directory, worldstore.span, worldstore.event, worldstore.segment, worldstore.column_page"))
 	}
 	record(t, store, "earlier", config, busyTicks(0, 20, 200))
 	analyze()

@@ -71,17 +71,18 @@ var (
 
 // transaction is a pgx transaction with the store's queries on it.
 type transaction struct {
-	tx pgx.Tx
-	q  *dbsqlc.Queries
+	tx    pgx.Tx
+	q     *dbsqlc.Queries
+	store *Store
 }
 
 // runTransaction runs work and then commit, or rolls back if work fails.
-func runTransaction(ctx context.Context, conn *pgx.Conn, begin string, commit func(pgx.Tx, context.Context) error, work func(transaction) error) error {
+func (s *Store) runTransaction(ctx context.Context, conn *pgx.Conn, begin string, commit func(pgx.Tx, context.Context) error, work func(transaction) error) error {
 	tx, err := conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin})
 	if err != nil {
 		return err
 	}
-	if err := work(transaction{tx, dbsqlc.New(unnamed{tx})}); err != nil {
+	if err := work(transaction{tx, dbsqlc.New(unnamed{tx}), s}); err != nil {
 		_ = tx.Rollback(ctx) // a failed rollback closes the connection, which is as good
 		return err
 	}
@@ -90,14 +91,14 @@ func runTransaction(ctx context.Context, conn *pgx.Conn, begin string, commit fu
 
 func (s *Store) transact(ctx context.Context, begin string, work func(transaction) error) error {
 	return classify(ctx, s.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
-		return runTransaction(ctx, conn.Conn(), begin, pgx.Tx.Commit, work)
+		return s.runTransaction(ctx, conn.Conn(), begin, pgx.Tx.Commit, work)
 	}))
 }
 
 // transactReplicated is transact for a writer, which calls ticks durable on the strength of it.
 func (s *Store) transactReplicated(ctx context.Context, begin string, work func(transaction) error) error {
 	return classify(ctx, s.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
-		return runTransaction(ctx, conn.Conn(), begin, commitReplicated, work)
+		return s.runTransaction(ctx, conn.Conn(), begin, commitReplicated, work)
 	}))
 }
 

@@ -69,12 +69,15 @@ func TestVerifyNamesTheTickAndALoadFailsOnADamagedLog(t *testing.T) {
 			{copyOf("event", "tick = 30", "tick = 35"), 35, "no commit"},
 		},
 		true: {
-			{"DELETE FROM worldstore.event_page WHERE MINE AND to_tick = 40", 30, "page is missing"},
+			{"DELETE FROM worldstore.column_page WHERE MINE AND to_tick = 40", 30, "page is missing"},
 			{"DELETE FROM worldstore.segment WHERE MINE AND to_tick = 40", 40, "no segment"},
 			{"DELETE FROM worldstore.segment WHERE MINE AND to_tick = 60", 50, "missing"},
-			{"UPDATE worldstore.event_page SET body = replace(body, 'Gold', 'Mold') WHERE MINE AND to_tick = 40", 30, "checksum"},
+			{"UPDATE worldstore.column_page SET components = 'Mold' WHERE MINE AND to_tick = 40", 30, "checksum"},
+			{"UPDATE worldstore.column_page SET bits = ~bits WHERE MINE AND to_tick = 40", 30, "checksum"},
+			{"UPDATE worldstore.column_page SET version = 2 WHERE MINE AND to_tick = 40", 30, "version 2"},
+			{"UPDATE worldstore.segment SET version = 2 WHERE MINE AND to_tick = 40", 30, "version 2"},
 			{"UPDATE worldstore.segment SET from_tick = 29 WHERE MINE AND to_tick = 40", 29, "checksum"},
-			{copyOf("event_page", "to_tick = 40", "from_entity = '5'"), 30, "checksum"},
+			{copyOf("column_page", "to_tick = 40", "page = 1"), 30, "checksum"},
 		},
 	}
 	// Go does not read these, so a load is right in spite of them.
@@ -88,9 +91,8 @@ func TestVerifyNamesTheTickAndALoadFailsOnADamagedLog(t *testing.T) {
 			{"UPDATE worldstore.commit SET max_time = now() WHERE MINE AND tick = 30", 30, "running totals"},
 		},
 		true: {
-			{"UPDATE worldstore.event_page SET body_sql = '' WHERE MINE AND to_tick = 40", 30, "SQL reads"},
-			{"UPDATE worldstore.segment SET version = 2 WHERE MINE AND to_tick = 40", 30, "version 2"},
-			{copyOf("event_page", "to_tick = 60", "to_tick = 80") + "; DROP TABLE twin; " + copyOf("segment", "to_tick = 60", "from_tick = 70, to_tick = 80"), 70, "outside"},
+			{"UPDATE worldstore.column_page SET shapes_sql = '' WHERE MINE AND to_tick = 40", 30, "SQL reads"},
+			{copyOf("column_page", "to_tick = 60", "to_tick = 80") + "; DROP TABLE twin; " + copyOf("segment", "to_tick = 60", "from_tick = 70, to_tick = 80"), 70, "outside"},
 			{"INSERT INTO worldstore.event (family, world, tick, seq, version, component) SELECT family, world, 30, 2, 1, 'Gold' FROM worldstore.world WHERE MINE", 30, "extra event"},
 		},
 	}
@@ -118,7 +120,7 @@ func TestVerifyNamesTheTickAndALoadFailsOnADamagedLog(t *testing.T) {
 				same(t, "the state", valuesOf(must(log.State(ctx, ecs.Head(), eventstore.Filter{}))), replay(history))
 			}
 			check(log.Drop(ctx, eventstore.DropOptions{}))
-			for _, table := range []string{"commit", "event", "segment", "event_page"} {
+			for _, table := range []string{"commit", "event", "segment", "column_page"} {
 				same(t, "rows of a dropped world in "+table, count(t, store, "worldstore."+table), 0)
 			}
 		}

@@ -43,7 +43,7 @@ func (l *Log) view(ctx context.Context, t transaction) (*view, error) {
 }
 
 func (t transaction) tablesOf(family int32) layout.Tables {
-	return layout.In(t.tx, unnamed{t.tx}, family)
+	return layout.In(t.tx, unnamed{t.tx}, family, func(ctx context.Context) (int, error) { return t.store.formatIn(ctx, t.q) })
 }
 
 // checkName checks that the handle's world still goes by its name.

@@ -66,9 +66,33 @@ FROM (
 WHERE f.bytes_before <= sqlc.arg(most_bytes)::bigint
 ORDER BY f.to_tick, f.from_entity;
 
+-- name: SurveyColumnPages :many
+-- How many pages each segment has, and the size of those that may hold some sorted entities and components.
+SELECT p.to_tick, count(*) AS pages, coalesce(sum(p.size) FILTER (
+    WHERE (sqlc.narg(entities)::text[] IS NULL OR (sqlc.narg(entities)::text[])[width_bucket(p.last_entity, sqlc.narg(entities)::text[])] >= p.first_entity)
+      AND (sqlc.narg(components)::text[] IS NULL OR string_to_array(p.components, E'\x1f') && sqlc.narg(components)::text[])
+), 0)::bigint AS size
+FROM worldstore.column_page p
+WHERE p.family = @family AND p.world = @world AND p.to_tick >= @from_tick AND p.to_tick <= @to_tick
+GROUP BY p.to_tick ORDER BY p.to_tick;
+
+-- name: ListColumnPages :many
+-- Those that may hold events of some sorted entities and components, by some actors.
+SELECT p.to_tick, p.from_tick, p.checksum, p.size, p.version, p.page, p.runs, p.slots,
+       p.first_entity, p.last_entity, p.components, p.actors, p.entities, p.shapes, p.bits
+FROM worldstore.column_page p
+WHERE p.family = @family AND p.world = @world AND p.to_tick >= @from_tick AND p.to_tick <= @to_tick
+  AND (sqlc.narg(entities)::text[] IS NULL OR (sqlc.narg(entities)::text[])[width_bucket(p.last_entity, sqlc.narg(entities)::text[])] >= p.first_entity)
+  AND (sqlc.narg(components)::text[] IS NULL OR string_to_array(p.components, E'\x1f') && sqlc.narg(components)::text[])
+  AND (sqlc.narg(actors)::text[] IS NULL OR string_to_array(p.actors, E'\x1f') && sqlc.narg(actors)::text[])
+ORDER BY p.to_tick, p.page;
+
 -- name: FirstLooseTick :one
--- Where the first event row or unsealed segment is, or -1.
+-- Where the first event row, unsealed segment or, if they are to be converted, segment of format 1 is, or -1.
 SELECT coalesce(least(
+    (SELECT o.from_tick FROM worldstore.segment o
+     WHERE sqlc.arg(converting)::boolean AND o.family = @family AND o.world = @world AND o.to_tick = (
+         SELECT min(p.to_tick) FROM worldstore.event_page p WHERE p.family = @family AND p.world = @world AND p.to_tick >= @from_tick)),
     (SELECT min(e.tick) FROM worldstore.event e
      WHERE e.family = @family AND e.world = @world AND e.tick >= @from_tick AND e.tick <= @to_tick AND e.seq >= 0),
     (SELECT g.from_tick FROM worldstore.segment g
@@ -82,6 +106,8 @@ UPDATE worldstore.segment SET sealed = true WHERE family = @family AND world = @
 -- The rows up to to_tick, and the segments that end by reach.
 WITH segments AS (
     DELETE FROM worldstore.segment g WHERE g.family = @family AND g.world = @world AND g.to_tick >= @from_tick AND g.to_tick <= @reach
+), column_pages AS (
+    DELETE FROM worldstore.column_page c WHERE c.family = @family AND c.world = @world AND c.to_tick >= @from_tick AND c.to_tick <= @reach
 ), pages AS (
     DELETE FROM worldstore.event_page p WHERE p.family = @family AND p.world = @world AND p.to_tick >= @from_tick AND p.to_tick <= @reach
 )

@@ -13,6 +13,9 @@ SELECT (SELECT count(*) FROM worldstore.snapshot s WHERE s.family = @family AND 
      WHERE g.family = @family AND g.world = @world AND g.to_tick >= @from_tick AND g.to_tick <= @to_tick)
   + (SELECT coalesce(sum(100 + pg_column_size(p.body) + coalesce(pg_column_size(p.body_sql), 0)), 0) FROM worldstore.event_page p
      WHERE p.family = @family AND p.world = @world AND p.to_tick >= @from_tick AND p.to_tick <= @to_tick)
+  + (SELECT coalesce(sum(180 + pg_column_size(k.components) + pg_column_size(k.actors) + pg_column_size(k.entities)
+                             + pg_column_size(k.shapes) + coalesce(pg_column_size(k.shapes_sql), 0) + pg_column_size(k.bits)), 0)
+     FROM worldstore.column_page k WHERE k.family = @family AND k.world = @world AND k.to_tick >= @from_tick AND k.to_tick <= @to_tick)
   + (SELECT coalesce(sum(180 + coalesce(pg_column_size(c.inputs), 0) + coalesce(pg_column_size(c.meta), 0) + CASE
          WHEN c.events = 0 OR (
              SELECT g.from_tick <= c.tick FROM worldstore.segment g
@@ -39,6 +42,8 @@ CROSS JOIN LATERAL (
     SELECT 1 FROM worldstore.segment g WHERE g.family = @family AND g.world = s.source AND g.to_tick BETWEEN s.from_tick AND s.to_tick
     UNION ALL
     SELECT 1 FROM worldstore.event_page p WHERE p.family = @family AND p.world = s.source AND p.to_tick BETWEEN s.from_tick AND s.to_tick
+    UNION ALL
+    SELECT 1 FROM worldstore.column_page k WHERE k.family = @family AND k.world = s.source AND k.to_tick BETWEEN s.from_tick AND s.to_tick
     UNION ALL
     SELECT 1 FROM worldstore.snapshot n WHERE n.family = @family AND n.world = s.source AND n.tick BETWEEN s.from_tick AND s.to_tick
     UNION ALL
@@ -71,6 +76,9 @@ WHERE v.data_sql IS NOT NULL OR octet_length(v.data) > 15000 OR v.data ~ 'u0000|
 
 -- name: EventPageCopies :many
 SELECT body, body_sql FROM worldstore.event_page WHERE family = @family AND world = @world AND to_tick = @to_tick;
+
+-- name: ColumnPageCopies :many
+SELECT shapes, shapes_sql FROM worldstore.column_page WHERE family = @family AND world = @world AND to_tick = @to_tick;
 
 -- name: SnapshotPageCopies :many
 SELECT data_sql FROM worldstore.snapshot_page WHERE family = @family AND world = @world AND tick = @tick ORDER BY part, from_entity;

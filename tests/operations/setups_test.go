@@ -177,7 +177,7 @@ func TestServerWithoutLZ4(t *testing.T) {
 	const (
 		offered = "SELECT 'lz4' = ANY (enumvals) FROM pg_settings WHERE name = 'default_toast_compression'"
 		methods = `SELECT string_agg(DISTINCT method, ' ') FROM (
-			SELECT pg_column_compression(body) AS method FROM worldstore.event_page
+			SELECT pg_column_compression(entities) AS method FROM worldstore.column_page
 			UNION ALL SELECT pg_column_compression(data) FROM worldstore.snapshot_page) pages`
 	)
 	pool := newPool(t, pgtest.Empty(t))

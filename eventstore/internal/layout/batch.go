@@ -69,11 +69,7 @@ func (t Tables) Inspect(ctx context.Context, b Batch) ([]ecs.Commit, []*Damage, 
 	if err := t.scanRows(ctx, b.Span, a.place); err != nil {
 		return nil, nil, err
 	}
-	_, err := t.scanSegments(ctx, b.segments, nil, 0, func(p packedEvents) {
-		for e := range p.within(b.Span) {
-			a.place(e, p.segment.Version)
-		}
-	})
+	_, err := t.scanSegments(ctx, b.segments, &scan{Span: b.Span, visit: a.place})
 	if damage, ok := errors.AsType[*Damage](err); ok {
 		return a.commits, []*Damage{damage}, nil
 	} else if err != nil {
@@ -111,28 +107,12 @@ func (b Batch) allPacked() (events int, ok bool) {
 	return events, events > 0
 }
 
-// foldSegments applies pages as they lie, entity by entity, setting each value
+// foldSegments applies pages as they lie, setting each value
 // once. Their own checksums stand in for those of the commits.
 func (t Tables) foldSegments(ctx context.Context, state *ecs.State, b Batch, events int) error {
-	var latest []ecs.Component
-	_, err := t.scanSegments(ctx, b.segments, nil, 0, func(p packedEvents) {
-		flush := func() {
-			for _, c := range latest {
-				state.Set(p.Entity, c.Name, c.Value)
-			}
-			latest = latest[:0]
-		}
-		for e := range p.within(b.Span) {
-			events--
-			if i := slices.IndexFunc(latest, func(c ecs.Component) bool { return c.Name == e.Component }); i >= 0 {
-				latest[i].Value = e.Data
-			} else if latest = append(latest, ecs.Component{Name: e.Component, Value: e.Data}); len(latest) > 16 {
-				flush() // keeps the search short
-			}
-		}
-		flush()
-	})
-	if err == nil && events != 0 {
+	s := scan{Span: b.Span, latest: true, visit: func(e *pages.Placed, _ int32) { state.Set(e.Entity, e.Component, e.Data) }}
+	_, err := t.scanSegments(ctx, b.segments, &s)
+	if err == nil && s.events != events {
 		return Damagef(b.From, "the packed ticks up to %d do not have the events that their commits count", b.To)
 	}
 	return err

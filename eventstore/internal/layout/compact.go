@@ -14,18 +14,25 @@ const (
 	SegmentStates  = 4
 	segmentSize    = 16 << 20
 	segmentCommits = 16384
+	// leastColumnsSize is about 65,000 small events. A small world's segments of format 2 wait
+	// for that many, since each pays for a snapshot, and for the first value of every run.
+	leastColumnsSize = 4 << 20
 )
 
 // LeastStateSize keeps a tiny world from being snapshotted every few ticks.
 // It is about 4,000 small values, which load in a few milliseconds.
 const LeastStateSize = 256 << 10
 
-// Compact prepares one segment out of the first rows and unsealed segments of a
-// span. The replacement ends where the next should start looking. history is the
+// Compact prepares one segment out of the first rows, unsealed segments and segments
+// of an older format in a span. The replacement ends where the next should start looking. history is the
 // spans of the world, whose snapshots decide where segments end.
 func (t Tables) Compact(ctx context.Context, s Span, history func(from, to int64) []Span) (r Replacement, err error) {
 	r.Span = s
-	loose, err := t.q.FirstLooseTick(ctx, t.family, s.Source, s.From, s.To)
+	format, err := t.format(ctx)
+	if err != nil {
+		return r, err
+	}
+	loose, err := t.q.FirstLooseTick(ctx, format > 1, t.family, s.Source, s.From, s.To)
 	if err != nil || loose < 0 || loose > s.To {
 		return r, err
 	}
@@ -44,7 +51,7 @@ func (t Tables) Compact(ctx context.Context, s Span, history func(from, to int64
 	if err != nil {
 		return r, err
 	}
-	plan, err := t.planSegment(ctx, r.Span, sizes, previous)
+	plan, err := t.planSegment(ctx, format, r.Span, sizes, previous)
 	if err != nil {
 		return r, err
 	}
@@ -52,7 +59,7 @@ func (t Tables) Compact(ctx context.Context, s Span, history func(from, to int64
 	if r.Headers, err = t.Headers(ctx, r.Span, math.MaxInt32); err != nil {
 		return r, err
 	}
-	if _, packed := r.allPacked(); packed && len(r.segments) == 1 && (!plan.sealed || r.segments[0].ToTick <= r.To) {
+	if _, packed := r.allPacked(); packed && len(r.segments) == 1 && !canShrink(r.segments[0], format) && (!plan.sealed || r.segments[0].ToTick <= r.To) {
 		r.seal = plan.sealed
 		return r, nil
 	}
@@ -64,6 +71,9 @@ func (t Tables) Compact(ctx context.Context, s Span, history func(from, to int64
 	return r, err
 }
 
+// canShrink reports whether a segment would be smaller for being packed again in a format.
+func canShrink(g segment, format int) bool { return g.Quick || g.Pages == 0 && format > 1 }
+
 // segmentPlan says where the next segment ends.
 type segmentPlan struct {
 	Batch
@@ -72,13 +82,13 @@ type segmentPlan struct {
 }
 
 // planSegment is given the sizes of the span's first commits, and the last snapshot before them.
-func (t Tables) planSegment(ctx context.Context, s Span, sizes []layoutsql.ListCommitSizesRow, previous Snapshot) (plan segmentPlan, err error) {
+func (t Tables) planSegment(ctx context.Context, format int, s Span, sizes []layoutsql.ListCommitSizesRow, previous Snapshot) (plan segmentPlan, err error) {
 	plan.Span, plan.sealed = Span{s.Source, s.From, sizes[len(sizes)-1].Tick}, len(sizes) == segmentCommits
 	segments, err := t.listSegments(ctx, plan.Span, math.MaxInt32)
 	if err != nil {
 		return plan, err
 	}
-	sealed := slices.IndexFunc(segments, func(g segment) bool { return g.Sealed })
+	sealed := slices.IndexFunc(segments, func(g segment) bool { return g.Sealed && !canShrink(g, format) })
 	var size int64
 	for i, c := range sizes {
 		if i > 0 && (size >= segmentSize || c.Size > maxPackedSize || c.Version != sizes[0].Version || sealed >= 0 && c.Tick >= segments[sealed].FromTick) {
@@ -88,11 +98,15 @@ func (t Tables) planSegment(ctx context.Context, s Span, sizes []layoutsql.ListC
 		size += c.Size
 	}
 
+	leastSize := int64(SegmentStates * LeastStateSize)
+	if format > 1 {
+		leastSize = leastColumnsSize
+	}
 	snapshots, err := t.Snapshots(ctx, plan.Span)
 	for _, snapshot := range snapshots {
 		// The first is kept as well: it spares loads the commit that filled the world.
-		if previous.TotalSize == 0 && snapshot.TotalSize >= LeastStateSize ||
-			snapshot.TotalSize-previous.TotalSize >= SegmentStates*max(snapshot.Size, LeastStateSize) {
+		if previous.TotalSize == 0 && snapshot.Size >= LeastStateSize ||
+			snapshot.TotalSize-previous.TotalSize >= max(SegmentStates*snapshot.Size, leastSize) {
 			plan.To, plan.sealed = snapshot.Tick, true
 			break
 		}

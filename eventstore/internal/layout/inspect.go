@@ -40,17 +40,27 @@ func (t Tables) AlteredCopies(ctx context.Context, b Batch) (ticks []int64, err 
 		}
 	}
 	for _, g := range b.segments {
-		copies, err := t.q.EventPageCopies(ctx, t.family, b.Source, g.ToTick)
-		if err != nil {
+		if altered, err := t.hasAlteredCopy(ctx, g); err != nil {
 			return nil, err
-		}
-		for _, page := range copies {
-			if !isCopy(page.BodySql, pages.EventPage{Body: page.Body}.ForSQL()) {
-				ticks = append(ticks, g.FromTick)
-			}
+		} else if altered {
+			ticks = append(ticks, g.FromTick)
 		}
 	}
 	return ticks, nil
+}
+
+// hasAlteredCopy also finds pages that are not of the segment's format, which SQL might read.
+func (t Tables) hasAlteredCopy(ctx context.Context, g segment) (bool, error) {
+	texts, err := t.q.EventPageCopies(ctx, t.family, g.World, g.ToTick)
+	if err != nil {
+		return false, err
+	}
+	columns, err := t.q.ColumnPageCopies(ctx, t.family, g.World, g.ToTick)
+	return slices.ContainsFunc(texts, func(p layoutsql.EventPageCopiesRow) bool {
+		return g.Pages > 0 || !isCopy(p.BodySql, pages.EventPage{Body: p.Body}.ForSQL())
+	}) || slices.ContainsFunc(columns, func(p layoutsql.ColumnPageCopiesRow) bool {
+		return g.Pages == 0 || !isCopy(p.ShapesSql, (&pages.ColumnPage{Shapes: p.Shapes}).ForSQL())
+	}), err
 }
 
 // isCopy reports whether a stored copy is the one wanted, which is NULL in place of "".

@@ -3,7 +3,8 @@
 // and see to worlds, transactions and locks. Its SQL is in queries/layout.
 //
 // Events are stored either as a row each, or in a segment: the events of a run of
-// ticks, sorted by entity and cut into pages. Every read looks in both. Events
+// ticks, cut into pages: by entity in format 1, by component and entity in format 2.
+// Every read looks in both. Events
 // are encoded by [EncodeEvents], read by [Tables.Read], [Tables.Fold] and
 // [Tables.Search], and stored anew through a [Replacement].
 package layout
@@ -39,11 +40,12 @@ type Tables struct {
 	db     layoutsql.DBTX
 	q      *layoutsql.Queries
 	family int32
+	format func(context.Context) (int, error) // in which to write
 }
 
 // In returns a family's tables in a transaction. Queries go through db, which runs them in tx.
-func In(tx pgx.Tx, db layoutsql.DBTX, family int32) Tables {
-	return Tables{tx, db, layoutsql.New(db), family}
+func In(tx pgx.Tx, db layoutsql.DBTX, family int32, format func(context.Context) (int, error)) Tables {
+	return Tables{tx, db, layoutsql.New(db), family, format}
 }
 
 // Encoded is headers or events that are ready to be stored. Encoding needs no

@@ -30,7 +30,11 @@ type Replacement struct {
 // reaches outside the batch is deleted too, so its other ticks are packed again.
 func (t Tables) replace(ctx context.Context, b Batch, commits []ecs.Commit, sealed bool) (Replacement, error) {
 	r := Replacement{Batch: b, Commits: int64(len(commits))}
-	r.encoded = append(Encoded{}, encodeSegment(t.family, b.Source, commits, sealed)...)
+	format, err := t.format(ctx)
+	if err != nil {
+		return r, err
+	}
+	r.encoded = append(Encoded{}, encodeSegment(format, t.family, b.Source, commits, compacted(sealed))...)
 	for _, commit := range commits {
 		r.Events += int64(len(commit.Events))
 	}
@@ -51,7 +55,7 @@ func (t Tables) replace(ctx context.Context, b Batch, commits []ecs.Commit, seal
 			if err != nil {
 				return r, err
 			}
-			r.encoded = append(r.encoded, encodeSegment(t.family, b.Source, kept, g.Sealed)...)
+			r.encoded = append(r.encoded, encodeSegment(format, t.family, b.Source, kept, compacted(g.Sealed))...)
 		}
 	}
 	return r, nil

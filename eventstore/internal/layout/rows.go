@@ -3,7 +3,6 @@ package layout
 import (
 	"context"
 	"encoding/binary"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -48,31 +47,14 @@ func (t Tables) scanRows(ctx context.Context, s Span, visit func(e *pages.Placed
 		return err
 	}
 	defer rows.Close()
-	var texts arena
+	var texts pages.Arena
 	var e pages.Placed
 	for rows.Next() {
 		raw := rows.RawValues()
 		e.Tick, e.Seq = int64(binary.BigEndian.Uint64(raw[0])), int(binary.BigEndian.Uint32(raw[1]))
-		e.Entity, e.Component = pages.Unescape(texts.keep(raw[3])), pages.Unescape(texts.keep(raw[4]))
-		e.Data, e.Actor = ecs.Value(texts.keep(raw[5])), pages.Unescape(texts.keep(raw[6]))
+		e.Entity, e.Component = pages.Unescape(texts.Keep(raw[3])), pages.Unescape(texts.Keep(raw[4]))
+		e.Data, e.Actor = ecs.Value(texts.Keep(raw[5])), pages.Unescape(texts.Keep(raw[6]))
 		visit(&e, int32(binary.BigEndian.Uint32(raw[2])))
 	}
 	return rows.Err()
-}
-
-// arena makes many small strings with few allocations. Its blocks are small,
-// because one string that lives on keeps its whole block.
-type arena struct{ block strings.Builder }
-
-func (a *arena) keep(text []byte) string {
-	const blockBytes = 2048
-	if len(text) == 0 || len(text) > blockBytes/8 {
-		return string(text)
-	}
-	if a.block.Cap()-a.block.Len() < len(text) {
-		a.block.Reset()
-		a.block.Grow(blockBytes)
-	}
-	a.block.Write(text)
-	return a.block.String()[a.block.Len()-len(text):]
 }

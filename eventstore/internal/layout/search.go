@@ -81,21 +81,16 @@ var (
 )
 
 // find returns the events of a batch that a filter chooses, in order. It may
-// shorten the batch to keep to the limit, or fail with errTooManyRows.
-func (t Tables) find(ctx context.Context, b *Batch, f Filter, most limit) (found []Match, err error) {
+// shorten the batch to keep to the limit, or fail with errTooManyRows. With
+// latest, it may leave out those that a later one replaces.
+func (t Tables) find(ctx context.Context, b *Batch, f Filter, most limit, latest bool) (found []Match, err error) {
 	rows, err := t.findRows(ctx, b.Span, f, most)
 	if err != nil {
 		return nil, err
 	}
-	read, err := t.scanSegments(ctx, b.segments, f.entities.stored, most.bytes, func(p packedEvents) {
-		if !f.entities.has(p.Entity) {
-			return
-		}
-		for e := range p.within(b.Span) {
-			if f.components.has(e.Component) && f.actors.has(e.Actor) {
-				found = append(found, Match{Placed: *e, Version: p.segment.Version})
-			}
-		}
+	read, err := t.scanSegments(ctx, b.segments, &scan{
+		Span: b.Span, filter: f, latest: latest, mostBytes: most.bytes,
+		visit: func(e *pages.Placed, version int32) { found = append(found, Match{Placed: *e, Version: version}) },
 	})
 	if read < len(b.segments) {
 		b.To = b.segments[read].FromTick - 1
@@ -146,7 +141,7 @@ func (t Tables) FoldFiltered(ctx context.Context, state *ecs.State, s Span, f Fi
 	if err != nil {
 		return 0, err
 	}
-	found, err := t.find(ctx, &b, f, unlimited)
+	found, err := t.find(ctx, &b, f, unlimited, true)
 	for _, m := range found {
 		state.Set(m.Entity, m.Component, m.Data)
 	}
@@ -177,7 +172,7 @@ func (t Tables) Search(ctx context.Context, search *Search, s Span) (found []Mat
 		}
 	default:
 		if b, err = t.firstStep(ctx, s, BatchCommits, batchSize); err == nil {
-			found, err = t.find(ctx, &b, f, unlimited)
+			found, err = t.find(ctx, &b, f, unlimited, false)
 		}
 	}
 	if err != nil || len(found) == 0 {
@@ -198,7 +193,7 @@ func (t Tables) searchWindow(ctx context.Context, search *Search, s Span) (b Bat
 		// The window is inside one segment, which can only be read whole.
 		b.To = min(s.To, max(b.To, b.segments[n-1].ToTick))
 	}
-	found, err = t.find(ctx, &b, search.filter, stepLimit)
+	found, err = t.find(ctx, &b, search.filter, stepLimit, false)
 	bytes := 0
 	for i := range found {
 		bytes += len(found[i].Data)

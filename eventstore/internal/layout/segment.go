@@ -1,9 +1,8 @@
 package layout
 
 import (
-	"cmp"
 	"context"
-	"iter"
+	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/layoutsql"
@@ -26,19 +25,27 @@ type Packing int
 
 // The ways to store events.
 const (
-	AsRows Packing = iota
-	Packed         // in pages, which compaction may merge with their neighbours
-	Sealed         // in pages that compaction leaves as they are
+	AsRows   Packing = iota
+	Packed           // in pages that are quick to make, which compaction packs again
+	unsealed         // in pages that compaction may merge with their neighbours
+	Sealed           // in pages that compaction leaves as they are
 )
 
-// EncodeEvents encodes the events of consecutive commits, whose sizes add up to size.
-func EncodeEvents(family, source int32, commits []ecs.Commit, size int64, packing Packing) (encoded Encoded) {
+func compacted(sealed bool) Packing {
+	if sealed {
+		return Sealed
+	}
+	return unsealed
+}
+
+// EncodeEvents encodes the events of consecutive commits, whose sizes add up to size, for a database of a format.
+func EncodeEvents(format int, family, source int32, commits []ecs.Commit, size int64, packing Packing) (encoded Encoded) {
 	if packing == AsRows || size > maxPackedSize {
 		return Encoded{encodeRows(family, source, commits, size)}
 	}
 	for start, end := 0, 1; end <= len(commits); end++ {
 		if end == len(commits) || commits[end].Version != commits[start].Version {
-			encoded = append(encoded, encodeSegment(family, source, commits[start:end], packing == Sealed)...)
+			encoded = append(encoded, encodeSegment(format, family, source, commits[start:end], packing)...)
 			start = end
 		}
 	}
@@ -46,7 +53,7 @@ func EncodeEvents(family, source int32, commits []ecs.Commit, size int64, packin
 }
 
 // encodeSegment returns the tables that store consecutive commits of one version as a segment.
-func encodeSegment(family, source int32, commits []ecs.Commit, sealed bool) Encoded {
+func encodeSegment(format int, family, source int32, commits []ecs.Commit, packing Packing) Encoded {
 	for len(commits) > 0 && len(commits[0].Events) == 0 {
 		commits = commits[1:]
 	}
@@ -56,33 +63,27 @@ func encodeSegment(family, source int32, commits []ecs.Commit, sealed bool) Enco
 	for len(commits[len(commits)-1].Events) == 0 {
 		commits = commits[:len(commits)-1]
 	}
-	ticks, packed := pages.PackEvents(commits)
-
-	header := pgcopy.New("worldstore.segment (family, world, from_tick, to_tick, version, sealed)", 6, 64)
+	g := segment{
+		Family: family, World: source, FromTick: int64(commits[0].Tick), ToTick: int64(commits[len(commits)-1].Tick),
+		Version: int32(commits[0].Version), Sealed: packing == Sealed,
+	}
+	var body *pgcopy.Table
+	if format == 1 {
+		body = encodeTextPages(g, commits)
+	} else {
+		g.Quick = packing == Packed
+		body, g.Pages = encodeColumnPages(g, commits)
+	}
+	header := pgcopy.New("worldstore.segment (family, world, from_tick, to_tick, version, sealed, pages, quick)", 8, 96)
 	header.Row()
-	header.Int32(family)
-	header.Int32(source)
-	header.Int64(ticks.From)
-	header.Int64(ticks.To)
-	header.Int32(int32(commits[0].Version))
-	header.Bool(sealed)
-
-	bytes := 0
-	for _, page := range packed {
-		bytes += len(page.Body) + 128
-	}
-	body := pgcopy.New("worldstore.event_page (family, world, to_tick, checksum, from_entity, until_entity, body, body_sql)", 8, bytes)
-	for _, page := range packed {
-		body.Row()
-		body.Int32(family)
-		body.Int32(source)
-		body.Int64(ticks.To)
-		body.Int64(page.Checksum)
-		body.Text(page.From)
-		body.TextOrNull(page.Until)
-		body.Text(page.Body)
-		body.TextOrNull(page.ForSQL())
-	}
+	header.Int32(g.Family)
+	header.Int32(g.World)
+	header.Int64(g.FromTick)
+	header.Int64(g.ToTick)
+	header.Int32(g.Version)
+	header.Bool(g.Sealed)
+	header.Int32(g.Pages)
+	header.Bool(g.Quick)
 	return Encoded{header, body}
 }
 
@@ -90,72 +91,50 @@ func (t Tables) listSegments(ctx context.Context, s Span, most int32) ([]segment
 	return t.q.ListSegments(ctx, t.family, s.Source, s.From, s.To, most)
 }
 
-// packedEvents is the events of one entity in one segment, oldest first.
-type packedEvents struct {
-	pages.Block
-	segment *segment
+func ticksOf(g segment) pages.Segment { return pages.Segment{From: g.FromTick, To: g.ToTick} }
+
+func damaged(g segment, cause error) *Damage {
+	return Damagef(g.FromTick, "%v in the packed ticks %d to %d", cause, g.FromTick, g.ToTick)
 }
 
-// within yields those of the events that lie in a span. The pointer is valid until the next one.
-func (p packedEvents) within(s Span) iter.Seq[*pages.Placed] {
-	return func(yield func(*pages.Placed) bool) {
-		for e := range p.Events(pages.Segment{From: p.segment.FromTick, To: p.segment.ToTick}) {
-			if e.Tick > s.To || e.Tick >= s.From && !yield(e) {
-				return
-			}
-		}
-	}
+// scan is a read of the events of some segments.
+type scan struct {
+	Span
+	filter Filter
+	// latest allows an event to be left out if a later one has the same entity and component.
+	latest bool
+	// mostBytes stops a scan for a few entities after the segment that takes it past them.
+	mostBytes int64
+	// visit is given each key's events oldest first. The event is valid until the next.
+	visit func(e *pages.Placed, version int32)
+
+	bytes  int64
+	events int // in the span, whether visited or left out; only if the filter chooses all
 }
 
-// scanSegments checks the pages of consecutive segments and visits their
-// entities, segment by segment. Given a few sorted, stored ids, it skips the pages
-// that hold none of them, and stops after the segment that takes it past mostBytes.
-// It returns how many segments it has read.
-func (t Tables) scanSegments(ctx context.Context, segments []segment, ids []string, mostBytes int64, visit func(packedEvents)) (int, error) {
-	if len(segments) == 0 {
-		return 0, nil
+// ids returns the entities whose pages are to be found, or nil if all pages are to be read.
+func (s *scan) ids() []string {
+	if ids := s.filter.entities.stored; len(ids) <= fewEntities {
+		return ids
 	}
-	if len(ids) > fewEntities {
-		ids = nil
-	}
-	rows, err := t.fetchEventPages(ctx, segments, ids, mostBytes)
-	if err != nil {
-		return 0, err
-	}
-	var bytes int64
-	for i, g := range segments {
-		if ids != nil && bytes > mostBytes {
-			return i, nil
-		}
-		var own []pages.EventPage
-		for ; len(rows) > 0 && rows[0].ToTick <= g.ToTick && err == nil; rows = rows[1:] {
-			row := rows[0]
-			page := pages.EventPage{Bounds: pages.Bounds{From: row.FromEntity, Until: text(row.UntilEntity)}, Body: row.Body}
-			if row.ToTick < g.ToTick {
-				return i, Damagef(row.ToTick, "there are pages but no segment")
-			}
-			if page.Sum(pages.Segment{From: g.FromTick, To: g.ToTick}) != row.Checksum {
-				err = pages.ErrAltered
-			}
-			own, bytes = append(own, page), bytes+int64(len(page.Body))
-		}
-		if err = cmp.Or(err, pages.Cover(own, ids)); err != nil {
-			return i, Damagef(g.FromTick, "%v in the packed ticks %d to %d", err, g.FromTick, g.ToTick)
-		}
-		for _, page := range own {
-			for block := range page.Blocks() {
-				visit(packedEvents{block, &segments[i]})
-			}
-		}
-	}
-	return len(segments), nil
+	return nil
 }
 
-func (t Tables) fetchEventPages(ctx context.Context, segments []segment, ids []string, mostBytes int64) ([]layoutsql.ListEventPagesRow, error) {
-	source, ends := segments[0].World, convert(segments, func(g segment) int64 { return g.ToTick })
-	if ids == nil {
-		return t.q.ListEventPages(ctx, t.family, source, ends[0], ends[len(ends)-1])
+func (s *scan) full() bool { return s.ids() != nil && s.bytes > s.mostBytes }
+
+// scanSegments checks and reads the pages of consecutive segments, and returns how many segments it has read.
+func (t Tables) scanSegments(ctx context.Context, segments []segment, s *scan) (read int, err error) {
+	for read < len(segments) && err == nil && !s.full() {
+		alike, scanAlike := segments[read:], t.scanColumnPages
+		if other := slices.IndexFunc(alike, func(g segment) bool { return (g.Pages == 0) != (alike[0].Pages == 0) }); other >= 0 {
+			alike = alike[:other]
+		}
+		if alike[0].Pages == 0 {
+			scanAlike = t.scanTextPages
+		}
+		var n int
+		n, err = scanAlike(ctx, alike, s)
+		read += n
 	}
-	found, err := t.q.FindEventPages(ctx, ends, ids, t.family, source, mostBytes)
-	return convert(found, func(r layoutsql.FindEventPagesRow) layoutsql.ListEventPagesRow { return layoutsql.ListEventPagesRow(r) }), err
+	return read, err
 }

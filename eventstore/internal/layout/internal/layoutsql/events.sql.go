@@ -7,11 +7,15 @@ package layoutsql
 
 import (
 	"context"
+
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 const deleteEvents = `-- name: DeleteEvents :exec
 WITH segments AS (
     DELETE FROM worldstore.segment g WHERE g.family = $1 AND g.world = $2 AND g.to_tick >= $3 AND g.to_tick <= $5
+), column_pages AS (
+    DELETE FROM worldstore.column_page c WHERE c.family = $1 AND c.world = $2 AND c.to_tick >= $3 AND c.to_tick <= $5
 ), pages AS (
     DELETE FROM worldstore.event_page p WHERE p.family = $1 AND p.world = $2 AND p.to_tick >= $3 AND p.to_tick <= $5
 )
@@ -223,16 +227,20 @@ func (q *Queries) FindEventPages(ctx context.Context, segments []int64, entities
 
 const firstLooseTick = `-- name: FirstLooseTick :one
 SELECT coalesce(least(
+    (SELECT o.from_tick FROM worldstore.segment o
+     WHERE $1::boolean AND o.family = $2 AND o.world = $3 AND o.to_tick = (
+         SELECT min(p.to_tick) FROM worldstore.event_page p WHERE p.family = $2 AND p.world = $3 AND p.to_tick >= $4)),
     (SELECT min(e.tick) FROM worldstore.event e
-     WHERE e.family = $1 AND e.world = $2 AND e.tick >= $3 AND e.tick <= $4 AND e.seq >= 0),
+     WHERE e.family = $2 AND e.world = $3 AND e.tick >= $4 AND e.tick <= $5 AND e.seq >= 0),
     (SELECT g.from_tick FROM worldstore.segment g
-     WHERE g.family = $1 AND g.world = $2 AND g.to_tick >= $3 AND NOT g.sealed ORDER BY g.to_tick LIMIT 1)
+     WHERE g.family = $2 AND g.world = $3 AND g.to_tick >= $4 AND NOT g.sealed ORDER BY g.to_tick LIMIT 1)
 ), -1)::bigint
 `
 
-// Where the first event row or unsealed segment is, or -1.
-func (q *Queries) FirstLooseTick(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) (int64, error) {
+// Where the first event row, unsealed segment or, if they are to be converted, segment of format 1 is, or -1.
+func (q *Queries) FirstLooseTick(ctx context.Context, converting bool, family int32, world int32, fromTick int64, toTick int64) (int64, error) {
 	row := q.db.QueryRow(ctx, firstLooseTick,
+		converting,
 		family,
 		world,
 		fromTick,
@@ -241,6 +249,80 @@ func (q *Queries) FirstLooseTick(ctx context.Context, family int32, world int32,
 	var column_1 int64
 	err := row.Scan(&column_1)
 	return column_1, err
+}
+
+const listColumnPages = `-- name: ListColumnPages :many
+SELECT p.to_tick, p.from_tick, p.checksum, p.size, p.version, p.page, p.runs, p.slots,
+       p.first_entity, p.last_entity, p.components, p.actors, p.entities, p.shapes, p.bits
+FROM worldstore.column_page p
+WHERE p.family = $1 AND p.world = $2 AND p.to_tick >= $3 AND p.to_tick <= $4
+  AND ($5::text[] IS NULL OR ($5::text[])[width_bucket(p.last_entity, $5::text[])] >= p.first_entity)
+  AND ($6::text[] IS NULL OR string_to_array(p.components, E'\x1f') && $6::text[])
+  AND ($7::text[] IS NULL OR string_to_array(p.actors, E'\x1f') && $7::text[])
+ORDER BY p.to_tick, p.page
+`
+
+type ListColumnPagesRow struct {
+	ToTick      int64
+	FromTick    int64
+	Checksum    int64
+	Size        int64
+	Version     int32
+	Page        int32
+	Runs        []int32
+	Slots       []int32
+	FirstEntity string
+	LastEntity  string
+	Components  string
+	Actors      string
+	Entities    string
+	Shapes      string
+	Bits        pgtype.Bits
+}
+
+// Those that may hold events of some sorted entities and components, by some actors.
+func (q *Queries) ListColumnPages(ctx context.Context, family int32, world int32, fromTick int64, toTick int64, entities []string, components []string, actors []string) ([]ListColumnPagesRow, error) {
+	rows, err := q.db.Query(ctx, listColumnPages,
+		family,
+		world,
+		fromTick,
+		toTick,
+		entities,
+		components,
+		actors,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListColumnPagesRow
+	for rows.Next() {
+		var i ListColumnPagesRow
+		if err := rows.Scan(
+			&i.ToTick,
+			&i.FromTick,
+			&i.Checksum,
+			&i.Size,
+			&i.Version,
+			&i.Page,
+			&i.Runs,
+			&i.Slots,
+			&i.FirstEntity,
+			&i.LastEntity,
+			&i.Components,
+			&i.Actors,
+			&i.Entities,
+			&i.Shapes,
+			&i.Bits,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const listEventPages = `-- name: ListEventPages :many
@@ -289,7 +371,7 @@ func (q *Queries) ListEventPages(ctx context.Context, family int32, world int32,
 }
 
 const listSegments = `-- name: ListSegments :many
-SELECT g.family, g.world, g.to_tick, g.from_tick, g.version, g.sealed FROM worldstore.segment g
+SELECT g.family, g.world, g.to_tick, g.from_tick, g.version, g.sealed, g.pages, g.quick FROM worldstore.segment g
 WHERE g.family = $1 AND g.world = $2 AND g.to_tick >= $3 AND g.from_tick <= $4
   AND g.to_tick <= coalesce(
       (SELECT min(n.to_tick) FROM worldstore.segment n WHERE n.family = $1 AND n.world = $2 AND n.to_tick >= $4), $4)
@@ -319,6 +401,8 @@ func (q *Queries) ListSegments(ctx context.Context, family int32, world int32, f
 			&i.FromTick,
 			&i.Version,
 			&i.Sealed,
+			&i.Pages,
+			&i.Quick,
 		); err != nil {
 			return nil, err
 		}
@@ -337,4 +421,48 @@ UPDATE worldstore.segment SET sealed = true WHERE family = $1 AND world = $2 AND
 func (q *Queries) SealSegment(ctx context.Context, family int32, world int32, toTick int64) error {
 	_, err := q.db.Exec(ctx, sealSegment, family, world, toTick)
 	return err
+}
+
+const surveyColumnPages = `-- name: SurveyColumnPages :many
+SELECT p.to_tick, count(*) AS pages, coalesce(sum(p.size) FILTER (
+    WHERE ($1::text[] IS NULL OR ($1::text[])[width_bucket(p.last_entity, $1::text[])] >= p.first_entity)
+      AND ($2::text[] IS NULL OR string_to_array(p.components, E'\x1f') && $2::text[])
+), 0)::bigint AS size
+FROM worldstore.column_page p
+WHERE p.family = $3 AND p.world = $4 AND p.to_tick >= $5 AND p.to_tick <= $6
+GROUP BY p.to_tick ORDER BY p.to_tick
+`
+
+type SurveyColumnPagesRow struct {
+	ToTick int64
+	Pages  int64
+	Size   int64
+}
+
+// How many pages each segment has, and the size of those that may hold some sorted entities and components.
+func (q *Queries) SurveyColumnPages(ctx context.Context, entities []string, components []string, family int32, world int32, fromTick int64, toTick int64) ([]SurveyColumnPagesRow, error) {
+	rows, err := q.db.Query(ctx, surveyColumnPages,
+		entities,
+		components,
+		family,
+		world,
+		fromTick,
+		toTick,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []SurveyColumnPagesRow
+	for rows.Next() {
+		var i SurveyColumnPagesRow
+		if err := rows.Scan(&i.ToTick, &i.Pages, &i.Size); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }

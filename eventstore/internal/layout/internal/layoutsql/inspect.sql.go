@@ -9,6 +9,35 @@ import (
 	"context"
 )
 
+const columnPageCopies = `-- name: ColumnPageCopies :many
+SELECT shapes, shapes_sql FROM worldstore.column_page WHERE family = $1 AND world = $2 AND to_tick = $3
+`
+
+type ColumnPageCopiesRow struct {
+	Shapes    string
+	ShapesSql *string
+}
+
+func (q *Queries) ColumnPageCopies(ctx context.Context, family int32, world int32, toTick int64) ([]ColumnPageCopiesRow, error) {
+	rows, err := q.db.Query(ctx, columnPageCopies, family, world, toTick)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ColumnPageCopiesRow
+	for rows.Next() {
+		var i ColumnPageCopiesRow
+		if err := rows.Scan(&i.Shapes, &i.ShapesSql); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const eventPageCopies = `-- name: EventPageCopies :many
 SELECT body, body_sql FROM worldstore.event_page WHERE family = $1 AND world = $2 AND to_tick = $3
 `
@@ -49,6 +78,8 @@ CROSS JOIN LATERAL (
     SELECT 1 FROM worldstore.segment g WHERE g.family = $4 AND g.world = s.source AND g.to_tick BETWEEN s.from_tick AND s.to_tick
     UNION ALL
     SELECT 1 FROM worldstore.event_page p WHERE p.family = $4 AND p.world = s.source AND p.to_tick BETWEEN s.from_tick AND s.to_tick
+    UNION ALL
+    SELECT 1 FROM worldstore.column_page k WHERE k.family = $4 AND k.world = s.source AND k.to_tick BETWEEN s.from_tick AND s.to_tick
     UNION ALL
     SELECT 1 FROM worldstore.snapshot n WHERE n.family = $4 AND n.world = s.source AND n.tick BETWEEN s.from_tick AND s.to_tick
     UNION ALL
@@ -160,6 +191,9 @@ SELECT (SELECT count(*) FROM worldstore.snapshot s WHERE s.family = $1 AND s.wor
      WHERE g.family = $1 AND g.world = $2 AND g.to_tick >= $3 AND g.to_tick <= $4)
   + (SELECT coalesce(sum(100 + pg_column_size(p.body) + coalesce(pg_column_size(p.body_sql), 0)), 0) FROM worldstore.event_page p
      WHERE p.family = $1 AND p.world = $2 AND p.to_tick >= $3 AND p.to_tick <= $4)
+  + (SELECT coalesce(sum(180 + pg_column_size(k.components) + pg_column_size(k.actors) + pg_column_size(k.entities)
+                             + pg_column_size(k.shapes) + coalesce(pg_column_size(k.shapes_sql), 0) + pg_column_size(k.bits)), 0)
+     FROM worldstore.column_page k WHERE k.family = $1 AND k.world = $2 AND k.to_tick >= $3 AND k.to_tick <= $4)
   + (SELECT coalesce(sum(180 + coalesce(pg_column_size(c.inputs), 0) + coalesce(pg_column_size(c.meta), 0) + CASE
          WHEN c.events = 0 OR (
              SELECT g.from_tick <= c.tick FROM worldstore.segment g

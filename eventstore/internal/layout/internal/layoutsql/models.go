@@ -38,6 +38,8 @@ type WorldstoreSegment struct {
 	FromTick int64
 	Version  int32
 	Sealed   bool
+	Pages    int32
+	Quick    bool
 }
 
 type WorldstoreSnapshot struct {

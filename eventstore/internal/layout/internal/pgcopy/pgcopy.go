@@ -75,6 +75,25 @@ func (t *Table) TextOrNull(s string) {
 	t.Text(s)
 }
 
+// Int32s adds an integer[].
+func (t *Table) Int32s(list []int32) {
+	const integerType = 23
+	t.length(20 + 8*len(list))
+	for _, n := range [...]int{1, 0, integerType, len(list), 1} { // dimensions, nulls, type, length, first subscript
+		t.length(n)
+	}
+	for _, n := range list {
+		t.Int32(n)
+	}
+}
+
+// Bits adds a varbit of whole bytes.
+func (t *Table) Bits(bytes []byte) {
+	t.length(4 + len(bytes))
+	t.length(8 * len(bytes))
+	t.data = append(t.data, bytes...)
+}
+
 // Copy sends the rows, if there are any.
 func (t *Table) Copy(ctx context.Context, tx pgx.Tx) error {
 	if len(t.data) == len(header) {

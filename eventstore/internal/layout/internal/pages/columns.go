@@ -1,0 +1,307 @@
+package pages
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/bitpack"
+)
+
+// The columns of a page of format 2. Each slot for a number adds two: its digits and its style.
+const (
+	startColumn = iota
+	tickColumn
+	seqColumn
+	actorColumn
+	shapeColumn
+	firstSlotColumn
+)
+
+const (
+	// A page is closed, between two entities, at about this many events or bytes of values.
+	pageEvents     = 2048
+	pageValueBytes = 256 << 10
+	// Components with fewer events than ownPageEvents in a segment share pages.
+	ownPageEvents = 512
+
+	mostSlots = 256
+	// mostShapedBytes is the longest value whose numbers are taken out. Edits serve longer ones.
+	mostShapedBytes = 4 << 10
+)
+
+// ColumnPage is a page of format 2: the events of some entities in one segment, for
+// one component or for a few rare ones. It is described beside the table column_page.
+type ColumnPage struct {
+	Number                  int32
+	Size                    int64 // of its values
+	FirstEntity, LastEntity string
+	Components              string
+	Runs, Slots             []int32
+	Actors, Entities        string
+	Shapes                  string
+	Bits                    []byte
+}
+
+// Sum returns the checksum that the page should have.
+func (p *ColumnPage) Sum(segment Segment) int64 {
+	numbers := fmt.Sprint(segment.From, p.Number, p.Size, p.Runs, p.Slots, xxh3.Hash(p.Bits))
+	return sum(segment.To, numbers, p.FirstEntity, p.LastEntity, p.Components, p.Actors, p.Entities, p.Shapes)
+}
+
+// ForSQL returns the copy of the shapes that SQL reads in their place, or "" if it needs none.
+func (p *ColumnPage) ForSQL() string {
+	shapes, _ := splitEdited(nil, p.Shapes) // a malformed page fails when it is read
+	return shapesForSQL(shapes)
+}
+
+func shapesForSQL(shapes []string) string {
+	var cleaned []string
+	for i, shape := range shapes {
+		if shape = ForSQL(shape); shape != "" {
+			if cleaned == nil {
+				cleaned = slices.Clone(shapes)
+			}
+			cleaned[i] = shape
+		}
+	}
+	return joinEdited(cleaned)
+}
+
+// source is an event on its way into a page.
+type source struct {
+	*ecs.Event
+	commit, seq int32
+}
+
+// part is events of one component, in order of stored id and then as they happened.
+type part struct {
+	component string
+	events    []source
+}
+
+// PackColumns lays out the events of consecutive commits, of which the first and the last
+// have some. It yields each page, valid until the next, with [ColumnPage.ForSQL].
+// Quick spends less time on making them small.
+func PackColumns(commits []ecs.Commit, quick bool, yield func(page *ColumnPage, forSQL string)) {
+	e := encoders.Get().(*encoder)
+	defer encoders.Put(e)
+	e.packer.Quick = quick
+
+	var parts []part // of the page to come
+	var number int32
+	events, bytes := 0, 0
+	closePage := func() {
+		if len(parts) > 0 {
+			page := e.encode(commits, parts, events)
+			page.Number, page.Size = number, int64(bytes)
+			yield(page, shapesForSQL(e.shapes.list))
+			parts, number, events, bytes = parts[:0], number+1, 0, 0
+		}
+	}
+	for _, all := range byComponent(commits) {
+		most := pageEvents
+		if n := len(all.events); n >= ownPageEvents {
+			closePage()
+			most = n/((n-1)/pageEvents+1) + 1 // leaves no small page at the end
+		}
+		start := 0
+		for i, s := range all.events {
+			events, bytes = events+1, bytes+len(s.Data)
+			full, last := events >= most || bytes >= pageValueBytes, i+1 == len(all.events)
+			if last || full && all.events[i+1].Entity != s.Entity {
+				if parts, start = append(parts, part{all.component, all.events[start : i+1]}), i+1; full {
+					closePage()
+				}
+			}
+		}
+	}
+	closePage()
+}
+
+// byComponent sorts the events of commits into a part for each component, the rare ones first.
+func byComponent(commits []ecs.Commit) (parts []part) {
+	var names dictionary
+	total := 0
+	for i := range commits {
+		total += len(commits[i].Events)
+	}
+	var counts []int
+	numbers := make([]int32, 0, total)
+	for i := range commits {
+		for seq := range commits[i].Events {
+			n := names.add(commits[i].Events[seq].Component)
+			if n == len(counts) {
+				counts = append(counts, 0)
+			}
+			numbers, counts[n] = append(numbers, int32(n)), counts[n]+1
+		}
+	}
+	space := make([]source, total)
+	for n, name := range names.list {
+		parts, space = append(parts, part{Escape(name), space[:0:counts[n]]}), space[counts[n]:]
+	}
+	for i := range commits {
+		for seq := range commits[i].Events {
+			p := &parts[numbers[0]]
+			p.events, numbers = append(p.events, source{&commits[i].Events[seq], int32(i), int32(seq)}), numbers[1:]
+		}
+	}
+
+	var unsorted []source
+	var ids []string
+	for _, p := range parts {
+		unsorted, ids = append(unsorted[:0], p.events...), slices.Grow(ids[:0], len(p.events))
+		for _, s := range unsorted {
+			ids = append(ids, Escape(s.Entity))
+		}
+		for i, r := range order(len(ids), func(i int32) string { return ids[i] }) {
+			p.events[i] = unsorted[r.index]
+		}
+	}
+	slices.SortFunc(parts, func(a, b part) int {
+		return cmp.Or(min(len(a.events)/ownPageEvents, 1)-min(len(b.events)/ownPageEvents, 1), strings.Compare(a.component, b.component))
+	})
+	return parts
+}
+
+// dictionary numbers texts from 0, as they are first met.
+type dictionary struct {
+	list    []string
+	numbers map[string]int // once the list is too long to search
+}
+
+const shortDictionary = 8
+
+func (d *dictionary) add(text string) int {
+	if n, ok := d.numbers[text]; ok {
+		return n
+	} else if d.numbers == nil {
+		if n := slices.Index(d.list, text); n >= 0 {
+			return n
+		}
+	}
+	if d.list = append(d.list, text); len(d.list) > shortDictionary {
+		if d.numbers == nil {
+			d.numbers = map[string]int{}
+		}
+		for n := len(d.numbers); n < len(d.list); n++ {
+			d.numbers[d.list[n]] = n
+		}
+	}
+	return len(d.list) - 1
+}
+
+// encoder holds the buffers that one page after another is made in.
+type encoder struct {
+	packer         bitpack.Packer
+	columns        [firstSlotColumn][]int64
+	numbers        []number // slot by slot
+	digits, styles []int64
+	shapes         dictionary
+	entities       []byte
+	shape          []byte
+	found          [mostSlots]number
+}
+
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
+
+func (e *encoder) encode(commits []ecs.Commit, parts []part, events int) *ColumnPage {
+	page := &ColumnPage{Runs: []int32{0}, FirstEntity: Escape(parts[0].events[0].Entity)}
+	var components []string
+	for _, p := range parts {
+		components, page.Slots = append(components, p.component), append(page.Slots, int32(e.countSlots(p.events)))
+		page.FirstEntity = min(page.FirstEntity, Escape(p.events[0].Entity))
+		page.LastEntity = max(page.LastEntity, Escape(p.events[len(p.events)-1].Entity))
+	}
+	slots := int(slices.Max(page.Slots))
+	e.numbers, e.digits, e.styles = sized(e.numbers, slots*events), sized(e.digits, events), sized(e.styles, events)
+	clear(e.numbers)
+	for c := range e.columns {
+		e.columns[c] = sized(e.columns[c], events)
+	}
+	e.shapes, e.entities = dictionary{}, e.entities[:0]
+	actors := dictionary{list: []string{""}}
+
+	starts, at := e.columns[startColumn][:0], 0
+	for n, p := range parts {
+		for i, s := range p.events {
+			if i == 0 || s.Entity != p.events[i-1].Entity {
+				starts, e.entities = append(starts, int64(at)), append(append(e.entities, Escape(s.Entity)...), fieldMark)
+			}
+			e.columns[tickColumn][at] = int64(commits[s.commit].Tick - commits[0].Tick)
+			e.columns[seqColumn][at] = int64(s.seq)
+			e.columns[actorColumn][at] = int64(actors.add(s.Actor))
+			shape, numbers := e.split(string(s.Data), int(page.Slots[n]))
+			e.columns[shapeColumn][at] = int64(shape)
+			for slot, found := range numbers {
+				e.numbers[slot*events+at] = found
+			}
+			at++
+		}
+		page.Runs = append(page.Runs, int32(len(starts)))
+	}
+	e.columns[startColumn] = append(starts, int64(at))
+
+	e.packer.Start(firstSlotColumn + 2*slots)
+	for _, column := range e.columns {
+		e.packer.Add(column)
+	}
+	for numbers := range slices.Chunk(e.numbers, events) {
+		rescale(numbers, e.digits, e.styles)
+		e.packer.Add(e.digits)
+		e.packer.Add(e.styles)
+	}
+	for n, actor := range actors.list {
+		actors.list[n] = Escape(actor)
+	}
+	page.Components, page.Actors = strings.Join(components, string(fieldMark)), strings.Join(actors.list[1:], string(fieldMark))
+	page.Entities, page.Shapes, page.Bits = string(e.entities), joinEdited(e.shapes.list), e.packer.Bytes()
+	return page
+}
+
+// split returns the number of a value's shape, and the numbers that it leaves out, valid until the next call.
+func (e *encoder) split(value string, slots int) (shape int, numbers []number) {
+	if slots == 0 || len(value) > mostShapedBytes {
+		return e.shapes.add(value), nil
+	}
+	var count int
+	e.shape, count = appendShape(e.shape[:0], value, e.found[:slots])
+	shape, known := e.shapes.numbers[string(e.shape)]
+	for n := 0; !known && n < min(len(e.shapes.list), shortDictionary); n++ {
+		shape, known = n, e.shapes.list[n] == string(e.shape)
+	}
+	if !known {
+		shape = e.shapes.add(string(e.shape))
+	}
+	return shape, e.found[:count]
+}
+
+// countSlots chooses, from a sample, how many numbers to take out of each value.
+// Every event pays for every slot, so one value with unusually many does not count.
+func (e *encoder) countSlots(events []source) int {
+	const samples = 16
+	var counts []int
+	for i := range min(samples, len(events)) {
+		if value := string(events[i*len(events)/min(samples, len(events))].Data); value != "" {
+			_, count := appendShape(e.shape[:0], value[:min(len(value), mostShapedBytes)], e.found[:])
+			if len(value) > mostShapedBytes {
+				count = 0
+			}
+			counts = append(counts, count)
+		}
+	}
+	if len(counts) == 0 {
+		return 0
+	}
+	slices.Sort(counts)
+	return counts[len(counts)-1-len(counts)/10]
+}
+
+// sized returns a slice of a length, in the space of another if that is enough.
+func sized[T any](space []T, length int) []T { return slices.Grow(space[:0], length)[:length] }

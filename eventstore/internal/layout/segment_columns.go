@@ -1,0 +1,107 @@
+package layout
+
+import (
+	"context"
+	"sync"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pages"
+	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pgcopy"
+)
+
+// encodeColumnPages returns a segment's pages in format 2, and how many they are.
+func encodeColumnPages(g segment, commits []ecs.Commit) (t *pgcopy.Table, count int32) {
+	events := 0
+	for i := range commits {
+		events += len(commits[i].Events)
+	}
+	t = pgcopy.New("worldstore.column_page (family, world, to_tick, from_tick, checksum, size, version, page, runs, slots, "+
+		"first_entity, last_entity, components, actors, entities, shapes, shapes_sql, bits)", 18, 512+12*events)
+	pages.PackColumns(commits, g.Quick, func(p *pages.ColumnPage, forSQL string) {
+		t.Row()
+		t.Int32(g.Family)
+		t.Int32(g.World)
+		for _, n := range [...]int64{g.ToTick, g.FromTick, p.Sum(ticksOf(g)), p.Size} {
+			t.Int64(n)
+		}
+		t.Int32(g.Version)
+		t.Int32(p.Number)
+		t.Int32s(p.Runs)
+		t.Int32s(p.Slots)
+		for _, s := range [...]string{p.FirstEntity, p.LastEntity, p.Components, p.Actors, p.Entities, p.Shapes} {
+			t.Text(s)
+		}
+		t.TextOrNull(forSQL)
+		t.Bits(p.Bits)
+		count++
+	})
+	return t, count
+}
+
+var columnReaders = sync.Pool{New: func() any { return new(pages.ColumnReader) }}
+
+// scanColumnPages is [Tables.scanSegments] for format 2. It fetches only the pages that may hold what the filter chooses.
+func (t Tables) scanColumnPages(ctx context.Context, segments []segment, s *scan) (_ int, err error) {
+	f := s.filter
+	all := f.All() && f.actors.all()
+	if !all {
+		if segments, err = t.surveyColumnPages(ctx, segments, s); err != nil {
+			return 0, err
+		}
+	}
+	rows, err := t.q.ListColumnPages(ctx, t.family, s.Source, segments[0].ToTick, segments[len(segments)-1].ToTick,
+		f.entities.stored, f.components.stored, f.actors.stored)
+	if err != nil {
+		return 0, err
+	}
+	reader := columnReaders.Get().(*pages.ColumnReader)
+	defer columnReaders.Put(reader)
+	choice := pages.Choice{From: s.From, To: s.To, Entities: f.entities.set, Components: f.components.set, Actors: f.actors.set, Latest: s.latest}
+	for i, g := range segments {
+		var found int32
+		for ; len(rows) > 0 && rows[0].ToTick <= g.ToTick; rows, found = rows[1:], found+1 {
+			r := &rows[0]
+			page := pages.ColumnPage{
+				Number: r.Page, Size: r.Size, FirstEntity: r.FirstEntity, LastEntity: r.LastEntity, Components: r.Components,
+				Runs: r.Runs, Slots: r.Slots, Actors: r.Actors, Entities: r.Entities, Shapes: r.Shapes, Bits: r.Bits.Bytes,
+			}
+			if r.ToTick < g.ToTick {
+				return i, Damagef(r.ToTick, "there are pages but no segment")
+			} else if r.Version != g.Version {
+				return i, Damagef(g.FromTick, "a segment has version %d, and its page version %d", g.Version, r.Version)
+			} else if r.FromTick != g.FromTick || r.Page >= g.Pages || page.Sum(ticksOf(g)) != r.Checksum {
+				return i, damaged(g, pages.ErrAltered)
+			}
+			events, err := reader.Read(&page, ticksOf(g), choice, func(e *pages.Placed) { s.visit(e, g.Version) })
+			if s.events += events; err != nil {
+				return i, damaged(g, err)
+			}
+		}
+		if all && found != g.Pages {
+			return i, damaged(g, pages.ErrMissing)
+		}
+	}
+	return len(segments), nil
+}
+
+// surveyColumnPages checks that segments have all their pages, which a filtered
+// read would not notice, and returns as many as the scan has room for.
+func (t Tables) surveyColumnPages(ctx context.Context, segments []segment, s *scan) ([]segment, error) {
+	rows, err := t.q.SurveyColumnPages(ctx, s.filter.entities.stored, s.filter.components.stored,
+		t.family, s.Source, segments[0].ToTick, segments[len(segments)-1].ToTick)
+	if err != nil {
+		return nil, err
+	}
+	for i, g := range segments {
+		switch {
+		case s.full():
+			return segments[:i], nil
+		case i < len(rows) && rows[i].ToTick < g.ToTick:
+			return nil, Damagef(rows[i].ToTick, "there are pages but no segment")
+		case i >= len(rows) || rows[i].ToTick > g.ToTick || rows[i].Pages < int64(g.Pages):
+			return nil, damaged(g, pages.ErrMissing)
+		}
+		s.bytes += rows[i].Size
+	}
+	return segments, nil
+}
