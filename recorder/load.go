@@ -149,6 +149,22 @@ func (r *Recorder) Unload(ids ...string) error {
 	return nil
 }
 
+// Loaded returns the ids of the entities that the game holds, in the order of [ecs.CompareIDs]:
+// in a partial recorder those loaded or spawned, and otherwise all. It is nil once the recorder has stopped.
+func (r *Recorder) Loaded() []string {
+	if r.drain(r.background) != nil {
+		return nil
+	}
+	var ids []string
+	for id := range r.timeline.state.All() {
+		if id != "" && r.timeline.loaded(id) {
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, ecs.CompareIDs)
+	return ids
+}
+
 func (r *Recorder) checkPartial() error {
 	switch {
 	case r.cfg.Partial:

@@ -64,7 +64,7 @@ func TestLoadingAndUnloading(t *testing.T) {
 	wantChanges(t, must(rec.Load(ctx, family("ann"))), `ann.Gold:->5 bag.ChildOf:->"ann" gem.ChildOf:->"bag"`)
 	wantChanges(t, must(rec.Load(ctx, ecs.Selection{Where: ".Gold == 3"})), `bob.Gold:->3 bob.Name:->"B"`)
 
-	check(t, rec.Unload("ann", "bob", "bag", "gem"), recorder.Despawn(rec, "bob"), parents.Remove("gem"), rec.CommitSync(ctx, 2))
+	check(t, rec.Unload(rec.Loaded()...), recorder.Despawn(rec, "bob"), parents.Remove("gem"), rec.CommitSync(ctx, 2))
 	if n := rec.Evict(); n != 0 || gold.Len() != 0 {
 		t.Errorf("%d entities are left in memory", n)
 	}

@@ -20,6 +20,13 @@ var messageDB = flag.String("messagedb", "", "URL of a scratch database that has
 // peerTicks is how many ticks the baselines put in a transaction, about as many as the store does.
 const peerTicks = 10
 
+// The stream table is what a game would write by hand.
+const (
+	createStreamTable = `CREATE TABLE stream_event (id bigserial PRIMARY KEY, stream text NOT NULL, version bigint NOT NULL,
+		type text NOT NULL, data jsonb NOT NULL, UNIQUE (stream, version))`
+	insertStreamEvent = "INSERT INTO stream_event (stream, version, type, data) VALUES ($1, $2, $3, $4)"
+)
+
 func countEvents(entries []eventstore.Entry) (events int) {
 	for _, entry := range entries {
 		events += len(entry.Events)
@@ -73,8 +80,7 @@ func BenchmarkAppend(b *testing.B) {
 	store := connect(b, url)
 	plain := must(pgxpool.New(ctx, url)) // pgx's defaults: prepared statements
 	defer plain.Close()
-	must(plain.Exec(ctx, `CREATE TABLE stream_event (id bigserial PRIMARY KEY, stream text NOT NULL, version bigint NOT NULL,
-		type text NOT NULL, data jsonb NOT NULL, UNIQUE (stream, version))`))
+	must(plain.Exec(ctx, createStreamTable))
 
 	entries := newWorkload(standardEntities, standardChanges).entries(scaled(1000, 60))
 	few := entries[:len(entries)/5] // the slow peers run for about as long
@@ -85,7 +91,7 @@ func BenchmarkAppend(b *testing.B) {
 		func() { appendAll(ctx, store, name(), eventstore.WriterConfig{Packed: true}, entries, 200) },
 		func() { round++; bareCopy(ctx, plain, -round, entries) },
 		func() {
-			pipeline(ctx, plain, "INSERT INTO stream_event (stream, version, type, data) VALUES ($1, $2, $3, $4)", name(), few)
+			pipeline(ctx, plain, insertStreamEvent, name(), few)
 		},
 	}
 	if *messageDB != "" {

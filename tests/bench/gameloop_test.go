@@ -48,7 +48,12 @@ func newLiveGame(b *testing.B, store *eventstore.Store, name string, entities in
 		}
 	}
 	track(recorder.Open(g.ctx, store, name, recorder.Config{}))
-	g.syncAll()
+	for c, handle := range g.handles { // Sync would remove what the world has already
+		for id, value := range g.columns[c] {
+			check(handle.Set(id, value))
+		}
+	}
+	check(g.rec.Commit(g.ctx, g.rec.NextTick()))
 	g.close() // which waits for the first snapshot
 	track(g.rec.Reopen(g.ctx, config))
 	runtime.GC()

@@ -80,8 +80,11 @@ func (t *turn) onRecorder(ctx context.Context, config recorder.Config, do func(*
 
 // asTool is how worldctl opens a world.
 func (t *turn) asTool() recorder.Config {
-	return recorder.Config{MustExist: true, UseStoredSchema: true, Packed: t.oneIn(3)}
+	return recorder.Config{MustExist: true, UseStoredSchema: true, Packed: t.oneIn(3), Partial: t.partial()}
 }
+
+// partial says, for about half of the turns, that the recorder is to hold only a part of the world.
+func (t *turn) partial() bool { return len(t.model[t.name].commits)%2 == 1 }
 
 // adopt copies into the model what the store was free to choose for a commit:
 // the order of events on different values and, if the commit is the store's own,
@@ -154,6 +157,7 @@ func (t *turn) append(ctx context.Context, packed bool, crowd int) error {
 	}
 	t.did = fmt.Sprintf("%d lines in version %d, to tick %d", len(lines), version, w.head().Tick)
 	config := recorder.Config{Schema: schema.Until(max(version, t.IntN(newestVersion+1))), Packed: packed}
+	config.Partial = t.partial() && !slices.ContainsFunc(lines, func(line ecs.Line) bool { return line.Frame != nil })
 	err := t.onRecorder(ctx, config, func(rec *recorder.Recorder) error {
 		for i, line := range lines {
 			if _, err := rec.Write(ctx, line); err != nil {
@@ -466,7 +470,7 @@ func (t *turn) upgrade(ctx context.Context) error {
 	}
 	t.did = fmt.Sprint("to version ", version)
 	var result recorder.UpgradeResult
-	done, err := outcome(t.onRecorder(ctx, recorder.Config{MustExist: true, Schema: schema.Until(version)}, func(rec *recorder.Recorder) (err error) {
+	done, err := outcome(t.onRecorder(ctx, recorder.Config{MustExist: true, Schema: schema.Until(version), Partial: t.partial()}, func(rec *recorder.Recorder) (err error) {
 		result, err = rec.Upgrade(ctx)
 		return err
 	}), want)

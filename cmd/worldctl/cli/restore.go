@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,20 +20,25 @@ func (a *app) restoreCommand() *cobra.Command {
 		Long: `Append the way back to an earlier state, as one new tick. Nothing is erased, so
 "restore --to head-1" undoes a restore.
 
-With --by, only that actor's events after POS are undone. A value that someone
-else has changed since is skipped, and reported.`,
+With --by, only those actors' events after POS are undone. A value that someone
+else has changed since is skipped, and reported, as is a tick that is undone only in part.`,
 		Example: `worldctl restore arena --to "10m ago" --dry-run
 worldctl restore arena --to before-raid --by mal
 worldctl restore arena --to 1200 --entity vault --descendants`,
 	}
 	to := requiredPositionFlag(cmd, "to", "the moment to go back to")
-	by := cmd.Flags().String("by", "", "undo only the events of this `ACTOR`")
+	by := cmd.Flags().StringArray("by", nil, "undo only the events of this `ACTOR` (repeatable)")
+	until := &position{}
+	cmd.Flags().Var(until, "until", "with --by, undo only the events up to here")
+	wholeTicks := cmd.Flags().Bool("whole-ticks", false, "with --by, leave alone each tick that cannot be undone whole")
 	selection := selectionFlags(cmd)
 	edit := editFlags(cmd)
 	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
 		world := args[0]
 		stop := a.err.Busy("Restoring")
-		r, err := a.session(store).Restore(ctx, world, *edit, recorder.RestoreOptions{To: to.Position, Selection: *selection, By: *by})
+		r, err := a.session(store).Restore(ctx, world, *edit, recorder.RestoreOptions{
+			To: to.Position, Selection: *selection, Actors: *by, Until: until.Position, WholeTicks: *wholeTicks,
+		})
 		stop()
 		if err != nil {
 			return err
@@ -42,8 +48,11 @@ worldctl restore arena --to 1200 --entity vault --descendants`,
 			return a.emit(report.NewRestore(world, r, edit.DryRun))
 		}
 		done := fmt.Sprintf("Restored %s to tick %d", world, r.To)
-		if *by != "" {
-			done = fmt.Sprintf("Undid what %s did in %s after tick %d", *by, world, r.To)
+		if len(*by) > 0 {
+			done = fmt.Sprintf("Undid what %s did in %s after tick %d", strings.Join(*by, " and "), world, r.To)
+			if until.text != "" {
+				done += ", up to " + until.text
+			}
 		} else if !selection.IsZero() {
 			done = fmt.Sprintf("Restored part of %s to tick %d", world, r.To)
 		}

@@ -39,6 +39,7 @@ worldctl upgrade arena --schema schema.yaml`,
 		done := a.err.Busy("Upgrading")
 		r, err := a.session(store).Upgrade(ctx, world, *edit, schema, *correction)
 		done()
+		defer warnOf(a, r.Warnings, recorder.Warning.String)
 		switch {
 		case err != nil:
 			return err

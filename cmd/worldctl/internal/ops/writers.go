@@ -26,6 +26,8 @@ type Writers interface {
 // Opening is how a write wants its world opened.
 type Opening struct {
 	Create, Force, Packed bool
+	// Partial asks to hold only what is written to, and Frames the whole world. With neither, either will do.
+	Partial, Frames bool
 	// Schema, if set, takes the place of the stored one.
 	Schema     *upcast.Schema
 	Correction bool
@@ -35,7 +37,7 @@ type Opening struct {
 func (how Opening) Config(logger *slog.Logger) recorder.Config {
 	return recorder.Config{
 		Schema: how.Schema, UseStoredSchema: true, CorrectSchema: how.Correction,
-		MustExist: !how.Create, Takeover: how.Force, Packed: how.Packed,
+		MustExist: !how.Create, Takeover: how.Force, Packed: how.Packed, Partial: how.Partial,
 		BufferBytes: 16 << 20, Patience: Patience, Logger: logger,
 	}
 }

@@ -29,15 +29,17 @@ func newPlan(o recorder.Outcome, dryRun bool) *Plan {
 	return &Plan{DryRun: true, Changes: list(o.Changes, NewChange)}
 }
 
-// Warning is a reference that an edit leaves in doubt.
+// Warning is a reason to look again at an edit.
 type Warning struct {
 	Kind string `json:"kind"`
 	Ref
-	Message string `json:"message"`
+	Actor   string   `json:"actor,omitempty"`
+	Tick    ecs.Tick `json:"tick,omitzero"`
+	Message string   `json:"message"`
 }
 
 func newWarning(w recorder.Warning) Warning {
-	return Warning{Kind: string(w.Kind), Ref: Ref{text(w.Entity), w.Component, w.Target}, Message: w.String()}
+	return Warning{Kind: string(w.Kind), Ref: Ref{text(w.Entity), w.Component, w.Target}, Actor: w.Actor, Tick: w.Tick, Message: w.String()}
 }
 
 // Restore is the answer of restore.
@@ -82,9 +84,10 @@ func NewMerge(world string, r recorder.MergeResult, dryRun bool) Merge {
 // Upgrade is the answer of upgrade. Only a dry run has the last two keys.
 type Upgrade struct {
 	Edit
-	Version int    `json:"version"`
-	DryRun  bool   `json:"dry_run,omitzero"`
-	Steps   []Step `json:"steps,omitzero"`
+	Version  int       `json:"version"`
+	Warnings []Warning `json:"warnings,omitempty"`
+	DryRun   bool      `json:"dry_run,omitzero"`
+	Steps    []Step    `json:"steps,omitzero"`
 }
 
 // Step is what one step of an upgrade would do.
@@ -109,7 +112,7 @@ type Failure struct {
 
 // NewUpgrade converts the result of an upgrade.
 func NewUpgrade(world string, r recorder.UpgradeResult, dryRun bool) Upgrade {
-	u := Upgrade{Edit: Edit{world, r.Head, r.Events}, Version: r.Version, DryRun: dryRun}
+	u := Upgrade{Edit: Edit{world, r.Head, r.Events}, Version: r.Version, Warnings: list(r.Warnings, newWarning), DryRun: dryRun}
 	if dryRun {
 		u.Steps = list(r.Report.Steps, func(s upcast.StepReport) Step {
 			return Step{s.Version, s.Step, s.Changed, s.Spawned, s.Renamed, s.Despawned, list(s.Example, NewChange), list(s.Failures, newFailure)}

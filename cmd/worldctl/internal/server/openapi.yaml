@@ -68,6 +68,7 @@ paths:
         - $ref: "#/components/parameters/version"
         - $ref: "#/components/parameters/data-version"
         - {name: packed, in: query, description: Write pages instead of rows., schema: {type: boolean}}
+        - {name: partial, in: query, description: "Hold only the entities that are written to. Only a world's first line may then be a frame.", schema: {type: boolean}}
         - $ref: "#/components/parameters/force"
       requestBody:
         description: Recording lines, whatever the content type; plain, gzip or zstd.
@@ -276,7 +277,9 @@ paths:
       summary: Append the way back to a position
       parameters:
         - {name: to, in: query, description: "Required, here or in the body.", schema: {$ref: "#/components/schemas/Position"}}
-        - {name: by, in: query, description: Undo only this actor's events., schema: {type: string}}
+        - {name: by, in: query, description: Undo only these actors' events., schema: {type: array, items: {type: string}}}
+        - {name: until, in: query, description: "With by, undo only the events up to here.", schema: {$ref: "#/components/schemas/Position"}}
+        - {name: whole-ticks, in: query, description: "With by, leave alone each tick that cannot be undone whole.", schema: {type: boolean}}
         - $ref: "#/components/parameters/dry-run"
         - $ref: "#/components/parameters/force"
         - $ref: "#/components/parameters/entity"
@@ -764,13 +767,15 @@ components:
         changes: {type: array, description: What a dry run would write., items: {$ref: "#/components/schemas/Change"}}
     Warning:
       type: object
-      description: A reference that an edit leaves in doubt.
+      description: A reason to look again at an edit.
       required: [kind, entity, component, target, message]
       properties:
         kind: {type: string}
         entity: {$ref: "#/components/schemas/Entity"}
         component: {type: string}
         target: {type: string}
+        actor: {type: string}
+        tick: {$ref: "#/components/schemas/Tick"}
         message: {type: string}
     Upgraded:
       type: object
@@ -780,6 +785,7 @@ components:
         head: {$ref: "#/components/schemas/Tick"}
         events: {$ref: "#/components/schemas/Count"}
         version: {type: integer}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
         dry_run: {type: boolean}
         steps: {type: array, description: What each step of a dry run would do., items: {$ref: "#/components/schemas/Step"}}
     Step:

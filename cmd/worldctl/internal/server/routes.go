@@ -64,11 +64,11 @@ func (s *Server) routes() []route {
 		at(reading, "GET", world+"/audit", "", noBody, readAudit),
 		long(at(reading, "GET", world+"/verify", "refs", noBody, verify)),
 
-		at(writing, "POST", world+"/ticks", "after version data-version packed force", documentBody, s.appendTicks),
+		at(writing, "POST", world+"/ticks", "after version data-version packed partial force", documentBody, s.appendTicks),
 		at(writing, "PUT", world+"/schema", "correction force", documentBody, storeSchema),
 		at(writing|operating, "PUT", world+"/tags/{name}", "at force", parametersBody, tag),
 
-		at(operating, "POST", world+"/restore", "to by dry-run force reason"+selection, parametersBody, restore),
+		at(operating, "POST", world+"/restore", "to by until whole-ticks dry-run force reason"+selection, parametersBody, restore),
 		at(operating, "POST", world+"/merge", "file new-ids whole resource data-version dry-run force reason", eitherBody, s.merge),
 		at(operating, "POST", world+"/upgrade", "schema correction dry-run force reason", eitherBody, upgrade),
 		at(operating, "POST", world+"/fork", "name new at", parametersBody, fork),

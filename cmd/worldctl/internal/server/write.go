@@ -40,7 +40,7 @@ func (s *Server) appendTicks(ctx context.Context, c *call) error {
 	}
 	version := c.version("version")
 	options.DataVersion = cmp.Or(options.DataVersion, version)
-	how := ops.Opening{Create: true, Force: c.flag("force"), Packed: c.flag("packed")}
+	how := ops.Opening{Create: true, Force: c.flag("force"), Packed: c.flag("packed"), Partial: c.flag("partial"), Frames: !c.flag("partial")}
 	if c.err != nil {
 		return c.err
 	}
@@ -87,7 +87,8 @@ func linesSince(ctx context.Context, log *eventstore.Log, seen, head ecs.Tick) (
 
 func restore(ctx context.Context, c *call) error {
 	c.require("to")
-	options := recorder.RestoreOptions{To: c.position("to", ecs.Head()), By: c.text("by"), Selection: c.selection()}
+	options := recorder.RestoreOptions{To: c.position("to", ecs.Head()), Actors: c.list("by"), Selection: c.selection()}
+	options.Until, options.WholeTicks = c.position("until", ecs.Position{}), c.flag("whole-ticks")
 	edit := c.edit()
 	if c.err != nil {
 		return c.err

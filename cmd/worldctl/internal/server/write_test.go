@@ -352,3 +352,21 @@ func (b *logBuffer) String() string {
 	defer b.mu.Unlock()
 	return b.text.String()
 }
+
+func TestAWorldIsHeldPartially(t *testing.T) {
+	eitherWay(t, func(t *testing.T, s *site) {
+		const change = `{"tick":%d,"events":[{"entity":"ann",%s,"actor":"%s"}]}`
+		s.ok("POST realm/ticks?partial", `{"tick":0,"entities":{"ann":{"Gold":1,"Name":"A"},"bob":{"Gold":2}}}`)
+		loads := s.metric("world_loads_total")
+		s.includes("POST realm/ticks?partial", fmt.Sprintf(change, 1, `"component":"Gold","data":1`, "mal"), `"events":0`)
+		s.includes("POST realm/ticks?partial", fmt.Sprintf(change, 2, `"component":"Gold","data":5`, "mal"), `"events":1`)
+		s.includes("POST realm/ticks?partial", fmt.Sprintf(change, 3, `"despawn":true`, "eve"), `"events":2`)
+		s.refuses("POST realm/ticks?partial", `{"tick":4,"entities":{}}`, "400 invalid")
+		s.includes("POST realm/restore?to=0&by=mal&by=eve&until=2&whole-ticks", "", `"events":0`)
+		s.includes("POST realm/restore?to=0&by=mal&by=eve", "", `"events":2`)
+		if now := s.metric("world_loads_total"); now != loads {
+			t.Errorf("the world was loaded %d times", now-loads)
+		}
+		s.includes("POST realm/ticks", `{"tick":5,"entities":{"ann":{"Gold":1,"Name":"A"}}}`, `"events":1`)
+	})
+}

@@ -47,11 +47,12 @@ type writer struct {
 	timer    *time.Timer
 
 	// turn is a lock that can be waited for under a context. It guards the rest.
-	turn   chan struct{}
-	rec    *recorder.Recorder // nil until opened
-	held   bool               // rec is open, not resting
-	packed bool
-	schema ecs.Value // the stored schema that rec knows
+	turn    chan struct{}
+	rec     *recorder.Recorder // nil until opened
+	held    bool               // rec is open, not resting
+	packed  bool
+	partial bool
+	schema  ecs.Value // the stored schema that rec knows
 }
 
 func newWriters(store *eventstore.Store, config Config, metrics *metrics) *writers {
@@ -98,6 +99,9 @@ func (ws *writers) write(ctx context.Context, w *writer, how ops.Opening, write 
 		}
 		before := w.rec.Stats()
 		err := write(w.rec)
+		if w.partial {
+			_ = w.rec.Unload(w.rec.Loaded()...) // what the request spawned; only a broken recorder refuses
+		}
 		after, broken := w.rec.Stats(), w.rec.Err()
 		ws.metrics.ticks.Add(float64(after.Ticks - before.Ticks))
 		ws.metrics.events.Add(float64(after.Events - before.Events))
@@ -116,7 +120,8 @@ func (ws *writers) write(ctx context.Context, w *writer, how ops.Opening, write 
 
 // hold leaves w with an open recorder that is at the world's head.
 func (ws *writers) hold(ctx context.Context, w *writer, how ops.Opening) error {
-	if how.Schema != nil || how.Packed != w.packed {
+	how.Partial = how.Partial || w.partial && !how.Frames
+	if how.Schema != nil || how.Packed != w.packed || how.Partial != w.partial {
 		ws.rest(w)
 	}
 	if w.held {
@@ -144,10 +149,10 @@ func (ws *writers) hold(ctx context.Context, w *writer, how ops.Opening) error {
 	if err != nil {
 		return err
 	}
-	if head := rec.Stats().Head; head >= 0 && (w.rec == nil || w.rec.Stats().Head != head) {
+	if head := rec.Stats().Head; head >= 0 && !how.Partial && (w.rec == nil || w.partial || w.rec.Stats().Head != head) {
 		ws.metrics.loads.Inc()
 	}
-	w.rec, w.held, w.packed = rec, true, how.Packed
+	w.rec, w.held, w.packed, w.partial = rec, true, how.Packed, how.Partial
 	world, err := rec.Log().World(ctx)
 	w.schema = world.Schema
 	return err
