@@ -82,7 +82,7 @@ func (c *Component[K, T]) Get(id K) (T, bool) { return c.table.get(id) }
 // Len returns the number of entities that have the component.
 func (c *Component[K, T]) Len() int {
 	c.table.rec.runQueuedSets()
-	return len(c.table.index)
+	return c.table.len()
 }
 
 // All yields the latest values in the order of [ecs.CompareIDs], which is the
@@ -91,9 +91,11 @@ func (c *Component[K, T]) All() iter.Seq2[K, T] {
 	return func(yield func(K, T) bool) {
 		t := c.table
 		t.rec.runQueuedSets()
-		ids := make([]string, 0, len(t.index))
-		for key := range t.index {
-			ids = append(ids, formatKey(key))
+		ids := make([]string, 0, t.len())
+		for i := range t.slots {
+			if s := &t.slots[i]; s.state != vacant {
+				ids = append(ids, formatKey(s.key))
+			}
 		}
 		slices.SortFunc(ids, ecs.CompareIDs)
 		for _, id := range ids {

@@ -84,12 +84,14 @@ func (r *Recorder) plan(ctx context.Context, kind ecs.Kind, planner func(edit.He
 	t := r.timeline
 	h := edit.Head{
 		Log: r.Log(), Schema: r.schema, State: t.state, Tick: r.head.tick, LastID: r.head.lastID, IDPrefix: r.cfg.IDPrefix,
-		Unstored: t.sampler.withHeld(t.uncommitted.Delta().Events), Hold: t.hold,
+		Unstored: t.sampler.withHeld(t.uncommitted.Delta().Events),
 	}
-	if kind != ecs.KindMerge {
+	if kind == ecs.KindUpgrade {
 		if h.State, err = t.wholeHead(ctx); err != nil {
 			return plan, err
 		}
+	} else if r.cfg.Partial {
+		h.Hold, h.Store = r.holdSelection, r.store
 	}
 	plan, err = planner(h)
 	t.mu.Lock()

@@ -12,3 +12,9 @@ func (r *Recorder) Evict() (resident int) {
 	t.evict()
 	return len(t.residents.entities)
 }
+
+// Resident reports whether an entity is in memory, loaded or not.
+func (r *Recorder) Resident(id string) bool {
+	r.encoder.wait()
+	return r.timeline.residents.entities[id] != nil
+}

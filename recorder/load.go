@@ -314,6 +314,23 @@ func (r *Recorder) deliver(l *load) (changes []ecs.Change, err error) {
 	return changes, nil
 }
 
+// holdSelection makes the entities of a selection resident without loading them, and returns their ids.
+func (r *Recorder) holdSelection(ctx context.Context, selection ecs.Selection) ([]string, error) {
+	l, err := r.newLoad(ctx, selection)
+	if err == nil {
+		err = r.read(ctx, l)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.timeline.mu.Lock()
+	defer r.timeline.mu.Unlock()
+	for _, id := range l.ids {
+		r.timeline.makeResident(id, l.state.Components(id))
+	}
+	return l.ids, nil
+}
+
 // fetch reads a selection at the head of the log, as written. It waits out an outage, as a write does.
 func (r *Recorder) fetch(ctx context.Context, selection ecs.Selection) (*ecs.State, error) {
 	if r.Stats().Durable == noTick {

@@ -128,7 +128,7 @@ func (t *timeline) hold(ctx context.Context, ids iter.Seq[string]) error {
 	return nil
 }
 
-// holdFrom is hold for the entities that change, when the whole head is at hand. The caller has the lock.
+// holdFrom is hold for the entities that change, from a head that has them. The caller has the lock.
 func (t *timeline) holdFrom(head *ecs.State, changes []ecs.Change) {
 	for _, c := range changes {
 		if t.residents != nil && c.Entity != "" {

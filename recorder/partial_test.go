@@ -224,3 +224,21 @@ func TestAttachedSQLLandsWithItsTickOrNotAtAll(t *testing.T) {
 		t.Errorf("the receipts are %v", receipts)
 	}
 }
+
+func TestRestoringOnePlayerReadsOnlyWhatItNeeds(t *testing.T) {
+	store, ctx := newStore(t), t.Context()
+	cfg := recorder.Config{Schema: parseSchema("refs: {Bag: ['.[]']}")}
+	rec := openRealm(t, store, cfg, `ann.Bag=["gem"]`, `gem.Gem={}`, `hat.ChildOf="ann"`, `cy.Bag=[]`, `rock.Rock={}`)
+	write(t, rec, delta(1, `hat`, `pet.ChildOf="ann"`, `flea.ChildOf="pet"`, `ann.Bag=[]`, `cy.Bag=["gem","pet"]`))
+	rec = restart(t, store, rec, recorder.Config{Schema: cfg.Schema, Partial: true})
+	opts := backTo(0)
+	opts.Selection = family("ann")
+	want := must(must(recorder.OpenDryRun(ctx, store, arena, cfg)).Restore(ctx, opts))
+	got := must(rec.Restore(ctx, opts))
+	if len(want.Warnings) != 2 || fmt.Sprint(got.Warnings, got.Events) != fmt.Sprint(want.Warnings, want.Events) {
+		t.Errorf("got %v, and from the whole world %v", got, want)
+	}
+	if rec.Resident("rock") || !rec.Resident("cy") {
+		t.Error("the restore should read those who may refer to the gem, and not the rock")
+	}
+}

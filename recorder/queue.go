@@ -39,7 +39,7 @@ func (r *Recorder) runQueuedSets() {
 func (t *table[K, T]) dequeue() {
 	if t.dequeued == 0 {
 		for i := range t.queue {
-			t.fetched += t.slots[t.hints[spread(t.queue[i].key, false)&uint(len(t.hints)-1)]].state
+			t.fetched += t.slots[*t.home(t.queue[i].key)].state
 		}
 	}
 	call := &t.queue[t.dequeued]

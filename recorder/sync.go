@@ -27,7 +27,7 @@ func (t *table[K, T]) sync(values iter.Seq2[K, T], actor func(K) string) error {
 	p := &t.pass
 	*p = syncPass[K, T]{visit: p.visit, actor: actor, round: p.round + 1}
 	values(p.visit)
-	for i := 1; i < len(t.slots) && len(t.index) > p.seen; i++ {
+	for i := 1; i < len(t.slots) && t.len() > p.seen; i++ {
 		if s := &t.slots[i]; s.state != vacant && s.round != p.round {
 			p.err = cmp.Or(p.err, t.removeSlot(int32(i), actor, missing))
 		}

@@ -55,12 +55,12 @@ type table[K Key, T any] struct {
 	plan    *shadow.Plan[T]
 	textual bool // K is a string
 
-	index map[K]int32
-	hints []int32         // where a key was last found, by [spread]; a power of two long
-	slots []slot[K, T]    // slot 0 is never used, but leads the order
-	texts map[K]ecs.Value // of the slots that are encoded
-	free  []int32
-	pass  syncPass[K, T]
+	homes     []int32         // a key's slot, by [spread], unless another key came first; a power of two long
+	displaced map[K]int32     // the slots of those other keys
+	slots     []slot[K, T]    // slot 0 is never used, but leads the order
+	texts     map[K]ecs.Value // of the slots that are encoded
+	free      []int32
+	pass      syncPass[K, T]
 
 	queue    []queuedSet[K, T]
 	dequeued int
@@ -112,8 +112,8 @@ func newTable[K Key, T any](r *Recorder, id tableName, capture Capture) (*table[
 
 	t := &table[K, T]{
 		rec: r, id: id, number: int32(len(r.tables)), capture: capture, plan: plan,
-		textual: reflect.TypeFor[K]().Kind() == reflect.String,
-		index:   map[K]int32{}, hints: make([]int32, 1), slots: make([]slot[K, T], 1), texts: map[K]ecs.Value{},
+		textual:   reflect.TypeFor[K]().Kind() == reflect.String,
+		displaced: map[K]int32{}, homes: make([]int32, 1), slots: make([]slot[K, T], 1), texts: map[K]ecs.Value{},
 	}
 	t.pass.visit = t.visitor()
 	if err := t.loadAll(r.timeline); err != nil {
@@ -143,6 +143,7 @@ func (t *table[K, T]) loadAll(from *timeline) error {
 	}
 	// In this order the slots lie as a resumed game is likely to hand them over.
 	slices.SortFunc(ids, ecs.CompareIDs)
+	t.slots = slices.Grow(t.slots, len(ids))
 	for _, id := range ids {
 		if err := t.load(id, state.Value(id, t.id.name)); err != nil {
 			return err
@@ -170,8 +171,8 @@ func (t *table[K, T]) accepts(entity string, value ecs.Value) error {
 func (t *table[K, T]) ignored() bool { return t.capture.mode == never }
 
 func (t *table[K, T]) drop(entity string) {
-	if key, ok := parseKey[K](entity); ok && t.index[key] != 0 {
-		t.vacate(t.index[key])
+	if key, ok := parseKey[K](entity); ok && t.find(key) != 0 {
+		t.vacate(t.find(key))
 	}
 }
 
@@ -184,7 +185,7 @@ func (t *table[K, T]) load(entity string, value ecs.Value) error {
 	if err != nil && formatKey(key) != entity {
 		return err
 	}
-	i := t.index[key]
+	i := t.find(key)
 	if i == 0 {
 		i = t.occupy(key)
 	}
@@ -197,18 +198,28 @@ func (t *table[K, T]) load(entity string, value ecs.Value) error {
 }
 
 // find returns the slot of a key, or 0 if it has none. A game's ids are mostly
-// dense, and then a hint touches a fraction of the memory that the index does.
+// dense, and then homes takes a fraction of a map's time and memory.
 func (t *table[K, T]) find(key K) int32 {
-	hint := &t.hints[spread(key, t.textual)&uint(len(t.hints)-1)]
-	if s := &t.slots[*hint]; s.key != key || s.state == vacant {
-		*hint = t.index[key]
+	if i := *t.home(key); i != 0 && t.slots[i].key == key {
+		return i
 	}
-	return *hint
+	return t.displaced[key]
 }
 
-func (t *table[K, T]) hint(i int32) {
-	t.hints[spread(t.slots[i].key, t.textual)&uint(len(t.hints)-1)] = i
+func (t *table[K, T]) home(key K) *int32 {
+	return &t.homes[spread(key, t.textual)&uint(len(t.homes)-1)]
 }
+
+// index makes a slot findable.
+func (t *table[K, T]) index(i int32) {
+	if home := t.home(t.slots[i].key); *home == 0 {
+		*home = i
+	} else {
+		t.displaced[t.slots[i].key] = i
+	}
+}
+
+func (t *table[K, T]) len() int { return len(t.slots) - 1 - len(t.free) }
 
 func (t *table[K, T]) occupy(key K) int32 {
 	var i int32
@@ -219,14 +230,13 @@ func (t *table[K, T]) occupy(key K) int32 {
 		t.slots = append(t.slots, slot[K, T]{})
 	}
 	t.slots[i] = slot[K, T]{key: key, round: t.pass.round - 1}
-	t.index[key] = i
-	if len(t.hints) < len(t.slots) {
-		t.hints = make([]int32, 2*len(t.hints))
-		for other := range i {
-			t.hint(other)
+	if len(t.homes) < len(t.slots) { // so no slot is free
+		t.homes, t.displaced = make([]int32, 2*len(t.homes)), map[K]int32{}
+		for other := int32(1); other < i; other++ {
+			t.index(other)
 		}
 	}
-	t.hint(i)
+	t.index(i)
 	return i
 }
 
@@ -234,7 +244,11 @@ func (t *table[K, T]) vacate(i int32) {
 	if t.slots[i].round == t.pass.round {
 		t.pass.seen-- // a hand-over may despawn what it has just visited
 	}
-	delete(t.index, t.slots[i].key)
+	if home := t.home(t.slots[i].key); *home == i {
+		*home = 0
+	} else {
+		delete(t.displaced, t.slots[i].key)
+	}
 	delete(t.texts, t.slots[i].key)
 	t.slots[i] = slot[K, T]{}
 	t.free = append(t.free, i)
@@ -358,7 +372,7 @@ func (t *table[K, T]) setNow(key K, value T, actor string) error {
 
 func (t *table[K, T]) remove(key K, actor string) error {
 	t.rec.runQueuedSets()
-	i := t.index[key]
+	i := t.find(key)
 	switch {
 	case t.ignored():
 	case i != 0:

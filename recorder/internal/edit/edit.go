@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -26,8 +25,18 @@ type Head struct {
 	LastID   int64
 	IDPrefix string
 	Unstored []ecs.Event // changes that State has and Log does not
-	// Hold, if set, adds entities to a State that has only some. Only a merge works on such a State.
-	Hold func(context.Context, iter.Seq[string]) error
+	// Hold is set if State has only some entities. It adds those of a selection,
+	// and returns their ids. An upgrade needs a whole State.
+	Hold  func(context.Context, ecs.Selection) ([]string, error)
+	Store *eventstore.Store // needed with Hold
+}
+
+// hold makes sure that State has what a selection chooses. One that names nothing chooses nothing.
+func (h Head) hold(ctx context.Context, selection ecs.Selection) (err error) {
+	if h.Hold != nil && len(selection.Entities)+len(selection.With) > 0 {
+		_, err = h.Hold(ctx, selection)
+	}
+	return err
 }
 
 // Plan is what an edit would do.

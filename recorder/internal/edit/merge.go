@@ -52,10 +52,8 @@ func (h Head) Merge(ctx context.Context, save *ecs.State, opts MergeOptions) (pl
 		if plan.IDs, err = h.freshIDs(incoming.IDs(), outside); err != nil {
 			return plan, err
 		}
-	} else if h.Hold != nil {
-		if err := h.Hold(ctx, slices.Values(incoming.IDs())); err != nil {
-			return plan, err
-		}
+	} else if err := h.hold(ctx, ecs.Selection{Entities: incoming.IDs()}); err != nil {
+		return plan, err
 	}
 	rename := func(id string) string { return cmp.Or(plan.IDs[id], id) }
 	for i, w := range plan.Warnings {

@@ -64,6 +64,13 @@ func (a overlay) holders(schema *upcast.Schema, targets map[string]bool) map[str
 // break or duplicate. What is broken already is not the restore's doing.
 func (h Head) checkRefs(ctx context.Context, tick ecs.Tick, changes []ecs.Change) ([]Warning, error) {
 	schema, after := h.Schema.Until(h.State.Version), newOverlay(h.State, changes)
+	var referred []string
+	for _, c := range changes {
+		referred = append(referred, schema.Refs(c.Component, c.After)...)
+	}
+	if err := h.hold(ctx, ecs.Selection{Entities: slices.DeleteFunc(referred, func(id string) bool { return ecs.CheckName(id) != nil })}); err != nil {
+		return nil, err
+	}
 	var warnings, regained []Warning
 	targets := map[string]bool{}
 	for _, c := range changes {
@@ -83,6 +90,9 @@ func (h Head) checkRefs(ctx context.Context, tick ecs.Tick, changes []ecs.Change
 		}
 	}
 
+	if err := h.holdReferrers(ctx, schema, targets); err != nil {
+		return nil, err
+	}
 	holders := after.holders(schema, targets)
 	for target, values := range holders {
 		if !after.exists(target) {
@@ -94,6 +104,23 @@ func (h Head) checkRefs(ctx context.Context, tick ecs.Tick, changes []ecs.Change
 	}
 	duplicates, err := h.duplicates(ctx, tick, schema, regained, holders)
 	return sortByReference(append(warnings, duplicates...)), err
+}
+
+// holdReferrers makes sure that State has every entity that may refer to one of the targets.
+func (h Head) holdReferrers(ctx context.Context, schema *upcast.Schema, targets map[string]bool) error {
+	if len(targets) == 0 {
+		return nil
+	}
+	for _, component := range schema.RefComponents() {
+		referrers := ecs.Selection{With: []string{component}}
+		if component == selector.ChildOf {
+			referrers = ecs.Selection{Entities: slices.Collect(maps.Keys(targets)), Descendants: true}
+		}
+		if err := h.hold(ctx, referrers); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // duplicates keeps the regained references that another value holds now and did

@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/base/suggest"
+	"github.com/worldstore/worldstore/internal/read"
 	"github.com/worldstore/worldstore/internal/read/selector"
 )
 
@@ -72,8 +74,8 @@ func (h Head) Restore(ctx context.Context, opts RestoreOptions) (plan Plan, err 
 
 	var past *ecs.State
 	if len(request.By) > 0 {
-		past, err = h.undo(ctx, request, sel, &plan)
-	} else if past, err = h.past(ctx, plan.To, entitiesToLoad(sel, sel.Named())); err == nil {
+		past, err = h.undo(ctx, request, opts.Selection, sel, &plan)
+	} else if past, err = h.bothEnds(ctx, plan.To, opts.Selection, sel, sel.Named()); err == nil {
 		plan.Changes, err = sel.Diff(ctx, h.State, past)
 	}
 	if err != nil || len(request.By) == 0 && sel.Everything() {
@@ -131,6 +133,33 @@ func (h Head) resolve(ctx context.Context, opts RestoreOptions) (restoreRequest,
 		}
 	}
 	return request, nil
+}
+
+// bothEnds returns the past of some entities and of those that a selection widens to. A State
+// that has only a part of the world is given their present, and neither end is read whole unless entities is all.
+func (h Head) bothEnds(ctx context.Context, tick ecs.Tick, chosen ecs.Selection, sel *selector.Selector, entities selector.Set) (*ecs.State, error) {
+	if h.Hold == nil {
+		return h.past(ctx, tick, entitiesToLoad(sel, entities))
+	}
+	if entities.All() {
+		if _, err := h.Hold(ctx, ecs.Selection{}); err != nil {
+			return nil, err
+		}
+		return h.past(ctx, tick, nil)
+	}
+	ids := entities.IDs()
+	if chosen.With, chosen.Where, chosen.Only, chosen.Without, chosen.Resources = nil, "", nil, nil, nil; !chosen.IsZero() {
+		now, errNow := h.Hold(ctx, chosen)
+		then, errThen := read.Load(ctx, h.Store, h.Log.Name(), ecs.AtTick(tick), read.Options{Selection: chosen, Schema: h.Schema, Version: h.State.Version})
+		if err := cmp.Or(errNow, errThen); err != nil {
+			return nil, err
+		}
+		ids = slices.Concat(ids, now, then.IDs())
+	}
+	if err := h.hold(ctx, ecs.Selection{Entities: ids}); err != nil {
+		return nil, err
+	}
+	return h.past(ctx, tick, append(ids, ""))
 }
 
 // entitiesToLoad lists entities and the resources, or returns nil if the selection needs the whole world.

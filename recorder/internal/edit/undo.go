@@ -65,12 +65,12 @@ type stack struct {
 }
 
 // undo plans to take back what the request's actors did. It returns the values that they replaced.
-func (h Head) undo(ctx context.Context, request restoreRequest, sel *selector.Selector, plan *Plan) (*ecs.State, error) {
+func (h Head) undo(ctx context.Context, request restoreRequest, chosen ecs.Selection, sel *selector.Selector, plan *Plan) (*ecs.State, error) {
 	touched, err := h.touched(ctx, request, plan)
 	if err != nil {
 		return nil, err
 	}
-	past, err := h.past(ctx, request.Tick, entitiesToLoad(sel, selector.SetOf(append(touched.IDs(), request.Entities...)...)))
+	past, err := h.bothEnds(ctx, request.Tick, chosen, sel, selector.SetOf(append(touched.IDs(), request.Entities...)...))
 	if err != nil {
 		return nil, err
 	}
