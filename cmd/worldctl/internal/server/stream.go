@@ -34,8 +34,9 @@ type event struct {
 
 func (s *Server) stream(ctx context.Context, c *call) error {
 	options := projection.FollowOptions{
-		From:    c.position("from", ecs.Head()),
-		Options: projection.Options{Selection: c.selection()},
+		From:         c.position("from", ecs.Head()),
+		Options:      projection.Options{Selection: c.selection()},
+		SharedFrames: true,
 	}
 	if c.has("catchup") {
 		var err error
@@ -138,21 +139,16 @@ func (s *Server) relay(c *call, events <-chan event, wait time.Duration) error {
 
 // follow turns the world's lines into events, until it fails.
 func (s *Server) follow(ctx context.Context, c *call, options projection.FollowOptions, version int, first eventstore.WorldID, events chan<- event) error {
-	world, err := c.ops.World(ctx, c.world)
-	if err != nil {
-		return err
-	}
+	var commit eventstore.CommitID
+	options.OnLine = func(id eventstore.CommitID) { commit = id }
 	for line, err := range projection.Follow(ctx, s.store, c.world, options) {
-		if err == nil && line.Frame != nil { // a frame may mean another world
-			world, err = c.ops.World(ctx, c.world)
-		}
 		if err := cmp.Or(err, c.checkVersion(version, line.Version)); err != nil {
 			return err
 		}
 		// A later world of a name has other commits at the same ticks, so its ids name it too.
 		id := strconv.FormatInt(int64(line.Tick), 10)
-		if world.ID != first {
-			id = eventstore.CommitID{World: world.ID, Tick: line.Tick}.String()
+		if commit.World != first {
+			id = commit.String()
 		}
 		text, release := s.frames.encode(line)
 		sent := make(chan struct{})

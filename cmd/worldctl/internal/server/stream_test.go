@@ -2,7 +2,11 @@ package server
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -106,4 +110,44 @@ func TestAnIDOfAnEarlierWorldOfTheNameGetsAFrame(t *testing.T) {
 	s.ok("POST arena/fork?name=other", "")
 	at := time.Date(2026, 1, 5, 10, 0, 1, 0, time.UTC)
 	s.listen("other/stream", "Last-Event-ID", fmt.Sprint("1@", at.UnixMicro())).expect(4, `"events"`)
+}
+
+// held is a client that takes nothing until it is let go.
+type held struct {
+	*httptest.ResponseRecorder
+	letGo <-chan struct{}
+}
+
+func (h held) SetWriteDeadline(time.Time) error { return nil }
+
+func (h held) Write([]byte) (int, error) {
+	<-h.letGo
+	return 0, io.ErrClosedPipe
+}
+
+func TestStreamsShareOneEncodedFrame(t *testing.T) {
+	t.Parallel()
+	const streams = 5
+	s := startArena(t, Config{})
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	letGo := make(chan struct{})
+	defer close(letGo)
+	for range streams {
+		request := httptest.NewRequest(http.MethodGet, s.url+"/v1/worlds/arena/stream", nil)
+		clients.Go(func() { s.server.handler().ServeHTTP(held{httptest.NewRecorder(), letGo}, request) })
+	}
+	var frames, senders int
+	eventually(t, "every stream is sending", func() bool {
+		s.server.frames.mu.Lock()
+		defer s.server.frames.mu.Unlock()
+		frames, senders = len(s.server.frames.frames), 0
+		for _, frame := range s.server.frames.frames {
+			senders += frame.senders
+		}
+		return senders == streams
+	})
+	if frames != 1 {
+		t.Errorf("%d streams hold %d frames", streams, frames)
+	}
 }
