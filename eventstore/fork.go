@@ -53,6 +53,9 @@ func (v *view) fork(ctx context.Context, name string, position ecs.Position) (Wo
 	if err := v.addSpans(ctx, fork.id, append(v.spansOf(0, at.Tick), spansAfter(number, at.Tick)...)); err != nil {
 		return World{}, err
 	}
+	if err := v.q.InheritShapes(ctx, number, v.family, v.row.World, at.Version); err != nil {
+		return World{}, err
+	}
 	made, err := fork.view(ctx, v.transaction)
 	if err != nil {
 		return World{}, err

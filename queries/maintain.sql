@@ -15,6 +15,7 @@ SELECT @family::integer, @world::integer, unnest(@sources::integer[]), unnest(@f
 
 -- name: DeleteBelongings :exec
 WITH tags AS (DELETE FROM worldstore.tag t WHERE t.family = @family AND t.world = @world),
+     shapes AS (DELETE FROM worldstore.shape h WHERE h.family = @family AND h.world = @world),
      checkpoints AS (DELETE FROM worldstore.checkpoint c WHERE c.family = @family AND c.world = @world)
 DELETE FROM worldstore.span s WHERE s.family = @family AND s.world = @world;
 

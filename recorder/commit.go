@@ -128,7 +128,7 @@ func (r *Recorder) checkNext(ctx context.Context, tick ecs.Tick) error {
 	case r.head.version != r.schema.Version():
 		return r.upgradeHead(ctx)
 	}
-	return nil
+	return r.checkHandles(tick)
 }
 
 func (r *Recorder) header(tick ecs.Tick) eventstore.Entry {

@@ -25,6 +25,13 @@ type Config struct {
 	// CorrectSchema allows Schema to rewrite a version that the world has
 	// already gone through, which is otherwise refused.
 	CorrectSchema bool
+	// StrictShapes makes a forgotten migration an error, [ErrShapeChanged], instead of a
+	// warning in the log: from [Track] if a type has changed within its version, and from
+	// the first commit if a stored component has lost its handle while another has appeared.
+	StrictShapes bool
+	// AllowUnexported silences the warning that a tracked type has unexported fields,
+	// which are not saved. The tag `json:"-"` does so for one field.
+	AllowUnexported bool
 
 	// Partial opens the world with only its resources in memory. The game brings
 	// entities in with [Recorder.Load], and lets them go with [Recorder.Unload].

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,6 +60,7 @@ type Recorder struct {
 	closed      bool
 	left        *closedHead // after a clean Close
 
+	shapes          shapes
 	upgradeWarnings []Warning // of the upgrade that is pending
 }
 
@@ -114,7 +116,7 @@ func open(ctx context.Context, store *eventstore.Store, world string, cfg Config
 		return nil, err
 	}
 	if err = r.loadHead(ctx, left); err == nil {
-		err = r.passPrefixedIDs(ctx)
+		err = cmp.Or(r.passPrefixedIDs(ctx), r.loadShapes(ctx))
 	}
 	if err != nil {
 		r.release(ctx)
@@ -301,6 +303,7 @@ func (r *Recorder) Close(ctx context.Context) error {
 	}
 	err, failure := r.out.flush(ctx), r.Err()
 	r.out.stop(ErrClosed)
+	r.awaitShapes(ctx)
 	r.stopBackground()
 	r.running.Wait()
 	r.encoder.wait()

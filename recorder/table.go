@@ -109,6 +109,10 @@ func newTable[K Key, T any](r *Recorder, id tableName, capture Capture) (*table[
 	if err := r.upgradeHead(context.Background()); err != nil {
 		return nil, err
 	}
+	tracked, err := r.checkShape(id, reflect.TypeFor[T]())
+	if err != nil {
+		return nil, err
+	}
 
 	t := &table[K, T]{
 		rec: r, id: id, number: int32(len(r.tables)), capture: capture, plan: plan,
@@ -126,6 +130,7 @@ func newTable[K Key, T any](r *Recorder, id tableName, capture Capture) (*table[
 	} else if capture.mode == once && r.cfg.Partial && !id.resource {
 		r.timeline.residents.once[id.name] = true
 	}
+	tracked(len(t.index) > 0)
 	r.tables, r.tracked[id] = append(r.tables, t), t
 	return t, nil
 }

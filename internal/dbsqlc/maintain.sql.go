@@ -36,6 +36,7 @@ func (q *Queries) AddSpans(ctx context.Context, arg AddSpansParams) error {
 
 const deleteBelongings = `-- name: DeleteBelongings :exec
 WITH tags AS (DELETE FROM worldstore.tag t WHERE t.family = $1 AND t.world = $2),
+     shapes AS (DELETE FROM worldstore.shape h WHERE h.family = $1 AND h.world = $2),
      checkpoints AS (DELETE FROM worldstore.checkpoint c WHERE c.family = $1 AND c.world = $2)
 DELETE FROM worldstore.span s WHERE s.family = $1 AND s.world = $2
 `

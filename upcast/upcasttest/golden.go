@@ -23,7 +23,7 @@ const (
 	maxShown     = 20 // differences listed for one save
 )
 
-// Options adjust [Golden] and [Compare].
+// Options adjust [Golden], [Shapes] and their twins that return errors.
 type Options struct {
 	// Update writes the golden files instead of comparing with them. Tie it to a
 	// flag, use it after adding a save or a version, and review the diff.

@@ -4,6 +4,7 @@ package game
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/worldstore/worldstore/upcast"
 )
@@ -14,7 +15,7 @@ type Health struct {
 	Max     int `json:"max"`
 }
 
-// Purse is a component as version 3 saves it. Before, it was a count of coins.
+// Purse is a component as versions 3 and later save it. Before, it was a count of coins.
 type Purse struct {
 	Gold   int `json:"gold"`
 	Silver int `json:"silver"`
@@ -32,6 +33,9 @@ var Schema = must(upcast.New(upcast.Definition{
 			upcast.Func("split-coins", "Purse", splitCoins),
 			upcast.EntityFunc("bury-the-dead", buryTheDead, "Health"),
 		}},
+		{Number: 4, Steps: []upcast.Step{
+			upcast.SpawnFunc("unpack-bags", unpackBag, "Bag"),
+		}},
 	},
 	Refs: map[string][]string{"Inventory": {".items[]"}},
 }))
@@ -48,6 +52,16 @@ func buryTheDead(e *upcast.Entity) error {
 	if err == nil && health.Current <= 0 {
 		e.Despawn()
 	}
+	return err
+}
+
+func unpackBag(e *upcast.Entity) error {
+	bag, _, err := upcast.Get[[]string](e, "Bag")
+	for i, name := range bag {
+		item := e.Spawn(fmt.Sprint("/", i))
+		err = errors.Join(err, item.Set("Item", name), item.Set("ChildOf", e.ID()))
+	}
+	e.Remove("Bag")
 	return err
 }
 
