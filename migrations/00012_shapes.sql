@@ -9,3 +9,4 @@ CREATE TABLE worldstore.shape (
     shapes  text    NOT NULL,
     PRIMARY KEY (family, world, version)
 );
+CALL worldstore.adopt('worldstore.shape');
