@@ -130,7 +130,7 @@ func newTable[K Key, T any](r *Recorder, id tableName, capture Capture) (*table[
 	} else if capture.mode == once && r.cfg.Partial && !id.resource {
 		r.timeline.residents.once[id.name] = true
 	}
-	tracked(len(t.index) > 0)
+	tracked(t.len() > 0)
 	r.tables, r.tracked[id] = append(r.tables, t), t
 	return t, nil
 }
