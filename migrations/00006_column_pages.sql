@@ -3,7 +3,7 @@
 -- +goose Up
 
 -- Private: gives a new table or view the grants that the first release's tables
--- have, and shards a table beside them if they are sharded.
+-- have, and shards a table with a family beside them if they are sharded.
 -- +goose StatementBegin
 CREATE PROCEDURE worldstore.adopt(added regclass)
 LANGUAGE plpgsql AS $$
@@ -15,7 +15,8 @@ BEGIN
         EXECUTE format('GRANT %s ON %s TO %s', given.privilege_type, added,
             CASE given.grantee WHEN 0 THEN 'PUBLIC' ELSE given.grantee::regrole::text END);
     END LOOP;
-    IF to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL AND (SELECT relkind = 'r' FROM pg_catalog.pg_class WHERE oid = added) THEN
+    IF to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL AND (SELECT relkind = 'r' FROM pg_catalog.pg_class WHERE oid = added)
+       AND EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE attrelid = added AND attname = 'family') THEN
         PERFORM pg_catalog.create_distributed_table(added, 'family', colocate_with => 'worldstore.family')
         FROM (SELECT FROM pg_catalog.pg_dist_partition WHERE logicalrelid = 'worldstore.family'::regclass AND partmethod = 'h') sharded;
     END IF;

@@ -38,3 +38,9 @@ CREATE TABLE worldstore.token (
     revoked timestamptz
 );
 CREATE UNIQUE INDEX token_by_name ON worldstore.token (name) WHERE revoked IS NULL;
+
+CALL worldstore.adopt('worldstore.audit_entry');
+CALL worldstore.adopt('worldstore.audit');
+CALL worldstore.adopt('worldstore.checkpoints');
+CALL worldstore.adopt('worldstore.token');
+CALL worldstore.adopt('worldstore.first_of_name'); -- made before adopt was

@@ -347,3 +347,17 @@ func TestADatabaseThatIsNotUTF8IsRefused(t *testing.T) {
 		t.Fatalf("got %v; want the encoding named", err)
 	}
 }
+
+// A game's role would otherwise fail at its first restore, for want of the right to write the audit.
+func TestMigratingExtendsTheGrantsToWhatItAdds(t *testing.T) {
+	t.Parallel()
+	pool := connect(t, pgtest.FirstRelease(t))
+	execute(t, pool, "GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA worldstore TO PUBLIC")
+	check(t, migrations.Up(t.Context(), pool))
+	var lacking []string
+	check(t, pool.QueryRow(t.Context(), `SELECT array_agg(relname::text) FROM pg_class WHERE relnamespace = 'worldstore'::regnamespace
+		AND relkind IN ('r', 'v') AND NOT has_table_privilege('public', oid, 'INSERT')`).Scan(&lacking))
+	if len(lacking) > 0 {
+		t.Errorf("the migrations that add %q must CALL worldstore.adopt for each", lacking)
+	}
+}

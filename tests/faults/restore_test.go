@@ -4,6 +4,7 @@ package faults
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -31,4 +32,15 @@ var _ = register(operation{name: "restore", step: func(ctx context.Context, w *w
 		}
 		return checkState(state, to)
 	})
-}})
+}, check: checkRestoresAreAudited})
+
+// checkRestoresAreAudited finds a restore that was stored without its entry in the audit, or with two.
+func checkRestoresAreAudited(ctx context.Context, w *worker) error {
+	var wrong []string
+	err := w.store.Pool().QueryRow(ctx, `SELECT array_agg(c.world || ' at ' || c.tick) FROM worldstore.commits c
+		WHERE c.kind = 'restore' AND (SELECT count(*) FROM worldstore.audit_entry a WHERE a.tick = c.tick AND a.commit_time = c.time) <> 1`).Scan(&wrong)
+	if err == nil && len(wrong) > 0 {
+		return fmt.Errorf("these restores are not audited exactly once: %q", wrong)
+	}
+	return err
+}
