@@ -20,7 +20,8 @@ type Filter struct {
 // HistoryQuery chooses events. The zero value chooses all.
 type HistoryQuery struct {
 	Filter
-	Actor string // "" for anyone
+	Actor  string   // "" for anyone, unless there are Actors
+	Actors []string // more of them
 }
 
 // HistoryEvent is an event with what its commit says of it.
@@ -35,7 +36,7 @@ type HistoryEvent struct {
 // order and as written. It reads in steps as [Log.Commits] does.
 func (l *Log) History(ctx context.Context, from, to ecs.Tick, query HistoryQuery) iter.Seq2[HistoryEvent, error] {
 	return func(yield func(HistoryEvent, error) bool) {
-		search := layout.NewSearch(layout.NewFilter(query.Entities, query.Components, query.Actor))
+		search := layout.NewSearch(layout.NewFilter(query.Entities, query.Components, append([]string{query.Actor}, query.Actors...)...))
 		walk(ctx, l, from, to, func(v *view, from, to int64) ([]HistoryEvent, int64, error) {
 			found, reached, err := v.tables.Search(ctx, search, v.spansOf(from, to)[0])
 			events := make([]HistoryEvent, len(found))

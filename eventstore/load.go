@@ -26,7 +26,7 @@ func (l *Log) StateFor(ctx context.Context, position ecs.Position, choose func(W
 		}
 		filter, err := choose(v.world, headerOf(target))
 		if err == nil {
-			state, err = v.load(ctx, target, layout.NewFilter(filter.Entities, filter.Components, ""))
+			state, err = v.load(ctx, target, layout.NewFilter(filter.Entities, filter.Components))
 		}
 		return err
 	})

@@ -4,7 +4,7 @@
 SELECT tick, seq, version, entity, component, data, actor FROM worldstore.event
 WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick AND seq >= 0
   AND (sqlc.narg(components)::text[] IS NULL OR component = ANY (sqlc.narg(components)::text[]))
-  AND (sqlc.narg(actor)::text IS NULL OR actor = sqlc.narg(actor)::text);
+  AND (sqlc.narg(actors)::text[] IS NULL OR actor = ANY (sqlc.narg(actors)::text[]));
 
 -- name: EntityEvents :many
 -- In no order. It stops at a number of rows, or with the row whose value takes it past a number of bytes.
@@ -23,7 +23,7 @@ FROM (
     ) e
     WHERE e.tick BETWEEN sqlc.arg(from_tick)::bigint AND sqlc.arg(to_tick)::bigint
       AND (sqlc.narg(components)::text[] IS NULL OR e.component = ANY (sqlc.narg(components)::text[]))
-      AND (sqlc.narg(actor)::text IS NULL OR e.actor = sqlc.narg(actor)::text)
+      AND (sqlc.narg(actors)::text[] IS NULL OR e.actor = ANY (sqlc.narg(actors)::text[]))
     LIMIT @most
 ) f
 WHERE f.bytes_before <= sqlc.arg(most_bytes)::bigint;

@@ -24,7 +24,7 @@ worldctl history demo --by mal --component Tree`,
 	var query eventstore.HistoryQuery
 	cmd.Flags().StringArrayVar(&query.Entities, "entity", nil, "only events of the entity with this `ID` (repeatable)")
 	cmd.Flags().StringArrayVar(&query.Components, "component", nil, "only events of this `COMPONENT` or resource (repeatable)")
-	cmd.Flags().StringVar(&query.Actor, "by", "", "only events of this `ACTOR`")
+	cmd.Flags().StringArrayVar(&query.Actors, "by", nil, "only events of this `ACTOR` (repeatable)")
 	asWritten := cmd.Flags().Bool("as-written", false, "do not follow entities across upgrades that rename or split them")
 	from, to := rangeFlags(cmd)
 	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {

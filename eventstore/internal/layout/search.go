@@ -42,11 +42,11 @@ func (n names) has(name string) bool { return n.set == nil || n.set[name] }
 // Filter chooses events and values by name. The zero value chooses all.
 type Filter struct{ entities, components, actors names }
 
-// NewFilter returns a filter. A nil list means all, an empty one none, and an actor of "" anyone.
-func NewFilter(entities, components []string, actor string) Filter {
+// NewFilter returns a filter. A nil list means all, and an empty one none. Actors of "" are left out, and no actor means anyone.
+func NewFilter(entities, components []string, actors ...string) Filter {
 	f := Filter{entities: newNames(entities), components: newNames(components)}
-	if actor != "" {
-		f.actors = newNames([]string{actor})
+	if actors = slices.DeleteFunc(slices.Clone(actors), func(a string) bool { return a == "" }); len(actors) > 0 {
+		f.actors = newNames(actors)
 	}
 	return f
 }
@@ -109,17 +109,13 @@ func (t Tables) find(ctx context.Context, b *Batch, f Filter, most limit, latest
 }
 
 func (t Tables) findRows(ctx context.Context, s Span, f Filter, most limit) ([]layoutsql.FilterEventsRow, error) {
-	var actor *string
-	if !f.actors.all() {
-		actor = &f.actors.stored[0]
-	}
 	if !f.byEntity() {
-		return t.q.FilterEvents(ctx, t.family, s.Source, s.From, s.To, f.components.stored, actor)
+		return t.q.FilterEvents(ctx, t.family, s.Source, s.From, s.To, f.components.stored, f.actors.stored)
 	}
 	if s.From == s.To {
 		most = unlimited // a step cannot be less than a tick
 	}
-	found, err := t.q.EntityEvents(ctx, t.family, s.Source, f.entities.stored, s.From, s.To, f.components.stored, actor, most.rows, most.bytes)
+	found, err := t.q.EntityEvents(ctx, t.family, s.Source, f.entities.stored, s.From, s.To, f.components.stored, f.actors.stored, most.rows, most.bytes)
 	rows := make([]layoutsql.FilterEventsRow, len(found))
 	for i, row := range found {
 		rows[i], most.bytes = layoutsql.FilterEventsRow(row), most.bytes-int64(len(text(row.Data)))

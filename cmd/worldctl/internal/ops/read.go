@@ -45,7 +45,7 @@ func (s *Session) History(ctx context.Context, r Range, query eventstore.History
 		if first > last { // nothing happened in the window
 			return
 		}
-		unseen := setOf([]string{query.Actor})
+		unseen := setOf([]string{query.Actor}, query.Actors)
 		events, followed := log.History(ctx, first, last, query), false
 		if !asWritten && len(query.Entities) > 0 {
 			events = projection.History(ctx, s.Store, r.World, first, last, query)

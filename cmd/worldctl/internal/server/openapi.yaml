@@ -161,7 +161,7 @@ paths:
         - {name: as-written, in: query, description: Do not follow the entities across upgrades that rename or split them., schema: {type: boolean}}
         - {name: resources, in: query, description: "The resources' events, and no entity's but those named.", schema: {type: boolean}}
         - {name: component, in: query, description: Only these components., schema: {$ref: "#/components/schemas/Names"}}
-        - {name: by, in: query, description: Only this actor., schema: {type: string}}
+        - {name: by, in: query, description: Only these actors., schema: {$ref: "#/components/schemas/Names"}}
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
         - $ref: "#/components/parameters/limit"

@@ -113,7 +113,7 @@ func readDiff(ctx context.Context, c *call) error {
 }
 
 func readHistory(ctx context.Context, c *call) error {
-	query := eventstore.HistoryQuery{Actor: c.text("by")}
+	query := eventstore.HistoryQuery{Actors: c.list("by")}
 	query.Entities, query.Components = c.list("entity"), c.list("component")
 	if c.flag("resources") {
 		query.Entities = append(query.Entities, "")

@@ -50,7 +50,7 @@ FROM (
     ) e
     WHERE e.tick BETWEEN $4::bigint AND $5::bigint
       AND ($6::text[] IS NULL OR e.component = ANY ($6::text[]))
-      AND ($7::text IS NULL OR e.actor = $7::text)
+      AND ($7::text[] IS NULL OR e.actor = ANY ($7::text[]))
     LIMIT $8
 ) f
 WHERE f.bytes_before <= $9::bigint
@@ -67,7 +67,7 @@ type EntityEventsRow struct {
 }
 
 // In no order. It stops at a number of rows, or with the row whose value takes it past a number of bytes.
-func (q *Queries) EntityEvents(ctx context.Context, family int32, world int32, entities []string, fromTick int64, toTick int64, components []string, actor *string, most int32, mostBytes int64) ([]EntityEventsRow, error) {
+func (q *Queries) EntityEvents(ctx context.Context, family int32, world int32, entities []string, fromTick int64, toTick int64, components []string, actors []string, most int32, mostBytes int64) ([]EntityEventsRow, error) {
 	rows, err := q.db.Query(ctx, entityEvents,
 		family,
 		world,
@@ -75,7 +75,7 @@ func (q *Queries) EntityEvents(ctx context.Context, family int32, world int32, e
 		fromTick,
 		toTick,
 		components,
-		actor,
+		actors,
 		most,
 		mostBytes,
 	)
@@ -110,7 +110,7 @@ const filterEvents = `-- name: FilterEvents :many
 SELECT tick, seq, version, entity, component, data, actor FROM worldstore.event
 WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4 AND seq >= 0
   AND ($5::text[] IS NULL OR component = ANY ($5::text[]))
-  AND ($6::text IS NULL OR actor = $6::text)
+  AND ($6::text[] IS NULL OR actor = ANY ($6::text[]))
 `
 
 type FilterEventsRow struct {
@@ -124,14 +124,14 @@ type FilterEventsRow struct {
 }
 
 // In these queries "world" is a source: see the table of spans.
-func (q *Queries) FilterEvents(ctx context.Context, family int32, world int32, fromTick int64, toTick int64, components []string, actor *string) ([]FilterEventsRow, error) {
+func (q *Queries) FilterEvents(ctx context.Context, family int32, world int32, fromTick int64, toTick int64, components []string, actors []string) ([]FilterEventsRow, error) {
 	rows, err := q.db.Query(ctx, filterEvents,
 		family,
 		world,
 		fromTick,
 		toTick,
 		components,
-		actor,
+		actors,
 	)
 	if err != nil {
 		return nil, err
