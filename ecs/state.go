@@ -85,6 +85,9 @@ func (s *State) Set(entity, component string, value Value) (before Value) {
 		s.put(entity, slices.Delete(components, i, i+1))
 		s.values--
 	case value != "":
+		if n := len(components); n == cap(components) && n < 8 { // doubling would waste a third of most entities
+			components = append(make([]Component, 0, n+1), components...)
+		}
 		s.put(entity, slices.Insert(components, i, Component{component, value}))
 		s.values++
 	}

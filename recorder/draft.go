@@ -6,6 +6,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/delta"
 	"github.com/worldstore/worldstore/recorder/internal/edit"
+	"github.com/worldstore/worldstore/recorder/internal/shadow"
 )
 
 // draft collects what the game hands over during one tick, as copies of its own
@@ -47,6 +48,7 @@ type column interface {
 
 type cells[K Key, T any] struct {
 	name string
+	plan *shadow.Plan[T]
 	rows []cell[K, T]
 }
 
@@ -57,7 +59,12 @@ type cell[K Key, T any] struct {
 
 func (c *cells[K, T]) key(row int32) (string, string) { return formatKey(c.rows[row].key), c.name }
 
-func (c *cells[K, T]) encode(row int32) (ecs.Value, error) { return ecs.Encode(c.rows[row].value) }
+func (c *cells[K, T]) encode(row int32) (ecs.Value, error) {
+	if text := c.plan.Encode(&c.rows[row].value); text != "" {
+		return ecs.Value(text), nil
+	}
+	return ecs.Encode(c.rows[row].value)
+}
 
 func (c *cells[K, T]) reset() {
 	clear(c.rows)

@@ -18,8 +18,12 @@ import (
 	"github.com/worldstore/worldstore/internal/read/selector"
 )
 
-// maxLoads bounds the loads that have been started and not collected.
-const maxLoads = 4096
+const (
+	// maxLoads bounds the loads that have been started and not collected.
+	maxLoads = 4096
+	// fetchTimeout ends a read on a connection that has gone silent. It grows with each try, since the read may just be large.
+	fetchTimeout = 30 * time.Second
+)
 
 // LoadResult is what came of a call of [Recorder.StartLoad].
 type LoadResult struct {
@@ -134,7 +138,8 @@ func (r *Recorder) FinishedLoads() (results []LoadResult) {
 // Unload takes entities out of the handles of a recorder that is [Config.Partial].
 // It records nothing and never waits: what has been handed over for them is stored
 // with the next commit as usual, held-back samples too, and their memory is freed
-// soon after that is durable. An entity that is not loaded is no error.
+// soon after that is durable. An entity that is not loaded is no error. With an
+// [IDs], also call [IDs.Release], or [IDs.Sweep] would despawn the entities.
 func (r *Recorder) Unload(ids ...string) error {
 	err := r.checkPartial()
 	for _, id := range ids {
@@ -336,8 +341,13 @@ func (r *Recorder) fetch(ctx context.Context, selection ecs.Selection) (*ecs.Sta
 	if r.Stats().Durable == noTick {
 		return &ecs.State{}, nil
 	}
-	for start, pauses := time.Now(), retry.Backoff(time.Second); ; {
-		state, err := read.Load(ctx, r.store, r.name, ecs.Head(), read.Options{Selection: selection, Schema: r.schema, AsWritten: true})
+	for start, pauses, limit := time.Now(), retry.Backoff(time.Second), fetchTimeout; ; {
+		attempt, cancel := context.WithTimeout(ctx, limit)
+		state, err := read.Load(attempt, r.store, r.name, ecs.Head(), read.Options{Selection: selection, Schema: r.schema, AsWritten: true})
+		if err != nil && attempt.Err() != nil && ctx.Err() == nil {
+			err, limit = fmt.Errorf("%w: a read got no answer in %v", eventstore.ErrUnavailable, limit), 4*limit
+		}
+		cancel()
 		if !errors.Is(err, eventstore.ErrUnavailable) || r.cfg.Patience > 0 && time.Since(start) >= r.cfg.Patience {
 			return state, err
 		}

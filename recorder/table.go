@@ -198,6 +198,7 @@ func (t *table[K, T]) load(entity string, value ecs.Value) error {
 		t.slots[i].state, t.texts[key] = encoded, value
 	} else {
 		t.slots[i].state, t.slots[i].value = copied, v
+		t.plan.Detach(&t.slots[i].value) // decoding leaves spare room in slices
 	}
 	return err
 }
@@ -346,7 +347,7 @@ func (t *table[K, T]) addCall(s *slot[K, T], actor string, data text, size int) 
 	}
 	c, ok := d.columns[t.number].(*cells[K, T])
 	if !ok {
-		c = &cells[K, T]{name: t.id.name}
+		c = &cells[K, T]{name: t.id.name, plan: t.plan}
 		d.columns[t.number] = c
 	}
 	d.add(call{column: t.number, row: int32(len(c.rows)), actor: d.keep(actor), data: data}, size)

@@ -6,7 +6,9 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"testing"
+	"time"
 
+	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/recorder/internal/shadow"
 )
 
@@ -121,5 +123,53 @@ func FuzzEqualAndDetach(f *testing.F) {
 		agreeWithJSON[bag](t, choices)
 		agreeWithJSON[padded](t, choices)
 		agreeWithJSON[words](t, choices)
+	})
+}
+
+// encodesAlike checks the short cut for numbers against ecs.Encode, and reports whether it was taken.
+func encodesAlike[T any](t *testing.T, v T) bool {
+	t.Helper()
+	plan, err := shadow.For[T]()
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := plan.Encode(&v)
+	if want, err := ecs.Encode(v); got != "" && (err != nil || got != string(want)) {
+		t.Errorf("%#v is %s, want %s (%v)", v, got, want, err)
+	}
+	return got != ""
+}
+
+func FuzzEncodeNumbers(f *testing.F) {
+	for _, x := range []float64{0, math.Copysign(0, -1), 0.1, -123.456, 1e-6, 3e-6, 9e-7, 9e19, 1e21, math.NaN(), math.Inf(-1)} {
+		f.Add(x, float32(x), int64(math.Float64bits(x)))
+	}
+	f.Add(1.0, float32(1), int64(-1))
+	f.Fuzz(func(t *testing.T, x float64, y float32, n int64) {
+		type integers struct {
+			On    bool
+			Small [2]int8 `json:"small_2"`
+			Bytes [2]byte
+			Inner struct{ A int16 }
+			B     int32
+			C     uint64
+			D     time.Duration
+		}
+		if !encodesAlike(t, integers{n%2 == 0, [2]int8{1, int8(n)}, [2]byte{byte(n)}, struct{ A int16 }{int16(n)}, int32(n), uint64(n), time.Duration(n)}) {
+			t.Error("integers take the long way")
+		}
+		encodesAlike(t, x)
+		encodesAlike(t, [1][2]float32{{y, 1}})
+		encodesAlike(t, struct {
+			X float64 `json:"x,omitempty"`
+		}{x})
+		encodesAlike(t, struct {
+			X float64 `json:"Y"`
+			Y float32
+		}{x, y})
+		encodesAlike(t, struct {
+			base
+			N int64 `json:"-"`
+		}{base{int16(n)}, n})
 	})
 }

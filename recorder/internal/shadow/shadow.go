@@ -39,8 +39,9 @@ type Plan[T any] struct {
 	// Class says whether Equal and Detach may be used: not when it is Opaque.
 	Class Class
 	// Words says that a T is a few 32-bit words of numbers, so that [SameWords] may stand in for Equal.
-	Words bool
-	root  layout
+	Words   bool
+	root    layout
+	numbers *template // nil unless a T is nothing but numbers
 }
 
 // For returns the plan for T, or an error if JSON cannot hold a T.
@@ -56,6 +57,9 @@ func For[T any]() (*Plan[T], error) {
 	}
 	p.Class = c.class
 	p.Words = p.Class == Plain && p.root.solid(t.Size()) && t.Align() >= 4 && t.Size() <= maxWordsBytes
+	if numbers := new(template); numbers.add(t, 0) {
+		p.numbers = numbers
+	}
 	return p, nil
 }
 
