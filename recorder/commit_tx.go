@@ -120,8 +120,8 @@ type txFunc = func(context.Context, pgx.Tx) error
 //
 // The function runs on another goroutine, under the rules of CommitTx. By then the
 // game has moved on, so it cannot refuse the tick: an error stops the recorder, and
-// as in a crash, the ticks after [Stats.Durable] are lost. Use it for a receipt or a
-// ledger, and CommitTx for what may be declined.
+// as in a crash, the ticks after [Stats.Durable] are lost. Use it for a receipt,
+// and CommitTx for what may be declined.
 func (r *Recorder) AttachSQL(sql func(context.Context, pgx.Tx) error) {
 	if !r.replaying {
 		r.sql = append(r.sql, sql)

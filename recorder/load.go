@@ -242,7 +242,7 @@ func (r *Recorder) read(ctx context.Context, l *load) error {
 				l.state.SetComponents(id, components)
 			}
 			// The log has given all that this one leads to, unless it was only referred to.
-			asked[id] = asked[id] || !(next.Descendants && next.WithRefs)
+			asked[id] = asked[id] || (!next.Descendants || !next.WithRefs)
 		}
 		// A link that is not durable yet may lead to more.
 		next.Entities = slices.DeleteFunc(l.selector.Reach(l.state).IDs(), func(id string) bool { return asked[id] })

@@ -46,6 +46,8 @@ type residents struct {
 
 	nextPass  time.Time // of eviction
 	idleBytes int       // that have become resident and not loaded since the last
+	keptBytes int       // that the last had to keep, since they changed after the tick passed
+	passed    ecs.Tick
 
 	// fetch reads a selection at the head of the log, and durable returns a tick that the log has reached.
 	fetch   func(context.Context, ecs.Selection) (*ecs.State, error)
@@ -89,15 +91,17 @@ func (t *timeline) makeResident(id string, components []ecs.Component) *resident
 		}
 		t.state.SetComponents(id, own)
 	}
-	t.noteIdle(id)
+	t.residents.idleBytes += t.sizeOf(id)
 	return e
 }
 
-func (t *timeline) noteIdle(id string) {
-	t.residents.idleBytes += delta.EventOverhead
+// sizeOf estimates the memory that a resident entity takes.
+func (t *timeline) sizeOf(id string) int {
+	size := delta.EventOverhead
 	for _, c := range t.state.Components(id) {
-		t.residents.idleBytes += delta.EventOverhead + len(c.Value)
+		size += delta.EventOverhead + len(c.Value)
 	}
+	return size
 }
 
 // hold makes entities resident, reading those that are not. It is for the timeline's owner, without the lock.
@@ -160,7 +164,7 @@ func (t *timeline) screen(c call, e ecs.Event) bool {
 	case c.column == unloaded:
 		if entity != nil {
 			entity.loaded = false
-			t.noteIdle(e.Entity)
+			t.residents.idleBytes += t.sizeOf(e.Entity)
 			t.noteSampled(e.Entity)
 		}
 		return false
@@ -218,10 +222,9 @@ func (t *timeline) differsAfter(id string, e *resident, tick ecs.Tick) bool {
 // evict forgets, now and then, the entities that nobody needs: those that are not loaded, or do not exist.
 func (t *timeline) evict() {
 	p := t.residents
-	if p == nil || p.idleBytes < evictBytes && time.Now().Before(p.nextPass) {
+	if p == nil {
 		return
 	}
-	p.nextPass, p.idleBytes = time.Now().Add(evictInterval), 0
 	upTo, before := p.durable(), len(p.entities)
 	if len(p.loads) > 0 {
 		upTo = min(upTo, p.loads[0].durable)
@@ -229,8 +232,16 @@ func (t *timeline) evict() {
 	if len(t.recent) > 0 {
 		upTo = min(upTo, t.recent[0].header.Tick-1)
 	}
+	if p.idleBytes < evictBytes && (p.keptBytes < evictBytes || upTo <= p.passed) && time.Now().Before(p.nextPass) {
+		return
+	}
+	p.nextPass, p.passed, p.idleBytes, p.keptBytes = time.Now().Add(evictInterval), upTo, 0, 0
 	for id, e := range p.entities {
-		if (!e.loaded || t.state.Components(id) == nil) && !t.differsAfter(id, e, upTo) {
+		switch {
+		case e.loaded && t.state.Components(id) != nil:
+		case t.differsAfter(id, e, upTo):
+			p.keptBytes += t.sizeOf(id)
+		default:
 			delete(p.entities, id)
 			t.state.SetComponents(id, nil)
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"testing"
 	"time"
 
@@ -240,5 +241,15 @@ func TestRestoringOnePlayerReadsOnlyWhatItNeeds(t *testing.T) {
 	}
 	if rec.Resident("rock") || !rec.Resident("cy") {
 		t.Error("the restore should read those who may refer to the gem, and not the rock")
+	}
+}
+
+func TestMemoryIsFreedByTheFirstCommitAfterItsTickIsDurable(t *testing.T) {
+	store, ctx := newStore(t), t.Context()
+	rec := open(t, store, recorder.Config{Partial: true})
+	chunks := must(recorder.Track[string, string](rec, "Blocks"))
+	check(t, chunks.Set("chunk", strings.Repeat("x", 2<<20)), rec.Unload("chunk"), rec.CommitSync(ctx, 0), rec.Commit(ctx, 1))
+	if rec.Resident("chunk") {
+		t.Error("the chunk is still in memory")
 	}
 }

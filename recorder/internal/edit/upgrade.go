@@ -53,8 +53,10 @@ func (h Head) leftDangling(ctx context.Context, trace upcast.Trace) (warnings []
 			slices.Sort(held)
 			for _, target := range targets {
 				if _, already := slices.BinarySearch(held, target); !already {
-					warnings = append(warnings, Warning{Kind: Dangling, Entity: id, Component: c.Name, Target: target,
-						Message: fmt.Sprintf("%s refers to %q, which does not exist after the upgrade", Describe(id, c.Name), target)})
+					warnings = append(warnings, Warning{
+						Kind: Dangling, Entity: id, Component: c.Name, Target: target,
+						Message: fmt.Sprintf("%s refers to %q, which does not exist after the upgrade", Describe(id, c.Name), target),
+					})
 				}
 			}
 		}
