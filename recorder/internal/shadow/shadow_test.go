@@ -136,3 +136,10 @@ func TestEveryWordOfASmallValueCounts(t *testing.T) {
 		t.Error("an unexported field counts as a change")
 	}
 }
+
+func TestWhatJSONLeavesOutIsNoChange(t *testing.T) {
+	t.Parallel()
+	if plan, err := shadow.For[bag](); err != nil || !plan.Equal(&bag{}, &bag{Cached: 1, hidden: 1}) {
+		t.Error("a field that is not stored counts as a change", err)
+	}
+}
