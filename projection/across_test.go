@@ -1,11 +1,14 @@
 package projection_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -94,6 +97,17 @@ func TestEveryReaderAgreesAcrossEntities(t *testing.T) {
 				}
 			}
 			var state *ecs.State
+			model := projection.ReadModel{Name: "mirror", Options: options}
+			model.Reset = func(context.Context, pgx.Tx) error { state = &ecs.State{}; return nil }
+			model.Apply = func(_ context.Context, _ pgx.Tx, u projection.Update) error {
+				u.Events = eventsOf(u.Changes)
+				state.Apply(u.Commit)
+				return nil
+			}
+			must(model.Run(ctx, store, s.name, projection.RunOptions{Rebuild: true}))
+			if diff := ecs.Diff(want(11), state); len(diff) > 0 {
+				t.Fatalf("the read model is off by %v", diff)
+			}
 			for line, err := range projection.Follow(ctx, store, s.name, projection.FollowOptions{From: ecs.AtTick(ecs.Tick(seed % 5)), Options: options}) {
 				if must(line, err).Frame != nil {
 					state = line.Frame

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
@@ -108,6 +109,9 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	a.warnOfRepeats(cmd)
+	if slices.ContainsFunc([]string{"where", "when", "dry-run"}, cmd.Flags().Changed) {
+		jq.Isolate() // these try a program out, and a careless one must not take the machine's memory
+	}
 	a.started = true
 	return nil
 }

@@ -44,6 +44,9 @@ var (
 // without a context. A library must not call it on its host's behalf.
 func Isolate() { isolated.Store(true) }
 
+// Isolated reports whether [Isolate] has been called, so that each call of a program costs a round trip.
+func Isolated() bool { return isolated.Load() }
+
 type shutdownKey struct{}
 
 // WithShutdown returns a context under which, once shutdown is done, an isolated

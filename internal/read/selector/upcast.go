@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/worldstore/worldstore/internal/delta"
 	"github.com/worldstore/worldstore/upcast"
 )
@@ -66,6 +67,13 @@ func (v *View) upcastChanged(ctx context.Context, ids []string, now *ecs.State, 
 }
 
 func (v *View) upcastEach(ctx context.Context, ids []string, now *ecs.State) (d delta.Delta, err error) {
+	if jq.Isolated() { // together, they share the trips to another process
+		made, err := v.sel.schema.Trace(ctx, part(now, ids), v.version)
+		if err != nil {
+			return d, err
+		}
+		return v.take(made, ids), nil
+	}
 	d = delta.WithRoom(len(ids))
 	for _, id := range ids {
 		components := slices.Clone(now.Components(id))
