@@ -113,7 +113,7 @@ func BenchmarkAppend(b *testing.B) {
 		atLeast("append as rows ÷ pipelined Message DB", scale*ratio(times[4], rows), 12, "%s, %s", rate(all, rows), rate(some, times[4]))
 	}
 	atLeast("append as rows ÷ bare COPY into the event table", ratio(bare, rows), 0.8, "%s, %s", rate(all, rows), rate(all, bare))
-	atLeast("append packed ÷ pipelined stream table", scale*ratio(stream, packed), 20, "%s, %s", rate(all, packed), rate(some, stream))
+	atLeast("append packed ÷ pipelined stream table", scale*ratio(stream, packed), 25, "%s, %s", rate(all, packed), rate(some, stream))
 }
 
 func BenchmarkManyWorlds(b *testing.B) {

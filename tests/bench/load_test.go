@@ -89,10 +89,8 @@ func BenchmarkCompacted(b *testing.B) {
 	}
 	rows, packed := stores[0], stores[1]
 	must(logs[1].Compact(ctx, ecs.Head()))
-	must(packed.Pool().Exec(ctx, "VACUUM (FULL, ANALYZE)")) // plain VACUUM keeps the freed space for later rows
-	events := float64(must(logs[1].Info(ctx)).Events)
-	all := diskBytes(ctx, packed, "commit", "event", "segment", "event_page", "snapshot", "snapshot_page")
-	atMost("compacted history, in bytes an event", all/events, 25, "%.1f of them snapshots", diskBytes(ctx, packed, "snapshot", "snapshot_page")/events)
+	events, all := float64(must(logs[1].Info(ctx)).Events), allBytes(ctx, packed)
+	atMost("compacted history, in bytes an event", all/events, 16, "%.1f of them snapshots", diskBytes(ctx, packed, "snapshot", "snapshot_page")/events)
 
 	times := medians(21,
 		loader(ctx, logs[0], lastSnapshot(ctx, rows, "w", ticks*3/4)-1), loader(ctx, logs[1], lastSnapshot(ctx, packed, "w", ticks*3/4)-1))

@@ -12,7 +12,7 @@ func (d dice) question(m model, name string) question {
 	w := m[name]
 	a, b := d.tick(w), d.tick(w)
 	from, to := min(a, b), max(a, b)
-	switch d.IntN(13) {
+	switch d.IntN(15) {
 	case 0, 1:
 		return askLoad(name, ecs.AtTick(a), d.options(w))
 	case 2:
@@ -45,6 +45,10 @@ func (d dice) question(m model, name string) question {
 		return askSQLHistory(name, pick(d, entityIDs), to)
 	case 9:
 		return askSQLEventsBetween(name, from, to)
+	case 13:
+		return askSQLChanges(name, pick(d, []string{"", "Health"}), pick(d, []string{"", pick(d, entityIDs)}), pick(d, []string{"", "", "ann"}), from, to)
+	case 14:
+		return askSQLSeries(name, pick(d, components[w.head().Version]), (to-from)/ecs.Tick(1+d.IntN(20))+1, from, to)
 	case 10, 11:
 		options := projection.FindOptions{From: ecs.AtTick(from), To: ecs.AtTick(to), Bisect: d.oneIn(3), Options: d.options(w)}
 		return askFind(name, d.tick(w), options, w)
@@ -98,6 +102,7 @@ func everyTick(m model, name string) []question {
 		askPlay(name, projection.PlayOptions{From: ecs.Head(), To: ecs.First(), Options: projection.Options{AsWritten: true}}),
 		askHistory(name, w.first().Tick, w.head().Tick, eventstore.HistoryQuery{}),
 		askSQLEventsBetween(name, w.first().Tick, w.head().Tick),
+		askSQLChanges(name, "", "", "", 0, w.head().Tick),
 		askVerify(name),
 	}
 	for _, id := range entityIDs {

@@ -186,3 +186,39 @@ func askSQLHistory(name, entity string, to ecs.Tick) question {
 		return eventRows(m, name, 0, to, entity), refused
 	})
 }
+
+// askSQLChanges takes "" for any component, entity or actor.
+func askSQLChanges(name, component, entity, actor string, from, to ecs.Tick) question {
+	const query = `SELECT tick, seq, entity, component, data::text, actor, version, time
+		FROM worldstore.changes($1, $2, $3, $4, $5, $6) ORDER BY tick, seq`
+	return askSQL(query, []any{name, orNull(component), orNull(entity), orNull(actor), from, to}, func(m model) (lines []string, _ refusal) {
+		for _, c := range m[name].between(from, to) {
+			for seq, e := range c.Events {
+				if cmp.Or(component, e.Component) == e.Component && cmp.Or(entity, e.Entity) == e.Entity && cmp.Or(actor, e.Actor) == e.Actor {
+					lines = append(lines, rowLine(c.Tick, seq, orNull(e.Entity), e.Component, e.Data, orNull(e.Actor), c.Version, c.Time))
+				}
+			}
+		}
+		_, refused := m[name].find(ecs.Head())
+		return lines, refused
+	})
+}
+
+func askSQLSeries(name, component string, step, from, to ecs.Tick) question {
+	const query = `SELECT tick, time, entity, data::text FROM worldstore.series($1, $2, $3, $4, $5) ORDER BY tick, entity COLLATE "C" NULLS FIRST`
+	return askSQL(query, []any{name, component, step, from, to}, func(m model) (lines []string, _ refusal) {
+		w := m[name]
+		if _, refused := w.find(ecs.Head()); refused != accepted {
+			return nil, refused
+		}
+		for tick := max(from, w.first().Tick); tick <= min(to, w.head().Tick); tick += step {
+			i, _ := w.find(ecs.AtTick(tick))
+			for _, k := range w.commits[i].state.keys() {
+				if k.component == component {
+					lines = append(lines, rowLine(tick, w.commits[i].Time, orNull(k.entity), w.commits[i].state[k]))
+				}
+			}
+		}
+		return lines, accepted
+	})
+}
