@@ -113,10 +113,15 @@ BEGIN
         here := here + 32 + width;
         IF header & 983040 = 0 THEN -- order 0
             width := header >> 8 & 255;
+            here := here - start * width;
             IF width = 0 AND done = 0 AND upto = cardinality(picks) THEN
                 RETURN array_fill(base, ARRAY[picks[upto] - i + 1], ARRAY[i]);
+            ELSIF width > 0 AND upto - done > 200 AND picks[upto] - i < upto - done THEN -- a query is slower to start, and then quicker
+                result[i:picks[upto]] := ARRAY(
+                    SELECT base + substring(bits, generate_series(here + i * width, here + picks[upto] * width, width), width)::bigint);
+                done := upto;
+                CONTINUE;
             END IF;
-            here := here - start * width;
             FOREACH i IN ARRAY picks[done + 1:upto] LOOP
                 result[i] := base + substring(bits, here + i * width, width)::bigint;
             END LOOP;
@@ -189,12 +194,10 @@ LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     chosen  bigint[] := worldstore.page_column(bits, 4, picks);
     result  text[];
-    numbers text[];
+    numbers bigint[]; -- for each pick and slot, digits and how many of them are decimals
     digits  bigint[];
     styles  bigint[];
-    style   bigint;
-    suffix  text;
-    zero    numeric; -- has the decimals that must be left, or is NULL if all are
+    usual   bigint;
     shape   bigint;
     piece   text;
     marks   integer;
@@ -212,16 +215,20 @@ BEGIN
     FOR slot IN 1..slots LOOP
         digits := worldstore.page_column(bits, 3 + 2 * slot, picks);
         styles := worldstore.page_column(bits, 4 + 2 * slot, picks);
-        k := slot;
+        IF slot = 1 THEN
+            usual := styles[picks[1]];
+            numbers := array_fill(usual / 32, ARRAY[2 * slots * cardinality(picks)]);
+        END IF;
+        k := 2 * (slot - slots) - 1;
         FOREACH i IN ARRAY picks LOOP
-            IF styles[i] IS DISTINCT FROM style THEN
-                style := styles[i];
-                suffix := CASE WHEN style = 0 THEN '' ELSE 'e-' || style / 32 END;
-                zero := CASE WHEN style % 32 < style / 32 THEN round(0, style::integer % 32) END;
-            END IF;
-            numbers[k] := CASE WHEN zero IS NULL OR digits[i] % 10 <> 0 THEN digits[i]::text || suffix
-                               ELSE (trim_scale((digits[i]::text || suffix)::numeric) + zero)::text END;
-            k := k + slots;
+            k := k + 2 * slots;
+            numbers[k] := digits[i];
+            CONTINUE WHEN styles[i] = usual AND (usual < 32 OR digits[i] % 10 <> 0);
+            numbers[k + 1] := CASE digits[i] WHEN 0 THEN styles[i] % 32 ELSE styles[i] / 32 END;
+            WHILE numbers[k] % 10 = 0 AND numbers[k + 1] > styles[i] % 32 LOOP
+                numbers[k] := numbers[k] / 10;
+                numbers[k + 1] := numbers[k + 1] - 1;
+            END LOOP;
         END LOOP;
     END LOOP;
 
@@ -231,14 +238,14 @@ BEGIN
         IF chosen[i] IS DISTINCT FROM shape THEN
             shape := chosen[i];
             marks := octet_length(shapes[shape + 1]) - octet_length(replace(shapes[shape + 1], E'\x01', ''));
-            piece := replace(replace(shapes[shape + 1], '%', '%%'), E'\x01', '%s') || repeat('%s', slots - marks) || E'\x1f';
+            piece := replace(replace(shapes[shape + 1], '%', '%%'), E'\x01', '%se-%s') || repeat('%s%s', slots - marks) || E'\x1f';
             IF k = 0 AND marks = slots AND (shape <> ANY (chosen)) IS NOT TRUE THEN
                 result[1] := repeat(piece, cardinality(picks));
                 EXIT;
             END IF;
         END IF;
-        FOR slot IN marks + 1..slots LOOP
-            numbers[k * slots + slot] := NULL;
+        FOR unused IN 2 * marks + 1..2 * slots LOOP
+            numbers[2 * slots * k + unused] := NULL;
         END LOOP;
         k := k + 1;
         result[k] := piece;
