@@ -186,6 +186,17 @@ END
 $$;
 -- +goose StatementEnd
 
+-- Private: the place of a text in a list that ends with a mark, from 1, or a place past its end. This is quicker than dividing the list.
+-- +goose StatementBegin
+CREATE FUNCTION worldstore.page_find(list text, wanted text) RETURNS integer
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    list := split_part(E'\x1f' || list, E'\x1f' || wanted || E'\x1f', 1);
+    RETURN octet_length(list) - octet_length(replace(list, E'\x1f', '')) + 1;
+END
+$$;
+-- +goose StatementEnd
+
 -- Private: the values of the picks, in their order. A number such as 1.50 comes
 -- out as 150e-2, which is quicker to spell, and the same to jsonb.
 -- +goose StatementBegin

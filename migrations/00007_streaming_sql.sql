@@ -91,7 +91,8 @@ BEGIN
                        split_part(p.components, E'\x1f', width_bucket(p.run - 1, p.runs)) AS component
                 FROM (
                     SELECT p.bits, coalesce(p.shapes_sql, p.shapes) AS shapes, p.actors, p.from_tick, p.to_tick, p.version, p.components, p.runs, p.slots,
-                           unnest(array_positions(string_to_array(p.entities, E'\x1f'), id)) AS run
+                           unnest(CASE WHEN cardinality(p.slots) > 1 THEN array_positions(string_to_array(p.entities, E'\x1f'), id)
+                                       ELSE ARRAY[worldstore.page_find(p.entities, id)] END) AS run
                     FROM worldstore.column_page p
                     WHERE p.family = family_id AND p.world = part.source AND p.to_tick BETWEEN part.from_tick AND reach AND p.from_tick <= part.to_tick
                       AND id BETWEEN p.first_entity AND p.last_entity
