@@ -23,8 +23,10 @@ func TestParsePosition(t *testing.T) {
 			t.Errorf("ParsePosition(%q) = %v, %v; want %v", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"-1", "1.5", "9223372036854775808", "head+1", "2026-01-05T10:00:00", "10x ago", "9999999w ago",
-		"1M ago", "1M2d ago", "2026-01-05 10:00:00 CST", "2026-01-05T11:00:00 01:00"} {
+	for _, text := range []string{
+		"-1", "1.5", "9223372036854775808", "head+1", "2026-01-05T10:00:00", "10x ago", "9999999w ago",
+		"1M ago", "1M2d ago", "2026-01-05 10:00:00 CST", "2026-01-05T11:00:00 01:00",
+	} {
 		if got, err := ecs.ParsePosition(text); !errors.Is(err, ecs.ErrInvalid) {
 			t.Errorf("ParsePosition(%q) = %v, %v; want ErrInvalid", text, got, err)
 		}

@@ -49,7 +49,7 @@ func TestTheAdvisedStepsLeadToTheNewType(t *testing.T) {
 		Worn bool
 	}
 	type newItem struct {
-		Title string `json:"it's"`
+		Title string `json:"the title"`
 		Count int
 	}
 	was, _ := shape.Of(reflect.TypeFor[struct {
@@ -71,7 +71,7 @@ func TestTheAdvisedStepsLeadToTheNewType(t *testing.T) {
 		t.Fatal(err, version)
 	}
 	got, err := schema.Entity(t.Context(), "1", []ecs.Component{{Name: "My: unit", Value: `{"HP":7,"Level":"3","Old":{"X":1},"Items":[{"Name":"axe","Worn":true}]}`}}, 1, 2)
-	if err != nil || !got[0].Value.Equal(`{"Life":7,"Level":3,"Tags":[],"Items":[{"it's":"axe","Count":0}]}`) {
+	if err != nil || !got[0].Value.Equal(`{"Life":7,"Level":3,"Tags":[],"Items":[{"the title":"axe","Count":0}]}`) {
 		t.Errorf("%s gives %v, %v", version, got, err)
 	}
 	if _, changed := shape.Compare("component", "A", now, now); changed {

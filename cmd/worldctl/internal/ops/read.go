@@ -12,7 +12,6 @@ import (
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/base/errkind"
 	"github.com/worldstore/worldstore/projection"
-	"github.com/worldstore/worldstore/upcast"
 )
 
 // State loads a world as a frame.
@@ -47,11 +46,11 @@ func (s *Session) History(ctx context.Context, r Range, query eventstore.History
 		}
 		unseen := setOf([]string{query.Actor}, query.Actors)
 		events, followed := log.History(ctx, first, last, query), false
-		if !asWritten && len(query.Entities) > 0 {
+		if asWritten = asWritten || len(query.Entities) == 0; !asWritten {
 			events = projection.History(ctx, s.Store, r.World, first, last, query)
 		}
 		for event, err := range events {
-			if _, failed := errors.AsType[*upcast.StepError](err); failed { // before any event
+			if errors.Is(err, ecs.ErrInvalid) && !asWritten { // a fault of the schema, which comes before any event
 				s.warnf("the entities are not followed across versions: %v", err)
 				s.History(ctx, r, query, true)(yield)
 				return
