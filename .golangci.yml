@@ -12,7 +12,6 @@ linters:
         - name: exported
           arguments: [disable-stuttering-check]
         - name: package-comments
-    # cmd > savefile > recorder > projection > eventstore, upcast > ecs, localdb, migrations
     depguard:
       rules:
         testcontainers:
@@ -35,48 +34,115 @@ linters:
           deny:
             - { pkg: github.com/prometheus, desc: a game links it only by importing promrecorder }
             - { pkg: github.com/worldstore/worldstore/recorder/promrecorder, desc: a game links it only by importing it }
-        recorder:
-          files: ["${base-path}/recorder/**", "!$test"]
-          deny:
-            - { pkg: github.com/worldstore/worldstore/savefile, desc: imports point down }
-        projection:
-          files: ["${base-path}/projection/**", "!$test"]
-          deny:
-            - { pkg: github.com/worldstore/worldstore/savefile, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/recorder, desc: imports point down }
-        eventstore:
-          files: ["${base-path}/eventstore/**", "!$test"]
-          deny:
-            - { pkg: github.com/worldstore/worldstore/savefile, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/recorder, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/projection, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/upcast, desc: the log holds a schema as opaque data }
-            - { pkg: github.com/worldstore/worldstore/localdb, desc: the caller chooses the database }
+        # The layers of docs/architecture.md, from the bottom. Each lists what it may import of this module.
+        base:
+          list-mode: lax
+          files: ["${base-path}/internal/base/**", "!${base-path}/internal/base/jq/**", "!$test"]
+          allow:
+            - github.com/worldstore/worldstore/internal/base/
+          deny: &down-and-no-database
+            - { pkg: github.com/worldstore/worldstore/, desc: imports point down }
+            - { pkg: github.com/jackc/pgx, desc: this layer knows no database }
+        values:
+          list-mode: lax
+          files: ["${base-path}/ecs/**", "${base-path}/internal/delta/**", "${base-path}/internal/base/jq/**", "!$test"]
+          allow:
+            - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/ecs
+          deny: *down-and-no-database
         upcast:
-          files: ["${base-path}/upcast/**", "!$test"]
+          list-mode: lax
+          files: ["${base-path}/upcast/*.go", "${base-path}/internal/read/selector/**", "!$test"]
+          allow:
+            - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/internal/delta
+            - github.com/worldstore/worldstore/ecs
+            - github.com/worldstore/worldstore/upcast
+          deny: *down-and-no-database
+        postgres:
+          list-mode: lax
+          files: ["${base-path}/internal/postgres/**", "${base-path}/internal/dbsqlc/**", "${base-path}/migrations/**", "${base-path}/localdb/**", "!$test"]
+          allow:
+            - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/internal/postgres/
+            - github.com/worldstore/worldstore/migrations
+          deny: &down
+            - { pkg: github.com/worldstore/worldstore/, desc: imports point down }
+        layout:
+          list-mode: lax
+          files: ["${base-path}/eventstore/internal/layout/**", "!$test"]
+          allow:
+            - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/ecs
+            - github.com/worldstore/worldstore/eventstore/internal/layout/
+          deny: *down
+        eventstore:
+          list-mode: lax
+          files: ["${base-path}/eventstore/*.go", "!$test"]
+          allow:
+            - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/internal/postgres/
+            - github.com/worldstore/worldstore/internal/dbsqlc
+            - github.com/worldstore/worldstore/internal/delta
+            - github.com/worldstore/worldstore/ecs
+            - github.com/worldstore/worldstore/eventstore/
+            - github.com/worldstore/worldstore/migrations
+          deny: *down
+        read:
+          list-mode: lax
+          files: ["${base-path}/internal/read/**", "!$test"]
+          allow:
+            - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/internal/delta
+            - github.com/worldstore/worldstore/internal/read
+            - github.com/worldstore/worldstore/ecs
+            - github.com/worldstore/worldstore/eventstore
+            - github.com/worldstore/worldstore/upcast
+          deny: *down
+        projection:
+          list-mode: lax
+          files: ["${base-path}/projection/**", "!$test"]
+          allow:
+            - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/internal/delta
+            - github.com/worldstore/worldstore/internal/read
+            - github.com/worldstore/worldstore/ecs
+            - github.com/worldstore/worldstore/eventstore
+            - github.com/worldstore/worldstore/upcast
+            - github.com/worldstore/worldstore/internal/postgres/
+            - github.com/worldstore/worldstore/projection/
+          deny: *down
+        edit:
+          list-mode: lax
+          files: ["${base-path}/recorder/internal/**", "!$test"]
+          allow:
+            - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/internal/delta
+            - github.com/worldstore/worldstore/internal/read
+            - github.com/worldstore/worldstore/ecs
+            - github.com/worldstore/worldstore/eventstore
+            - github.com/worldstore/worldstore/upcast
+          deny: *down
+        recorder:
+          list-mode: lax
+          files: ["${base-path}/recorder/**", "!$test"]
+          allow:
+            - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/internal/delta
+            - github.com/worldstore/worldstore/internal/read
+            - github.com/worldstore/worldstore/ecs
+            - github.com/worldstore/worldstore/eventstore
+            - github.com/worldstore/worldstore/upcast
+            - github.com/worldstore/worldstore/internal/postgres/
+            - github.com/worldstore/worldstore/recorder
+          deny: *down
+        ops:
+          files: ["${base-path}/cmd/worldctl/internal/ops/**", "!$test"]
           deny:
-            - { pkg: github.com/worldstore/worldstore/savefile, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/recorder, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/projection, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/eventstore, desc: imports point down }
-            - { pkg: github.com/jackc/pgx, desc: this package knows no database }
-        ecs:
-          files: ["${base-path}/ecs/**", "!$test"]
-          deny:
-            - { pkg: github.com/worldstore/worldstore/savefile, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/recorder, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/projection, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/eventstore, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/upcast, desc: imports point down }
-            - { pkg: github.com/jackc/pgx, desc: this package knows no database }
-        foundations:
-          files: ["${base-path}/localdb/**", "${base-path}/migrations/**", "${base-path}/internal/dbsqlc/**", "${base-path}/internal/postgres/pgcluster/**", "${base-path}/internal/testing/pgtest/**", "!$test"]
-          deny:
-            - { pkg: github.com/worldstore/worldstore/savefile, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/recorder, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/projection, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/eventstore, desc: imports point down }
-            - { pkg: github.com/worldstore/worldstore/upcast, desc: imports point down }
+            - { pkg: github.com/worldstore/worldstore/cmd/worldctl/cli, desc: imports point down }
+            - { pkg: github.com/worldstore/worldstore/cmd/worldctl/internal/server, desc: imports point down }
+            - { pkg: github.com/spf13, desc: an operation serves both the command line and HTTP }
+            - { pkg: net/http, desc: an operation serves both the command line and HTTP }
   exclusions:
     generated: strict
     presets: [std-error-handling]
