@@ -75,8 +75,8 @@ func shapesForSQL(shapes []string) string {
 
 // source is an event on its way into a page.
 type source struct {
-	*ecs.Event
-	commit, seq int32
+	commit, seq, size int32
+	startsRun         bool
 }
 
 // part is events of one component, in order of stored id and then as they happened.
@@ -90,7 +90,11 @@ type part struct {
 // Quick spends less time on making them small.
 func PackColumns(commits []ecs.Commit, quick bool, yield func(page *ColumnPage, forSQL string)) {
 	e := encoders.Get().(*encoder)
-	defer encoders.Put(e)
+	defer func() {
+		if e.shapes = (dictionary{}); len(e.sorted) <= 1<<18 { // what a huge commit needed is not kept
+			encoders.Put(e)
+		}
+	}()
 	e.packer.Quick = quick
 
 	var parts []part // of the page to come
@@ -104,7 +108,7 @@ func PackColumns(commits []ecs.Commit, quick bool, yield func(page *ColumnPage, 
 			parts, number, events, bytes = parts[:0], number+1, 0, 0
 		}
 	}
-	for _, all := range byComponent(commits) {
+	for _, all := range e.byComponent(commits) {
 		most := pageEvents
 		if n := len(all.events); n >= ownPageEvents {
 			closePage()
@@ -112,9 +116,9 @@ func PackColumns(commits []ecs.Commit, quick bool, yield func(page *ColumnPage, 
 		}
 		start := 0
 		for i, s := range all.events {
-			events, bytes = events+1, bytes+len(s.Data)
+			events, bytes = events+1, bytes+int(s.size)
 			full, last := events >= most || bytes >= pageValueBytes, i+1 == len(all.events)
-			if last || full && all.events[i+1].Entity != s.Entity {
+			if last || full && all.events[i+1].startsRun {
 				if parts, start = append(parts, part{all.component, all.events[start : i+1]}), i+1; full {
 					closePage()
 				}
@@ -125,14 +129,10 @@ func PackColumns(commits []ecs.Commit, quick bool, yield func(page *ColumnPage, 
 }
 
 // byComponent sorts the events of commits into a part for each component, the rare ones first.
-func byComponent(commits []ecs.Commit) (parts []part) {
+func (e *encoder) byComponent(commits []ecs.Commit) (parts []part) {
 	var names dictionary
-	total := 0
-	for i := range commits {
-		total += len(commits[i].Events)
-	}
 	var counts []int
-	numbers := make([]int32, 0, total)
+	numbers := e.componentOf[:0]
 	for i := range commits {
 		for seq := range commits[i].Events {
 			n := names.add(commits[i].Events[seq].Component)
@@ -142,28 +142,29 @@ func byComponent(commits []ecs.Commit) (parts []part) {
 			numbers, counts[n] = append(numbers, int32(n)), counts[n]+1
 		}
 	}
-	space := make([]source, total)
-	for n, name := range names.list {
-		parts, space = append(parts, part{Escape(name), space[:0:counts[n]]}), space[counts[n]:]
+	total := len(numbers)
+	e.componentOf, e.ids, e.unsorted, e.sorted = numbers, sized(e.ids, total), sized(e.unsorted, total), sized(e.sorted, total)
+	next, start := make([]int, len(counts)), 0
+	for n, count := range counts {
+		next[n], start = start, start+count
 	}
 	for i := range commits {
 		for seq := range commits[i].Events {
-			p := &parts[numbers[0]]
-			p.events, numbers = append(p.events, source{&commits[i].Events[seq], int32(i), int32(seq)}), numbers[1:]
+			event, at := &commits[i].Events[seq], &next[numbers[0]]
+			e.ids[*at], e.unsorted[*at] = Escape(event.Entity), source{commit: int32(i), seq: int32(seq), size: int32(len(event.Data))}
+			*at, numbers = *at+1, numbers[1:]
 		}
 	}
-
-	var unsorted []source
-	var ids []string
-	for _, p := range parts {
-		unsorted, ids = append(unsorted[:0], p.events...), slices.Grow(ids[:0], len(p.events))
-		for _, s := range unsorted {
-			ids = append(ids, Escape(s.Entity))
+	for n, end := range next {
+		ids, unsorted, sorted := e.ids[end-counts[n]:end], e.unsorted[end-counts[n]:end], e.sorted[end-counts[n]:end]
+		ranks := order(len(ids), func(i int32) string { return ids[i] })
+		for i, r := range ranks {
+			sorted[i] = unsorted[r.index]
+			sorted[i].startsRun = i == 0 || r.key != ranks[i-1].key || ids[r.index] != ids[ranks[i-1].index]
 		}
-		for i, r := range order(len(ids), func(i int32) string { return ids[i] }) {
-			p.events[i] = unsorted[r.index]
-		}
+		parts = append(parts, part{Escape(names.list[n]), sorted})
 	}
+	clear(e.ids)
 	slices.SortFunc(parts, func(a, b part) int {
 		return cmp.Or(min(len(a.events)/ownPageEvents, 1)-min(len(b.events)/ownPageEvents, 1), strings.Compare(a.component, b.component))
 	})
@@ -179,12 +180,12 @@ type dictionary struct {
 const shortDictionary = 8
 
 func (d *dictionary) add(text string) int {
-	if n, ok := d.numbers[text]; ok {
-		return n
-	} else if d.numbers == nil {
+	if d.numbers == nil {
 		if n := slices.Index(d.list, text); n >= 0 {
 			return n
 		}
+	} else if n, ok := d.numbers[text]; ok {
+		return n
 	}
 	if d.list = append(d.list, text); len(d.list) > shortDictionary {
 		if d.numbers == nil {
@@ -199,11 +200,18 @@ func (d *dictionary) add(text string) int {
 
 // encoder holds the buffers that one page after another is made in.
 type encoder struct {
+	componentOf      []int32
+	ids              []string
+	unsorted, sorted []source
+
+	events         []ecs.Event // of the page
+	touched        byte
 	packer         bitpack.Packer
 	columns        [firstSlotColumn][]int64
 	numbers        []number // slot by slot
 	digits, styles []int64
 	shapes         dictionary
+	lastShape      int
 	entities       []byte
 	shape          []byte
 	found          [mostSlots]number
@@ -212,12 +220,15 @@ type encoder struct {
 var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
 func (e *encoder) encode(commits []ecs.Commit, parts []part, events int) *ColumnPage {
-	page := &ColumnPage{Runs: []int32{0}, FirstEntity: Escape(parts[0].events[0].Entity)}
+	e.gather(commits, parts)
+	defer clear(e.events)
+	page := &ColumnPage{Runs: []int32{0}, FirstEntity: Escape(e.events[0].Entity)}
 	var components []string
+	rest := e.events
 	for _, p := range parts {
-		components, page.Slots = append(components, p.component), append(page.Slots, int32(e.countSlots(p.events)))
-		page.FirstEntity = min(page.FirstEntity, Escape(p.events[0].Entity))
-		page.LastEntity = max(page.LastEntity, Escape(p.events[len(p.events)-1].Entity))
+		own := rest[:len(p.events)]
+		components, page.Slots, rest = append(components, p.component), append(page.Slots, int32(e.countSlots(own))), rest[len(own):]
+		page.FirstEntity, page.LastEntity = min(page.FirstEntity, Escape(own[0].Entity)), max(page.LastEntity, Escape(own[len(own)-1].Entity))
 	}
 	slots := int(slices.Max(page.Slots))
 	e.numbers, e.digits, e.styles = sized(e.numbers, slots*events), sized(e.digits, events), sized(e.styles, events)
@@ -230,14 +241,15 @@ func (e *encoder) encode(commits []ecs.Commit, parts []part, events int) *Column
 
 	starts, at := e.columns[startColumn][:0], 0
 	for n, p := range parts {
-		for i, s := range p.events {
-			if i == 0 || s.Entity != p.events[i-1].Entity {
-				starts, e.entities = append(starts, int64(at)), append(append(e.entities, Escape(s.Entity)...), fieldMark)
+		for _, s := range p.events {
+			event := &e.events[at]
+			if s.startsRun {
+				starts, e.entities = append(starts, int64(at)), append(append(e.entities, Escape(event.Entity)...), fieldMark)
 			}
 			e.columns[tickColumn][at] = int64(commits[s.commit].Tick - commits[0].Tick)
 			e.columns[seqColumn][at] = int64(s.seq)
-			e.columns[actorColumn][at] = int64(actors.add(s.Actor))
-			shape, numbers := e.split(string(s.Data), int(page.Slots[n]))
+			e.columns[actorColumn][at] = int64(actors.add(event.Actor))
+			shape, numbers := e.split(string(event.Data), int(page.Slots[n]))
 			e.columns[shapeColumn][at] = int64(shape)
 			for slot, found := range numbers {
 				e.numbers[slot*events+at] = found
@@ -265,6 +277,23 @@ func (e *encoder) encode(commits []ecs.Commit, parts []part, events int) *Column
 	return page
 }
 
+// gather copies a page's events out of their commits. Each event and each value misses
+// the cache. Touched first in tight loops, several of them wait for memory at once.
+func (e *encoder) gather(commits []ecs.Commit, parts []part) {
+	events, touched := e.events[:0], e.touched
+	for _, p := range parts {
+		for _, s := range p.events {
+			events = append(events, commits[s.commit].Events[s.seq])
+		}
+	}
+	for i := range events {
+		if value := events[i].Data; value != "" {
+			touched += value[0] + value[len(value)-1]
+		}
+	}
+	e.events, e.touched = events, touched
+}
+
 // split returns the number of a value's shape, and the numbers that it leaves out, valid until the next call.
 func (e *encoder) split(value string, slots int) (shape int, numbers []number) {
 	if slots == 0 || len(value) > mostShapedBytes {
@@ -272,19 +301,15 @@ func (e *encoder) split(value string, slots int) (shape int, numbers []number) {
 	}
 	var count int
 	e.shape, count = appendShape(e.shape[:0], value, e.found[:slots])
-	shape, known := e.shapes.numbers[string(e.shape)]
-	for n := 0; !known && n < min(len(e.shapes.list), shortDictionary); n++ {
-		shape, known = n, e.shapes.list[n] == string(e.shape)
+	if e.lastShape >= len(e.shapes.list) || e.shapes.list[e.lastShape] != string(e.shape) {
+		e.lastShape = e.shapes.add(string(e.shape))
 	}
-	if !known {
-		shape = e.shapes.add(string(e.shape))
-	}
-	return shape, e.found[:count]
+	return e.lastShape, e.found[:count]
 }
 
 // countSlots chooses, from a sample, how many numbers to take out of each value.
 // Every event pays for every slot, so one value with unusually many does not count.
-func (e *encoder) countSlots(events []source) int {
+func (e *encoder) countSlots(events []ecs.Event) int {
 	const samples = 16
 	var counts []int
 	for i := range min(samples, len(events)) {
