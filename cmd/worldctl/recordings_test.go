@@ -33,6 +33,13 @@ func TestRealRecordings(t *testing.T) {
 			if len(frame.Entities) != c.entities {
 				t.Errorf("tick %s has %d entities, want %d", c.at, len(frame.Entities), c.entities)
 			}
+
+			const events = "SELECT count(*), md5(string_agg(e::text, '' ORDER BY tick, seq)) FROM worldstore.events e"
+			inGo, inSQL := s.run("export", "w"), s.run("sql", events)
+			s.run("compact", "w", "--before", "head")
+			if s.run("export", "w") != inGo || s.run("sql", events) != inSQL {
+				t.Error("compacting changed what Go or SQL reads")
+			}
 		})
 	}
 }

@@ -308,24 +308,25 @@ func (e *encoder) split(value string, slots int) (shape int, numbers []number) {
 }
 
 // countSlots chooses, from a sample, how many numbers to take out of each value.
-// Every event pays for every slot, so one value with unusually many does not count.
+// Every event pays for every slot, so a few values with unusually many keep the rest in their shapes.
 func (e *encoder) countSlots(events []ecs.Event) int {
 	const samples = 16
 	var counts []int
+	total := 0
 	for i := range min(samples, len(events)) {
 		if value := string(events[i*len(events)/min(samples, len(events))].Data); value != "" {
 			_, count := appendShape(e.shape[:0], value[:min(len(value), mostShapedBytes)], e.found[:])
 			if len(value) > mostShapedBytes {
 				count = 0
 			}
-			counts = append(counts, count)
+			counts, total = append(counts, count), total+count
 		}
 	}
 	if len(counts) == 0 {
 		return 0
 	}
 	slices.Sort(counts)
-	return counts[len(counts)-1-len(counts)/10]
+	return min(counts[len(counts)-1-len(counts)/10], 3*total/min(samples, len(events))+4)
 }
 
 // sized returns a slice of a length, in the space of another if that is enough.
