@@ -15,6 +15,8 @@ import (
 type Filter struct {
 	Entities   []string // "" stands for the resources
 	Components []string
+	// Prefixes adds to Entities those whose ids start with one of these. With any, a nil Entities means no others.
+	Prefixes []string
 }
 
 // HistoryQuery chooses events. The zero value chooses all.
@@ -36,7 +38,7 @@ type HistoryEvent struct {
 // order and as written. It reads in steps as [Log.Commits] does.
 func (l *Log) History(ctx context.Context, from, to ecs.Tick, query HistoryQuery) iter.Seq2[HistoryEvent, error] {
 	return func(yield func(HistoryEvent, error) bool) {
-		search := layout.NewSearch(layout.NewFilter(query.Entities, query.Components, append([]string{query.Actor}, query.Actors...)...))
+		search := layout.NewSearch(layout.NewFilter(query.Entities, query.Components, append([]string{query.Actor}, query.Actors...)...).WithPrefixes(query.Prefixes))
 		walk(ctx, l, from, to, func(v *view, from, to int64) ([]HistoryEvent, int64, error) {
 			found, reached, err := v.tables.Search(ctx, search, v.spansOf(from, to)[0])
 			events := make([]HistoryEvent, len(found))

@@ -26,7 +26,7 @@ func (l *Log) StateFor(ctx context.Context, position ecs.Position, choose func(W
 		}
 		filter, err := choose(v.world, headerOf(target))
 		if err == nil {
-			state, err = v.load(ctx, target, layout.NewFilter(filter.Entities, filter.Components))
+			state, err = v.load(ctx, target, layout.NewFilter(filter.Entities, filter.Components).WithPrefixes(filter.Prefixes))
 		}
 		return err
 	})
@@ -84,4 +84,19 @@ func (v *view) foldBatch(ctx context.Context, state *ecs.State, from, to int64) 
 		return 0, err
 	}
 	return b.To, v.tables.Fold(ctx, state, b)
+}
+
+// StateSize says, at little cost, about how many bytes the whole state takes once loaded: as
+// of the last snapshot or, if there is none, of the first commit. It is 0 for an empty world.
+func (l *Log) StateSize(ctx context.Context) (bytes int64, err error) {
+	err = l.read(ctx, func(v *view) error {
+		last, found, err := v.lastSnapshot(ctx, int64(v.world.Head))
+		if bytes = last.Size; err != nil || found || v.world.Empty {
+			return err
+		}
+		first, err := v.resolve(ctx, ecs.First())
+		bytes = first.Size
+		return err
+	})
+	return bytes, err
 }

@@ -192,7 +192,7 @@ func (r *Recorder) newLoad(ctx context.Context, selection ecs.Selection) (*load,
 		return nil, invalid("an entity is loaded whole, so Only and Without cannot be used")
 	}
 	// The game may reuse its slice while the load is under way.
-	selection.Entities = slices.Clone(selection.Entities)
+	selection.Entities, selection.Prefixes = slices.Clone(selection.Entities), slices.Clone(selection.Prefixes)
 	chooser, err := selector.New(selection, r.schema)
 	if err = cmp.Or(r.checkPartial(), err); err == nil && r.cfg.isGame() && r.head.version != r.schema.Version() {
 		err = r.upgradeHead(ctx)
@@ -245,6 +245,7 @@ func (r *Recorder) read(ctx context.Context, l *load) error {
 			asked[id] = asked[id] || (!next.Descendants || !next.WithRefs)
 		}
 		// A link that is not durable yet may lead to more.
+		next.Prefixes = nil
 		next.Entities = slices.DeleteFunc(l.selector.Reach(l.state).IDs(), func(id string) bool { return asked[id] })
 	}
 	chosen, err := l.selector.Select(ctx, l.state)

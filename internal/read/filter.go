@@ -2,6 +2,7 @@ package read
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -31,9 +32,9 @@ func (r *Reader) filter(entities selector.Set, components []string, oldest, newe
 		if len(ids) == 0 || r.Selector.HasResources() {
 			ids = append(ids, "")
 		}
-		// The steps from the oldest version include those from every later one.
-		if ids = r.Schema.SourceIDs(ids, oldest, r.Version); len(ids) <= maxFilterEntities+1 {
-			f.Entities = ids
+		// The steps from the oldest version include those from every later one. A prefix has the sources that an id would.
+		if ids = r.Schema.SourceIDs(append(ids, entities.Prefixes()...), oldest, r.Version); ids != nil && len(ids) <= maxFilterEntities+1 {
+			f.Entities, f.Prefixes = ids, entities.Prefixes()
 		}
 	}
 	if components == nil || r.Version == 0 {
@@ -43,7 +44,7 @@ func (r *Reader) filter(entities selector.Set, components []string, oldest, newe
 	for version := oldest; version <= newest; version++ {
 		names := r.Schema.Sources(components, version, r.Version)
 		if names == nil {
-			return eventstore.Filter{Entities: f.Entities}
+			return eventstore.Filter{Entities: f.Entities, Prefixes: f.Prefixes}
 		}
 		f.Components = append(f.Components, names...)
 	}
@@ -77,7 +78,9 @@ func testOf(f eventstore.Filter) valueTest {
 	}
 	entities, components := selector.SetOf(f.Entities...), selector.SetOf(f.Components...)
 	return func(entity, component string) bool {
-		return (f.Entities == nil || entities.Has(entity)) && (f.Components == nil || components.Has(component))
+		starts := func(prefix string) bool { return strings.HasPrefix(entity, prefix) }
+		return (f.Entities == nil || entities.Has(entity) || slices.ContainsFunc(f.Prefixes, starts)) &&
+			(f.Components == nil || components.Has(component))
 	}
 }
 

@@ -1,6 +1,7 @@
 package read
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -93,8 +94,11 @@ func (p *Pipeline) Apply(ctx context.Context, c ecs.Commit) (out selector.Output
 func (r *Reader) ForClip(ctx context.Context, first, last ecs.Commit) (_ *Reader, err error) {
 	r = r.Since(first.Version)
 	clip, entities := r, r.Selector.Named()
-	if r.Selector.Dynamic() {
-		if entities, err = r.everMatching(ctx, first, last); err != nil {
+	// Former ids are found from whole ones, so a prefix has to give way to the entities that have it.
+	reach := r.Schema.Reach(first.Version, r.World.Version)
+	listed := r.Options.AsWritten && len(entities.Prefixes()) > 0 && (reach.Spawns || reach.Renames)
+	if r.Selector.Dynamic() || listed {
+		if entities, err = r.everMatching(ctx, first, last, listed); err != nil {
 			return nil, err
 		}
 	}
@@ -112,9 +116,12 @@ func (r *Reader) ForClip(ctx context.Context, first, last ecs.Commit) (_ *Reader
 }
 
 // everMatching scans a range, reading only the components that decide which entities match.
-func (r *Reader) everMatching(ctx context.Context, first, last ecs.Commit) (ever selector.Set, err error) {
+// If listed, the set has no prefixes.
+func (r *Reader) everMatching(ctx context.Context, first, last ecs.Commit, listed bool) (ever selector.Set, err error) {
 	options := r.Options
-	options.AsWritten = false
+	if options.AsWritten = false; listed {
+		options.Selection.Where = cmp.Or(options.Selection.Where, "true")
+	}
 	options.Selection.Only, options.Selection.Without, options.Selection.Resources = nil, nil, nil
 	if r, err = r.With(options); err != nil {
 		return ever, err

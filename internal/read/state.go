@@ -100,7 +100,7 @@ func (r *Reader) candidates(ctx context.Context, at eventstore.Header) (found se
 		return found, nil
 	}
 	if chosen.Descendants {
-		found, err = r.matchOn(ctx, at, ecs.Selection{Entities: chosen.Entities, Descendants: true}, []string{selector.ChildOf})
+		found, err = r.matchOn(ctx, at, ecs.Selection{Entities: chosen.Entities, Prefixes: chosen.Prefixes, Descendants: true}, []string{selector.ChildOf})
 	}
 	if err != nil || !chosen.WithRefs {
 		return found, err

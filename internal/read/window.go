@@ -221,7 +221,7 @@ func (w *Window) findReplaced(ctx context.Context, base ecs.Tick, entries []entr
 		return nil
 	}
 	if ids, few := entitiesOf(entries, min(w.entities/8, maxFilterEntities)); few {
-		filter.Entities = ids
+		filter.Entities, filter.Prefixes = ids, nil
 	}
 	state, err := w.reader.Log.State(ctx, ecs.AtTick(base), filter)
 	if err != nil {

@@ -4,7 +4,21 @@
 SELECT tick, seq, version, entity, component, data, actor FROM worldstore.event
 WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick AND seq >= 0
   AND (sqlc.narg(components)::text[] IS NULL OR component = ANY (sqlc.narg(components)::text[]))
-  AND (sqlc.narg(actors)::text[] IS NULL OR actor = ANY (sqlc.narg(actors)::text[]));
+  AND (sqlc.narg(actors)::text[] IS NULL OR actor = ANY (sqlc.narg(actors)::text[]))
+  AND (sqlc.narg(lows)::text[] IS NULL OR (sqlc.narg(highs)::text[])[width_bucket(coalesce(entity, ''), sqlc.narg(lows)::text[])] >= coalesce(entity, ''));
+
+-- name: EntitiesWithRows :many
+-- The first ids of a range that have a row at any tick. It skips through the index, so a long history costs no more.
+WITH RECURSIVE walk AS (
+    (SELECT a.entity FROM worldstore.event a
+     WHERE a.family = @family AND a.world = @world AND a.entity >= sqlc.arg(low)::text AND a.entity <= sqlc.arg(high)::text ORDER BY a.entity LIMIT 1)
+    UNION ALL
+    SELECT later.entity FROM walk CROSS JOIN LATERAL (
+        SELECT b.entity FROM worldstore.event b
+        WHERE b.family = @family AND b.world = @world AND b.entity > walk.entity AND b.entity <= sqlc.arg(high)::text ORDER BY b.entity LIMIT 1
+    ) later
+)
+SELECT walk.entity::text FROM walk LIMIT @most;
 
 -- name: EntityEvents :many
 -- In no order. It stops at a number of rows, or with the row whose value takes it past a number of bytes.
@@ -67,9 +81,9 @@ WHERE f.bytes_before <= sqlc.arg(most_bytes)::bigint
 ORDER BY f.to_tick, f.from_entity;
 
 -- name: SurveyColumnPages :many
--- How many pages each segment has, and the size of those that may hold some sorted entities and components.
+-- How many pages each segment has, and the size of those that may hold some sorted ranges of ids and components.
 SELECT p.to_tick, count(*) AS pages, coalesce(sum(p.size) FILTER (
-    WHERE (sqlc.narg(entities)::text[] IS NULL OR (sqlc.narg(entities)::text[])[width_bucket(p.last_entity, sqlc.narg(entities)::text[])] >= p.first_entity)
+    WHERE (sqlc.narg(lows)::text[] IS NULL OR (sqlc.narg(highs)::text[])[width_bucket(p.last_entity, sqlc.narg(lows)::text[])] >= p.first_entity)
       AND (sqlc.narg(components)::text[] IS NULL OR string_to_array(p.components, E'\x1f') && sqlc.narg(components)::text[])
 ), 0)::bigint AS size
 FROM worldstore.column_page p
@@ -77,12 +91,12 @@ WHERE p.family = @family AND p.world = @world AND p.to_tick >= @from_tick AND p.
 GROUP BY p.to_tick ORDER BY p.to_tick;
 
 -- name: ListColumnPages :many
--- Those that may hold events of some sorted entities and components, by some actors.
+-- Those that may hold events of some sorted ranges of ids and components, by some actors.
 SELECT p.to_tick, p.from_tick, p.checksum, p.size, p.version, p.page, p.runs, p.slots,
        p.first_entity, p.last_entity, p.components, p.actors, p.entities, p.shapes, p.bits
 FROM worldstore.column_page p
 WHERE p.family = @family AND p.world = @world AND p.to_tick >= @from_tick AND p.to_tick <= @to_tick
-  AND (sqlc.narg(entities)::text[] IS NULL OR (sqlc.narg(entities)::text[])[width_bucket(p.last_entity, sqlc.narg(entities)::text[])] >= p.first_entity)
+  AND (sqlc.narg(lows)::text[] IS NULL OR (sqlc.narg(highs)::text[])[width_bucket(p.last_entity, sqlc.narg(lows)::text[])] >= p.first_entity)
   AND (sqlc.narg(components)::text[] IS NULL OR string_to_array(p.components, E'\x1f') && sqlc.narg(components)::text[])
   AND (sqlc.narg(actors)::text[] IS NULL OR string_to_array(p.actors, E'\x1f') && sqlc.narg(actors)::text[])
 ORDER BY p.to_tick, p.page;

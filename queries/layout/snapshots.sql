@@ -21,16 +21,19 @@ WHERE family = @family AND world = @world AND tick = @tick AND part = ANY (@part
 ORDER BY part, from_entity;
 
 -- name: FindSnapshotPages :many
--- The pages that would hold some entities, for each of some components.
+-- The pages that would hold some ranges of ids, for each of some components.
 SELECT p.part, p.checksum, p.from_entity, p.until_entity, p.component, p.entities, p.data
 FROM (
     SELECT DISTINCT c.part, k.from_entity
     FROM (SELECT unnest(@parts::integer[]) AS part) c
-    CROSS JOIN (SELECT unnest(@entities::text[]) AS entity) e
+    CROSS JOIN (SELECT unnest(@lows::text[]) AS low, unnest(@highs::text[]) AS high) e
     CROSS JOIN LATERAL (
         SELECT k.from_entity FROM worldstore.snapshot_page k
-        WHERE k.family = @family AND k.world = @world AND k.tick = @tick AND k.part = c.part AND k.from_entity <= e.entity
-        ORDER BY k.from_entity DESC LIMIT 1
+        WHERE k.family = @family AND k.world = @world AND k.tick = @tick AND k.part = c.part AND k.from_entity <= e.high
+          AND k.from_entity >= (
+              SELECT max(b.from_entity) FROM worldstore.snapshot_page b
+              WHERE b.family = @family AND b.world = @world AND b.tick = @tick AND b.part = c.part AND b.from_entity <= e.low)
+        OFFSET 0
     ) k
 ) wanted
 CROSS JOIN LATERAL (

@@ -225,6 +225,9 @@ func (d dice) selection(version int) (sel ecs.Selection) {
 		if version >= 4 {
 			sel.Entities[0] = pick(d, []string{"user1", "user1/s", "1/s", "10/s"})
 		}
+		if d.oneIn(3) {
+			sel.Entities, sel.Prefixes = sel.Entities[:d.IntN(2)], some([]string{"1", "18", "u", "user1/", "1/", "Ü", "none"})
+		}
 	}
 	if d.oneIn(4) {
 		sel.With = []string{pick(d, components[version])}
@@ -232,7 +235,7 @@ func (d dice) selection(version int) (sel ecs.Selection) {
 	if d.oneIn(8) {
 		sel.Where = whereNamed
 	}
-	if len(sel.Entities)+len(sel.With) > 0 && d.oneIn(3) {
+	if len(sel.Entities)+len(sel.Prefixes)+len(sel.With) > 0 && d.oneIn(3) {
 		sel.Resources = []string{pick(d, resources)}
 	}
 	if d.oneIn(4) {

@@ -276,11 +276,13 @@ func matching(state values, sel ecs.Selection) map[string]bool {
 	for _, id := range sel.Entities {
 		ids[id] = true
 	}
-	if len(ids) == 0 {
-		for k := range state {
-			ids[k.entity] = true
+	for k, value := range state {
+		ids[k.entity] = ids[k.entity] || len(sel.Entities)+len(sel.Prefixes) == 0
+		for _, id := range append(refsIn(k.component, value), k.entity) {
+			ids[id] = ids[id] || slices.ContainsFunc(sel.Prefixes, func(prefix string) bool { return strings.HasPrefix(id, prefix) })
 		}
 	}
+	maps.DeleteFunc(ids, func(_ string, chosen bool) bool { return !chosen })
 	grow := func(add func(k key, targets []string)) {
 		for size := -1; size != len(ids); {
 			size = len(ids)
@@ -314,7 +316,7 @@ func matching(state values, sel ecs.Selection) map[string]bool {
 
 // selects reports whether a selection keeps a value, given the matching entities.
 func selects(sel ecs.Selection, ids map[string]bool) func(key) bool {
-	chooses := len(sel.Entities) > 0 || len(sel.With) > 0 || sel.Where != ""
+	chooses := len(sel.Entities)+len(sel.Prefixes) > 0 || len(sel.With) > 0 || sel.Where != ""
 	return func(k key) bool {
 		if k.entity == "" && chooses {
 			return slices.Contains(sel.Resources, k.component)

@@ -109,6 +109,7 @@ func rangeFlags(cmd *cobra.Command) (from, to *position) {
 func selectionFlags(cmd *cobra.Command) *ecs.Selection {
 	s, f := &ecs.Selection{}, cmd.Flags()
 	f.StringArrayVar(&s.Entities, "entity", nil, "select the entity with this `ID` (repeatable)")
+	f.StringArrayVar(&s.Prefixes, "prefix", nil, "select the entities whose ids start with this `TEXT` (repeatable)")
 	f.BoolVar(&s.Descendants, "descendants", false, "add their descendants, through ChildOf")
 	f.BoolVar(&s.WithRefs, "with-refs", false, "add what they refer to")
 	f.StringArrayVar(&s.With, "with", nil, "keep entities that have this `COMPONENT` (repeatable)")

@@ -58,6 +58,7 @@ func selectionsTopic() *cobra.Command {
 those that take a name can be repeated.
 
   --entity ID        start from these entities (default: all)
+  --prefix TEXT      and from those whose ids start so
   --descendants      add their descendants, through the component ChildOf
   --with-refs        add what they refer to, and so on, by the schema's refs
   --with COMPONENT   keep those that have this component

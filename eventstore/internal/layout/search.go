@@ -13,53 +13,6 @@ import (
 	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pages"
 )
 
-// names is one list of a filter. The zero value lets everything through.
-type names struct {
-	set    map[string]bool
-	stored []string // sorted
-}
-
-func newNames(list []string) names {
-	if list == nil {
-		return names{}
-	}
-	n := names{set: make(map[string]bool, len(list)), stored: []string{}}
-	for _, name := range list {
-		// A name that cannot be stored matches nothing, and the server might refuse it.
-		if !n.set[name] && (name == "" || ecs.CheckName(name) == nil) {
-			n.set[name] = true
-			n.stored = append(n.stored, pages.Escape(name))
-		}
-	}
-	slices.Sort(n.stored)
-	return n
-}
-
-func (n names) all() bool            { return n.set == nil }
-func (n names) none() bool           { return n.set != nil && len(n.set) == 0 }
-func (n names) has(name string) bool { return n.set == nil || n.set[name] }
-
-// Filter chooses events and values by name. The zero value chooses all.
-type Filter struct{ entities, components, actors names }
-
-// NewFilter returns a filter. A nil list means all, and an empty one none. Actors of "" are left out, and no actor means anyone.
-func NewFilter(entities, components []string, actors ...string) Filter {
-	f := Filter{entities: newNames(entities), components: newNames(components)}
-	if actors = slices.DeleteFunc(slices.Clone(actors), func(a string) bool { return a == "" }); len(actors) > 0 {
-		f.actors = newNames(actors)
-	}
-	return f
-}
-
-// All reports whether the filter chooses every value of a state.
-func (f Filter) All() bool { return f.entities.all() && f.components.all() }
-
-// None reports whether the filter chooses nothing.
-func (f Filter) None() bool { return f.entities.none() || f.components.none() || f.actors.none() }
-
-// byEntity reports whether to go by the index of entities, which for very many costs more than it saves.
-func (f Filter) byEntity() bool { return !f.entities.all() && len(f.entities.stored) <= 4096 }
-
 // Match is an event that a filter chose, with what its commit says of it.
 type Match struct {
 	pages.Placed
@@ -109,13 +62,22 @@ func (t Tables) find(ctx context.Context, b *Batch, f Filter, most limit, latest
 }
 
 func (t Tables) findRows(ctx context.Context, s Span, f Filter, most limit) ([]layoutsql.FilterEventsRow, error) {
-	if !f.byEntity() {
-		return t.q.FilterEvents(ctx, t.family, s.Source, s.From, s.To, f.components.stored, f.actors.stored)
+	ids := f.entities.stored
+	for i := 0; i < len(f.entities.prefixes) && len(ids) <= manyEntities; i++ {
+		prefix := pages.Escape(f.entities.prefixes[i])
+		found, err := t.q.EntitiesWithRows(ctx, int32(manyEntities+1-len(ids)), t.family, s.Source, prefix, prefix+afterEveryName)
+		if err != nil {
+			return nil, err
+		}
+		ids = slices.Concat(ids, found)
+	}
+	if r := f.entities.ranges; f.entities.all() || len(ids) > manyEntities {
+		return t.q.FilterEvents(ctx, t.family, s.Source, s.From, s.To, f.components.stored, f.actors.stored, r.Lows, r.Highs)
 	}
 	if s.From == s.To {
 		most = unlimited // a step cannot be less than a tick
 	}
-	found, err := t.q.EntityEvents(ctx, t.family, s.Source, f.entities.stored, s.From, s.To, f.components.stored, f.actors.stored, most.rows, most.bytes)
+	found, err := t.q.EntityEvents(ctx, t.family, s.Source, ids, s.From, s.To, f.components.stored, f.actors.stored, most.rows, most.bytes)
 	rows := make([]layoutsql.FilterEventsRow, len(found))
 	for i, row := range found {
 		rows[i], most.bytes = layoutsql.FilterEventsRow(row), most.bytes-int64(len(text(row.Data)))
@@ -161,7 +123,7 @@ func (t Tables) Search(ctx context.Context, search *Search, s Span) (found []Mat
 	switch f := search.filter; {
 	case f.None():
 		return nil, s.To, nil
-	case f.byEntity() && len(f.entities.stored) <= fewEntities:
+	case f.entities.few() != nil:
 		for b, found, err = t.searchWindow(ctx, search, s); errors.Is(err, errTooManyRows); {
 			search.window = min(search.window, b.To-b.From) / 4
 			b, found, err = t.searchWindow(ctx, search, s)

@@ -113,12 +113,7 @@ type scan struct {
 }
 
 // ids returns the entities whose pages are to be found, or nil if all pages are to be read.
-func (s *scan) ids() []string {
-	if ids := s.filter.entities.stored; len(ids) <= fewEntities {
-		return ids
-	}
-	return nil
-}
+func (s *scan) ids() []string { return s.filter.entities.few() }
 
 func (s *scan) full() bool { return s.ids() != nil && s.bytes > s.mostBytes }
 

@@ -50,13 +50,13 @@ func (t Tables) scanColumnPages(ctx context.Context, segments []segment, s *scan
 		}
 	}
 	rows, err := t.q.ListColumnPages(ctx, t.family, s.Source, segments[0].ToTick, segments[len(segments)-1].ToTick,
-		f.entities.stored, f.components.stored, f.actors.stored)
+		f.entities.ranges.Lows, f.entities.ranges.Highs, f.components.stored, f.actors.stored)
 	if err != nil {
 		return 0, err
 	}
 	reader := columnReaders.Get().(*pages.ColumnReader)
 	defer columnReaders.Put(reader)
-	choice := pages.Choice{From: s.From, To: s.To, Entities: f.entities.set, Components: f.components.set, Actors: f.actors.set, Latest: s.latest}
+	choice := pages.Choice{From: s.From, To: s.To, Entities: f.entities.test(), Components: f.components.set, Actors: f.actors.set, Latest: s.latest}
 	for i, g := range segments {
 		var found int32
 		for ; len(rows) > 0 && rows[0].ToTick <= g.ToTick; rows, found = rows[1:], found+1 {
@@ -87,7 +87,7 @@ func (t Tables) scanColumnPages(ctx context.Context, segments []segment, s *scan
 // surveyColumnPages checks that segments have all their pages, which a filtered
 // read would not notice, and returns as many as the scan has room for.
 func (t Tables) surveyColumnPages(ctx context.Context, segments []segment, s *scan) ([]segment, error) {
-	rows, err := t.q.SurveyColumnPages(ctx, s.filter.entities.stored, s.filter.components.stored,
+	rows, err := t.q.SurveyColumnPages(ctx, s.filter.entities.ranges.Lows, s.filter.entities.ranges.Highs, s.filter.components.stored,
 		t.family, s.Source, segments[0].ToTick, segments[len(segments)-1].ToTick)
 	if err != nil {
 		return nil, err

@@ -128,17 +128,15 @@ func (t Tables) ReadSnapshot(ctx context.Context, row Snapshot, f Filter) (*ecs.
 	if err != nil {
 		return nil, err
 	}
-	state, keep := new(ecs.State), f.entities.has
-	if f.entities.all() {
-		keep = nil
-		if f.components.all() {
-			state = ecs.NewState(row.header.Entities)
-		}
-	} else if len(f.entities.stored) <= fewEntities {
-		pages.Pick(state, parts, f.entities.stored)
-		return state, nil
+	state := new(ecs.State)
+	if f.All() {
+		state = ecs.NewState(row.header.Entities)
 	}
-	pages.Fill(state, parts, keep)
+	if ids := f.entities.few(); ids != nil {
+		pages.Pick(state, parts, ids)
+	} else {
+		pages.Fill(state, parts, f.entities.test())
+	}
 	return state, nil
 }
 
@@ -153,9 +151,9 @@ func (t Tables) readSnapshotPages(ctx context.Context, row Snapshot, f Filter) (
 			numbers = append(numbers, int32(i+1))
 		}
 	}
-	ids := f.entities.stored
-	if len(ids) > fewEntities {
-		ids = nil
+	ids := f.entities.ranges
+	if n := len(ids.Lows); n > fewEntities && n*len(components) > 16*row.header.Pages {
+		ids = pages.Ranges{} // finding so many costs more than reading every page
 	}
 	rows, err := t.fetchSnapshotPages(ctx, row, numbers, ids)
 	if err != nil {
@@ -173,18 +171,18 @@ func (t Tables) readSnapshotPages(ctx context.Context, row Snapshot, f Filter) (
 			}
 			parts[i] = append(parts[i], page)
 		}
-		if err := pages.Cover(parts[i], ids); err != nil {
+		if err := pages.CoverRanges(parts[i], ids); err != nil {
 			return nil, SnapshotFault{err}
 		}
 	}
 	return parts, nil
 }
 
-func (t Tables) fetchSnapshotPages(ctx context.Context, s Snapshot, parts []int32, ids []string) ([]layoutsql.ListSnapshotPagesRow, error) {
-	if ids == nil {
+func (t Tables) fetchSnapshotPages(ctx context.Context, s Snapshot, parts []int32, ids pages.Ranges) ([]layoutsql.ListSnapshotPagesRow, error) {
+	if ids.Lows == nil {
 		return t.q.ListSnapshotPages(ctx, t.family, s.Source, s.Tick, parts)
 	}
-	found, err := t.q.FindSnapshotPages(ctx, parts, ids, t.family, s.Source, s.Tick)
+	found, err := t.q.FindSnapshotPages(ctx, parts, ids.Lows, ids.Highs, t.family, s.Source, s.Tick)
 	return convert(found, func(r layoutsql.FindSnapshotPagesRow) layoutsql.ListSnapshotPagesRow {
 		return layoutsql.ListSnapshotPagesRow(r)
 	}), err

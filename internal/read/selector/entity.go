@@ -10,9 +10,9 @@ import (
 // members yields the entities of the set that exist in the state.
 func members(state *ecs.State, set Set) iter.Seq2[string, []ecs.Component] {
 	return func(yield func(string, []ecs.Component) bool) {
-		if set.all {
+		if set.all || len(set.prefixes) > 0 {
 			for id, components := range state.All() {
-				if id != "" && !yield(id, components) {
+				if id != "" && (set.all || set.Has(id)) && !yield(id, components) {
 					return
 				}
 			}

@@ -67,6 +67,16 @@ func (l *links) setParent(id string, value ecs.Value) string {
 func (l *links) reach() {
 	queue := l.sel.named.IDs()
 	reached := SetOf(queue...)
+	if reached.prefixes = l.sel.named.prefixes; len(reached.prefixes) > 0 {
+		for id := range members(l.state, Set{prefixes: reached.prefixes}) {
+			queue = append(queue, id)
+		}
+		for parent := range l.children {
+			if reached.hasPrefixOf(parent) && l.state.Components(parent) == nil {
+				queue = append(queue, parent)
+			}
+		}
+	}
 	visit := func(id string) {
 		if !reached.Has(id) {
 			reached.ids[id] = struct{}{}
@@ -114,8 +124,8 @@ func (l *links) update(events []ecs.Event, newVersion bool) (moved []string) {
 			parent := l.setParent(e.Entity, e.Data)
 			stale = stale || l.reached.Has(e.Entity) || l.reached.Has(parent)
 		}
-		if known, ok := l.refs[e.Entity]; ok && !stale && l.schema.HasRefs(e.Component) {
-			stale = !slices.Equal(known, l.refsOf(e.Entity))
+		if l.refs != nil && !stale && l.reached.Has(e.Entity) && l.schema.HasRefs(e.Component) {
+			stale = !slices.Equal(l.refs[e.Entity], l.refsOf(e.Entity))
 		}
 	}
 	if !stale {

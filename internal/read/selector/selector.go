@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/jq"
@@ -20,8 +21,9 @@ const ChildOf = "ChildOf"
 // Set is a set of entity ids, or every entity. The zero value is empty.
 // Resources are never members: [Selector.Keeps] decides on them.
 type Set struct {
-	all bool
-	ids map[string]struct{}
+	all      bool
+	ids      map[string]struct{}
+	prefixes []string // every id that starts with one is a member too
 }
 
 // SetOf returns the set of the given ids.
@@ -36,7 +38,10 @@ func SetOf(ids ...string) Set {
 // Every returns the set of every entity.
 func Every() Set { return Set{all: true} }
 
-// Len counts the members. It is 0 if [Set.All].
+// Prefixes returns the starts of the ids that are members without being listed.
+func (s Set) Prefixes() []string { return s.prefixes }
+
+// Len counts [Set.IDs].
 func (s Set) Len() int { return len(s.ids) }
 
 // All reports whether the set is every entity.
@@ -45,10 +50,14 @@ func (s Set) All() bool { return s.all }
 // Has reports whether the entity is in the set.
 func (s Set) Has(id string) bool {
 	_, ok := s.ids[id]
-	return ok || s.all
+	return ok || s.all || s.hasPrefixOf(id)
 }
 
-// IDs lists the members in no particular order. It is empty if [Set.All].
+func (s Set) hasPrefixOf(id string) bool {
+	return slices.ContainsFunc(s.prefixes, func(prefix string) bool { return strings.HasPrefix(id, prefix) })
+}
+
+// IDs lists the members in no particular order, but for those of [Set.Prefixes] and [Set.All].
 func (s Set) IDs() []string { return slices.Collect(maps.Keys(s.ids)) }
 
 // Union returns a new set of the entities that are in either.
@@ -57,6 +66,7 @@ func (s Set) Union(other Set) Set {
 		return Set{all: true}
 	}
 	union := Set{ids: make(map[string]struct{}, max(len(s.ids), len(other.ids)))}
+	union.prefixes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.prefixes, other.prefixes))))
 	maps.Copy(union.ids, s.ids)
 	maps.Copy(union.ids, other.ids)
 	return union
@@ -82,6 +92,7 @@ func New(sel ecs.Selection, schema *upcast.Schema) (*Selector, error) {
 		names *[]string
 	}{
 		{"entity", &sel.Entities},
+		{"prefix", &sel.Prefixes},
 		{"component", &sel.With},
 		{"component", &sel.Only},
 		{"component", &sel.Without},
@@ -102,8 +113,9 @@ func New(sel ecs.Selection, schema *upcast.Schema) (*Selector, error) {
 		}
 	}
 	switch {
-	case len(sel.Entities) > 0:
+	case len(sel.Entities)+len(sel.Prefixes) > 0:
 		s.named = SetOf(sel.Entities...)
+		s.named.prefixes = sel.Prefixes
 	case len(sel.Resources) > 0 && !s.narrows() && !s.choosesComponents():
 		// Whoever names a resource and nothing else does not mean the whole
 		// world besides, least of all in a restore.
@@ -133,7 +145,7 @@ func (s *Selector) Dynamic() bool { return s.Widens() || s.narrows() }
 
 // Widens reports whether entities that were not named can match.
 func (s *Selector) Widens() bool {
-	return len(s.named.ids) > 0 && (s.sel.Descendants || s.sel.WithRefs)
+	return len(s.named.ids)+len(s.named.prefixes) > 0 && (s.sel.Descendants || s.sel.WithRefs)
 }
 
 // Everything reports whether the selection leaves nothing out.

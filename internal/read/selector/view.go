@@ -238,6 +238,7 @@ func touched(events []ecs.Event) []string {
 // AddEntered adds to a set the entities that entered the selection with the last change, or at the
 // start all that match. It adds those that left too, which a set kept from the start has already.
 func (v *View) AddEntered(set Set) Set {
+	set.prefixes = append(set.prefixes, v.crossed.prefixes...)
 	for id := range v.crossed.ids {
 		set.ids[strings.Clone(id)] = struct{}{}
 	}

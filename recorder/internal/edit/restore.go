@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -33,6 +34,7 @@ type restoreRequest struct {
 	Until       *ecs.Tick `json:"until,omitempty"`
 	WholeTicks  bool      `json:"whole-ticks,omitempty"`
 	Entities    []string  `json:"entity,omitempty"`
+	Prefixes    []string  `json:"prefix,omitempty"`
 	Descendants bool      `json:"descendants,omitempty"`
 	WithRefs    bool      `json:"with-refs,omitempty"`
 	With        []string  `json:"with,omitempty"`
@@ -91,7 +93,7 @@ func (h Head) resolve(ctx context.Context, opts RestoreOptions) (restoreRequest,
 	sel := opts.Selection
 	request := restoreRequest{
 		To: opts.To.String(), By: slices.Clone(opts.Actors), WholeTicks: opts.WholeTicks,
-		Entities: sel.Entities, Descendants: sel.Descendants, WithRefs: sel.WithRefs,
+		Entities: sel.Entities, Prefixes: sel.Prefixes, Descendants: sel.Descendants, WithRefs: sel.WithRefs,
 		With: sel.With, Where: sel.Where, Only: sel.Only, Without: sel.Without, Resources: sel.Resources,
 	}
 	if opts.By != "" {
@@ -105,7 +107,7 @@ func (h Head) resolve(ctx context.Context, opts RestoreOptions) (restoreRequest,
 	}
 	bounded := opts.Until != ecs.Position{}
 	switch {
-	case (sel.Descendants || sel.WithRefs) && len(sel.Entities) == 0:
+	case (sel.Descendants || sel.WithRefs) && len(sel.Entities)+len(sel.Prefixes) == 0:
 		return request, invalid("--descendants and --with-refs widen the entities named with --entity, and none is named")
 	case opts.To == ecs.Position{}:
 		return request, invalid("RestoreOptions.To is not set; name the position to return to")
@@ -164,7 +166,7 @@ func (h Head) bothEnds(ctx context.Context, tick ecs.Tick, chosen ecs.Selection,
 
 // entitiesToLoad lists entities and the resources, or returns nil if the selection needs the whole world.
 func entitiesToLoad(sel *selector.Selector, entities selector.Set) []string {
-	if entities.All() || sel.Widens() {
+	if entities.All() || len(entities.Prefixes()) > 0 || sel.Widens() {
 		return nil
 	}
 	return append(entities.IDs(), "")
@@ -183,6 +185,12 @@ func (h Head) past(ctx context.Context, tick ecs.Tick, entities []string) (*ecs.
 
 // unmatchedNames warns of each name in a selection that none of the states has.
 func unmatchedNames(sel ecs.Selection, states ...*ecs.State) (warnings []Warning) {
+	for _, prefix := range sel.Prefixes {
+		starts := func(id string) bool { return strings.HasPrefix(id, prefix) }
+		if !slices.ContainsFunc(states, func(state *ecs.State) bool { return slices.ContainsFunc(state.IDs(), starts) }) {
+			warnings = append(warnings, Warning{Kind: Unmatched, Entity: prefix, Message: fmt.Sprintf("the prefix %q matches nothing, then or now", prefix)})
+		}
+	}
 	for kind, names := range [][]string{sel.Entities, slices.Concat(sel.With, sel.Only, sel.Without), sel.Resources} {
 		if len(names) == 0 {
 			continue

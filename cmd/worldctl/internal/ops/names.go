@@ -67,6 +67,11 @@ func (s *Session) CheckSelection(ctx context.Context, options projection.Options
 		return
 	}
 	chosen := options.Selection
+	for _, prefix := range chosen.Prefixes {
+		if !slices.ContainsFunc(ranges, func(r Range) bool { return s.mayHavePrefix(ctx, prefix, options, r) }) {
+			s.warnf("the prefix %q matches nothing", prefix)
+		}
+	}
 	missing := names{setOf(chosen.Entities), setOf(chosen.With, chosen.Only, chosen.Without), setOf(chosen.Resources)}
 	for _, r := range ranges {
 		if missing.empty() || s.removeFound(ctx, missing, options, r) != nil {
@@ -85,6 +90,24 @@ func (s *Session) CheckSelection(ctx context.Context, options projection.Options
 	s.warnUnmatched("entity", missing.entities, known.entities)
 	s.warnUnmatched("component", missing.components, known.components)
 	s.warnUnmatched("resource", missing.resources, known.resources)
+}
+
+// mayHavePrefix is false if no id starts with a prefix, at either end of a range or in its events.
+func (s *Session) mayHavePrefix(ctx context.Context, prefix string, options projection.Options, r Range) bool {
+	log, from, to, err := s.resolve(ctx, r)
+	if err != nil {
+		return true
+	}
+	options.Selection = ecs.Selection{Prefixes: []string{prefix}}
+	for _, tick := range slices.Compact([]ecs.Tick{to, from}) {
+		if state, err := projection.Load(ctx, s.Store, r.World, ecs.AtTick(tick), options); err != nil || state.Len() > 0 {
+			return true
+		}
+	}
+	for range log.History(ctx, min(from, to), max(from, to), eventstore.HistoryQuery{Filter: eventstore.Filter{Prefixes: []string{prefix}}}) {
+		return true
+	}
+	return false
 }
 
 // removeFound strikes out the names that occur at either end of a range or in its

@@ -90,6 +90,7 @@ paths:
         - $ref: "#/components/parameters/version"
         - {name: as-written, in: query, description: Do not upcast to the head's version., schema: {type: boolean}}
         - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/prefix"
         - $ref: "#/components/parameters/descendants"
         - $ref: "#/components/parameters/with-refs"
         - $ref: "#/components/parameters/with"
@@ -114,6 +115,7 @@ paths:
         - {name: other, in: query, description: The world in which `to` is read., schema: {type: string}}
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/prefix"
         - $ref: "#/components/parameters/descendants"
         - $ref: "#/components/parameters/with-refs"
         - $ref: "#/components/parameters/with"
@@ -138,6 +140,7 @@ paths:
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
         - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/prefix"
         - $ref: "#/components/parameters/descendants"
         - $ref: "#/components/parameters/with-refs"
         - $ref: "#/components/parameters/with"
@@ -181,6 +184,7 @@ paths:
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
         - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/prefix"
         - $ref: "#/components/parameters/descendants"
         - $ref: "#/components/parameters/with-refs"
         - $ref: "#/components/parameters/with"
@@ -213,6 +217,7 @@ paths:
           schema: {type: integer, format: int64, minimum: 1}
         - {name: frame, in: query, description: False leaves the opening frame out., schema: {type: boolean, default: true}}
         - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/prefix"
         - $ref: "#/components/parameters/descendants"
         - $ref: "#/components/parameters/with-refs"
         - $ref: "#/components/parameters/with"
@@ -240,6 +245,7 @@ paths:
         - $ref: "#/components/parameters/version"
         - {name: Last-Event-ID, in: header, description: The id of the last event received., schema: {type: string}}
         - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/prefix"
         - $ref: "#/components/parameters/descendants"
         - $ref: "#/components/parameters/with-refs"
         - $ref: "#/components/parameters/with"
@@ -283,6 +289,7 @@ paths:
         - $ref: "#/components/parameters/dry-run"
         - $ref: "#/components/parameters/force"
         - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/prefix"
         - $ref: "#/components/parameters/descendants"
         - $ref: "#/components/parameters/with-refs"
         - $ref: "#/components/parameters/with"
@@ -382,6 +389,17 @@ paths:
           application/json: {schema: {$ref: "#/components/schemas/Schema"}}
       responses:
         "200": {$ref: "#/components/responses/Schema"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/size:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: readSize
+      summary: Estimate the size of the whole state, without loading it
+      responses:
+        "200":
+          description: The bytes that it takes once loaded, as of the last snapshot.
+          content: {application/json: {schema: {type: object, required: [bytes], properties: {bytes: {type: integer, format: int64}}}}}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/worlds/{world}/tags:
@@ -616,6 +634,7 @@ components:
     data-version: {name: data-version, in: query, description: The version of lines that state none., schema: {type: integer, minimum: 1}}
     entity: {name: entity, in: query, description: Only these entities., schema: {$ref: "#/components/schemas/Names"}}
     descendants: {name: descendants, in: query, description: "Add their descendants, through ChildOf.", schema: {type: boolean}}
+    prefix: {name: prefix, in: query, description: Select the entities whose ids start so., schema: {type: array, items: {type: string}}}
     with-refs: {name: with-refs, in: query, description: Add what they refer to., schema: {type: boolean}}
     with: {name: with, in: query, description: Keep entities that have these components., schema: {$ref: "#/components/schemas/Names"}}
     where: {name: where, in: query, description: Keep entities for whose components this jq program is true., schema: {type: string}}

@@ -148,7 +148,7 @@ func TestTheManualListsEveryParameter(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../../../../docs/http.md")
 	must(t, err)
-	const selection = "`entity` `descendants` `with-refs` `with` `where` `only` `without` `resource`"
+	const selection = "`entity` `prefix` `descendants` `with-refs` `with` `where` `only` `without` `resource`"
 	table := strings.ReplaceAll(string(page), "`SEL`", selection)
 	for _, r := range new(Server).routes() {
 		row := regexp.MustCompile(`(?m)^\| .*` + regexp.QuoteMeta(strings.Replace(r.path, "/v1/worlds/", "/", 1)) + "`.*").FindString(table)

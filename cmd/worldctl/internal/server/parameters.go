@@ -195,6 +195,7 @@ func (p *parameters) span() (from, to ecs.Position) {
 func (p *parameters) selection() ecs.Selection {
 	return ecs.Selection{
 		Entities:    p.list("entity"),
+		Prefixes:    p.list("prefix"),
 		Descendants: p.flag("descendants"),
 		WithRefs:    p.flag("with-refs"),
 		With:        p.list("with"),

@@ -63,6 +63,11 @@ func describeWorld(ctx context.Context, c *call, log *eventstore.Log) error {
 	return c.answer(info, err)
 }
 
+func readSize(ctx context.Context, c *call, log *eventstore.Log) error {
+	bytes, err := log.StateSize(ctx)
+	return c.answer(map[string]int64{"bytes": bytes}, err)
+}
+
 func listTags(ctx context.Context, c *call, log *eventstore.Log) error {
 	tags, err := log.Tags(ctx)
 	if err != nil {

@@ -46,6 +46,7 @@ var whoMay = []struct{ request, body, tokens string }{
 	{"GET W/stream", "", "read viewer"},
 	{"GET W/activity", "", "read viewer"},
 	{"GET W/schema", "", "read viewer"},
+	{"GET W/size", "", "read viewer"},
 	{"GET W/tags", "", "read viewer"},
 	{"GET W/audit", "", "read viewer"},
 	{"GET W/verify", "", "read viewer"},

@@ -40,7 +40,7 @@ const (
 
 func (s *Server) routes() []route {
 	const world = "/v1/worlds/{world}"
-	const selection = " entity descendants with-refs with where only without resource"
+	const selection = " entity prefix descendants with-refs with where only without resource"
 	at := func(needs right, method, path, parameters string, body bodyKind, handle func(context.Context, *call) error) route {
 		return route{method: method, path: path, parameters: strings.Fields(parameters), body: body, right: needs, handle: handle}
 	}
@@ -60,6 +60,7 @@ func (s *Server) routes() []route {
 		at(reading, "GET", world+"/stream", "from catchup version"+selection, noBody, s.stream),
 		at(reading, "GET", world+"/activity", "from to buckets", noBody, readActivity),
 		at(reading, "GET", world+"/schema", "", noBody, readSchema),
+		at(reading, "GET", world+"/size", "", noBody, withLog(readSize)),
 		at(reading, "GET", world+"/tags", "", noBody, withLog(listTags)),
 		at(reading, "GET", world+"/audit", "", noBody, readAudit),
 		long(at(reading, "GET", world+"/verify", "refs", noBody, verify)),

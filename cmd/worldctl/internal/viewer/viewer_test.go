@@ -100,6 +100,7 @@ func TestInABrowser(t *testing.T) {
 		{"differences deep in a value", deepDifferences},
 		{"forks", forks},
 		{"find", find},
+		{"a huge world", hugeWorld},
 		{"tokens in the address", awkwardTokens},
 		{"lists by keyboard", listsByKeyboard},
 		{"a low window", lowWindow},

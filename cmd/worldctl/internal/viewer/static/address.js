@@ -12,7 +12,7 @@ export function formatAddress(place) {
 /** The address as last read or written. Any other is the user's, and its hashchange is still to come. */
 let known;
 
-/** Reads {world, tick, entity}. A token in the address is kept for this tab and taken out of it. */
+/** Reads {world, tick, entity, prefix}. A token in the address is kept for this tab and taken out of it. */
 export function readAddress() {
   const parameters = new URLSearchParams(location.hash.slice(1));
   if (parameters.has("token")) {
@@ -25,7 +25,7 @@ export function readAddress() {
   const read = (key) => parameters.get(key) || undefined;
   // So does the + of a time's zone.
   const tick = read("tick")?.replace(/(:\d\d(?:\.\d+)?) (\d\d:\d\d)$/, "$1+$2");
-  return { world: read("world"), tick, entity: read("entity") };
+  return { world: read("world"), tick, entity: read("entity"), prefix: read("prefix") };
 }
 
 let pending;

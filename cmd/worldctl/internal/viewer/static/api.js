@@ -46,8 +46,32 @@ function askForToken(reason) {
   return asking;
 }
 
+/** The prefix that stands for every id, and opens even a huge world whole. */
+const EVERY_ID = "*";
+/** A state larger than this, about half a million values, would hold up the page. */
+const HUGE_BYTES = 32 << 20;
+const SELECTING_ROUTES = new Set(["play", "stream", "diff", "find"]);
+
+let selection = {};
+
+/** Limits what is read of a world to the ids with a prefix. A huge world with none is limited to one entity, if given. */
+export function select(world, prefix, entity) {
+  selection = { world, prefix, entity };
+}
+
+async function selected(world) {
+  const current = selection;
+  if (current.world !== world || current.prefix === EVERY_ID) return {};
+  if (current.prefix) return { prefix: current.prefix };
+  current.huge ??= (await (await request(world, "size", {})).json()).bytes > HUGE_BYTES;
+  if (!current.huge) return {};
+  if (current.entity) return { entity: current.entity };
+  throw new ApiError(`This world is too large to open whole. Under Entities, enter the start of some ids, or ${EVERY_ID} for all.`);
+}
+
 async function request(world, route, query, signal, headers = {}) {
-  const parameters = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== undefined));
+  const all = SELECTING_ROUTES.has(route) ? { ...(await selected(world)), ...query } : query;
+  const parameters = new URLSearchParams(Object.entries(all).filter(([, value]) => value !== undefined));
   const path = world === undefined ? "v1/worlds" : `v1/worlds/${encodeURIComponent(world)}/${route}`;
   for (;;) {
     const token = sessionStorage.getItem(TOKEN_KEY);

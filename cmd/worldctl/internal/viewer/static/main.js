@@ -1,6 +1,6 @@
 // Puts the views together, and keeps them in step with the server and the address.
 
-import { LIVE, readAddress, writeAddress } from "./address.js";
+import { formatAddress, LIVE, readAddress, writeAddress } from "./address.js";
 import * as api from "./api.js";
 import { DiffView } from "./diff.js";
 import { $, clearProblem, showProblem } from "./dom.js";
@@ -30,6 +30,8 @@ class App {
   /** The ids that the search found, or undefined when there is no search. */
   matches;
 
+  /** What the loaded ids start with, or undefined for no limit. */
+  #prefix;
   #scheduled = false;
   #stale = true;
   #rendered = 0;
@@ -66,6 +68,10 @@ class App {
     bindKeys(this);
     for (const tab of TABS) $(`tab-${tab}`).addEventListener("click", () => this.showTab(tab));
     $("problem-close").addEventListener("click", () => clearProblem());
+    $("prefix").addEventListener("change", () => {
+      const place = this.#place() ?? { ...readAddress(), world: this.player.world?.name };
+      location.hash = formatAddress({ ...place, prefix: $("prefix").value || undefined });
+    });
     addEventListener("hashchange", () => this.#go(readAddress()));
     // The first request must already carry a token given in the address.
     readAddress();
@@ -106,14 +112,17 @@ class App {
 
   #place() {
     const { world, tick, live } = this.player;
-    return tick === undefined ? undefined : { world: world.name, tick: live ? LIVE : tick, entity: this.selected };
+    return tick === undefined ? undefined : { world: world.name, tick: live ? LIVE : tick, entity: this.selected, prefix: this.#prefix };
   }
 
-  async #go({ world: name, tick = "head", entity }) {
+  async #go({ world: name, tick = "head", entity, prefix }) {
     const { player, worlds } = this;
     if (!worlds) return;
     const world = worlds.find((each) => (name === undefined ? each.parent === undefined : each.name === name)) ?? (name ? undefined : worlds[0]);
-    if (world?.id !== player.world?.id) this.#open(world);
+    if (world?.id !== player.world?.id || prefix !== this.#prefix) this.#open(world);
+    if (prefix !== this.#prefix) $("prefix").value = prefix ?? "";
+    this.#prefix = prefix;
+    api.select(world?.name, prefix, entity);
     this.selected = entity;
     if (!world && name) showProblem(new Error(`There is no world “${name}”.`));
     if (tick === LIVE) player.follow();

@@ -34,6 +34,46 @@ func (q *Queries) DeleteEvents(ctx context.Context, family int32, world int32, f
 	return err
 }
 
+const entitiesWithRows = `-- name: EntitiesWithRows :many
+WITH RECURSIVE walk AS (
+    (SELECT a.entity FROM worldstore.event a
+     WHERE a.family = $2 AND a.world = $3 AND a.entity >= $4::text AND a.entity <= $5::text ORDER BY a.entity LIMIT 1)
+    UNION ALL
+    SELECT later.entity FROM walk CROSS JOIN LATERAL (
+        SELECT b.entity FROM worldstore.event b
+        WHERE b.family = $2 AND b.world = $3 AND b.entity > walk.entity AND b.entity <= $5::text ORDER BY b.entity LIMIT 1
+    ) later
+)
+SELECT walk.entity::text FROM walk LIMIT $1
+`
+
+// The first ids of a range that have a row at any tick. It skips through the index, so a long history costs no more.
+func (q *Queries) EntitiesWithRows(ctx context.Context, most int32, family int32, world int32, low string, high string) ([]string, error) {
+	rows, err := q.db.Query(ctx, entitiesWithRows,
+		most,
+		family,
+		world,
+		low,
+		high,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var walk_entity string
+		if err := rows.Scan(&walk_entity); err != nil {
+			return nil, err
+		}
+		items = append(items, walk_entity)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const entityEvents = `-- name: EntityEvents :many
 SELECT f.tick, f.seq, f.version, f.entity, f.component, f.data, f.actor
 FROM (
@@ -111,6 +151,7 @@ SELECT tick, seq, version, entity, component, data, actor FROM worldstore.event
 WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4 AND seq >= 0
   AND ($5::text[] IS NULL OR component = ANY ($5::text[]))
   AND ($6::text[] IS NULL OR actor = ANY ($6::text[]))
+  AND ($7::text[] IS NULL OR ($8::text[])[width_bucket(coalesce(entity, ''), $7::text[])] >= coalesce(entity, ''))
 `
 
 type FilterEventsRow struct {
@@ -124,7 +165,7 @@ type FilterEventsRow struct {
 }
 
 // In these queries "world" is a source: see the table of spans.
-func (q *Queries) FilterEvents(ctx context.Context, family int32, world int32, fromTick int64, toTick int64, components []string, actors []string) ([]FilterEventsRow, error) {
+func (q *Queries) FilterEvents(ctx context.Context, family int32, world int32, fromTick int64, toTick int64, components []string, actors []string, lows []string, highs []string) ([]FilterEventsRow, error) {
 	rows, err := q.db.Query(ctx, filterEvents,
 		family,
 		world,
@@ -132,6 +173,8 @@ func (q *Queries) FilterEvents(ctx context.Context, family int32, world int32, f
 		toTick,
 		components,
 		actors,
+		lows,
+		highs,
 	)
 	if err != nil {
 		return nil, err
@@ -256,9 +299,9 @@ SELECT p.to_tick, p.from_tick, p.checksum, p.size, p.version, p.page, p.runs, p.
        p.first_entity, p.last_entity, p.components, p.actors, p.entities, p.shapes, p.bits
 FROM worldstore.column_page p
 WHERE p.family = $1 AND p.world = $2 AND p.to_tick >= $3 AND p.to_tick <= $4
-  AND ($5::text[] IS NULL OR ($5::text[])[width_bucket(p.last_entity, $5::text[])] >= p.first_entity)
-  AND ($6::text[] IS NULL OR string_to_array(p.components, E'\x1f') && $6::text[])
-  AND ($7::text[] IS NULL OR string_to_array(p.actors, E'\x1f') && $7::text[])
+  AND ($5::text[] IS NULL OR ($6::text[])[width_bucket(p.last_entity, $5::text[])] >= p.first_entity)
+  AND ($7::text[] IS NULL OR string_to_array(p.components, E'\x1f') && $7::text[])
+  AND ($8::text[] IS NULL OR string_to_array(p.actors, E'\x1f') && $8::text[])
 ORDER BY p.to_tick, p.page
 `
 
@@ -280,14 +323,15 @@ type ListColumnPagesRow struct {
 	Bits        pgtype.Bits
 }
 
-// Those that may hold events of some sorted entities and components, by some actors.
-func (q *Queries) ListColumnPages(ctx context.Context, family int32, world int32, fromTick int64, toTick int64, entities []string, components []string, actors []string) ([]ListColumnPagesRow, error) {
+// Those that may hold events of some sorted ranges of ids and components, by some actors.
+func (q *Queries) ListColumnPages(ctx context.Context, family int32, world int32, fromTick int64, toTick int64, lows []string, highs []string, components []string, actors []string) ([]ListColumnPagesRow, error) {
 	rows, err := q.db.Query(ctx, listColumnPages,
 		family,
 		world,
 		fromTick,
 		toTick,
-		entities,
+		lows,
+		highs,
 		components,
 		actors,
 	)
@@ -425,11 +469,11 @@ func (q *Queries) SealSegment(ctx context.Context, family int32, world int32, to
 
 const surveyColumnPages = `-- name: SurveyColumnPages :many
 SELECT p.to_tick, count(*) AS pages, coalesce(sum(p.size) FILTER (
-    WHERE ($1::text[] IS NULL OR ($1::text[])[width_bucket(p.last_entity, $1::text[])] >= p.first_entity)
-      AND ($2::text[] IS NULL OR string_to_array(p.components, E'\x1f') && $2::text[])
+    WHERE ($1::text[] IS NULL OR ($2::text[])[width_bucket(p.last_entity, $1::text[])] >= p.first_entity)
+      AND ($3::text[] IS NULL OR string_to_array(p.components, E'\x1f') && $3::text[])
 ), 0)::bigint AS size
 FROM worldstore.column_page p
-WHERE p.family = $3 AND p.world = $4 AND p.to_tick >= $5 AND p.to_tick <= $6
+WHERE p.family = $4 AND p.world = $5 AND p.to_tick >= $6 AND p.to_tick <= $7
 GROUP BY p.to_tick ORDER BY p.to_tick
 `
 
@@ -439,10 +483,11 @@ type SurveyColumnPagesRow struct {
 	Size   int64
 }
 
-// How many pages each segment has, and the size of those that may hold some sorted entities and components.
-func (q *Queries) SurveyColumnPages(ctx context.Context, entities []string, components []string, family int32, world int32, fromTick int64, toTick int64) ([]SurveyColumnPagesRow, error) {
+// How many pages each segment has, and the size of those that may hold some sorted ranges of ids and components.
+func (q *Queries) SurveyColumnPages(ctx context.Context, lows []string, highs []string, components []string, family int32, world int32, fromTick int64, toTick int64) ([]SurveyColumnPagesRow, error) {
 	rows, err := q.db.Query(ctx, surveyColumnPages,
-		entities,
+		lows,
+		highs,
 		components,
 		family,
 		world,

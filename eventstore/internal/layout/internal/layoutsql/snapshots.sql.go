@@ -65,16 +65,19 @@ SELECT p.part, p.checksum, p.from_entity, p.until_entity, p.component, p.entitie
 FROM (
     SELECT DISTINCT c.part, k.from_entity
     FROM (SELECT unnest($1::integer[]) AS part) c
-    CROSS JOIN (SELECT unnest($2::text[]) AS entity) e
+    CROSS JOIN (SELECT unnest($2::text[]) AS low, unnest($3::text[]) AS high) e
     CROSS JOIN LATERAL (
         SELECT k.from_entity FROM worldstore.snapshot_page k
-        WHERE k.family = $3 AND k.world = $4 AND k.tick = $5 AND k.part = c.part AND k.from_entity <= e.entity
-        ORDER BY k.from_entity DESC LIMIT 1
+        WHERE k.family = $4 AND k.world = $5 AND k.tick = $6 AND k.part = c.part AND k.from_entity <= e.high
+          AND k.from_entity >= (
+              SELECT max(b.from_entity) FROM worldstore.snapshot_page b
+              WHERE b.family = $4 AND b.world = $5 AND b.tick = $6 AND b.part = c.part AND b.from_entity <= e.low)
+        OFFSET 0
     ) k
 ) wanted
 CROSS JOIN LATERAL (
     SELECT q.part, q.checksum, q.from_entity, q.until_entity, q.component, q.entities, q.data FROM worldstore.snapshot_page q
-    WHERE q.family = $3 AND q.world = $4 AND q.tick = $5 AND q.part = wanted.part AND q.from_entity = wanted.from_entity
+    WHERE q.family = $4 AND q.world = $5 AND q.tick = $6 AND q.part = wanted.part AND q.from_entity = wanted.from_entity
     LIMIT 1
 ) p
 ORDER BY p.part, p.from_entity
@@ -90,11 +93,12 @@ type FindSnapshotPagesRow struct {
 	Data        string
 }
 
-// The pages that would hold some entities, for each of some components.
-func (q *Queries) FindSnapshotPages(ctx context.Context, parts []int32, entities []string, family int32, world int32, tick int64) ([]FindSnapshotPagesRow, error) {
+// The pages that would hold some ranges of ids, for each of some components.
+func (q *Queries) FindSnapshotPages(ctx context.Context, parts []int32, lows []string, highs []string, family int32, world int32, tick int64) ([]FindSnapshotPagesRow, error) {
 	rows, err := q.db.Query(ctx, findSnapshotPages,
 		parts,
-		entities,
+		lows,
+		highs,
 		family,
 		world,
 		tick,

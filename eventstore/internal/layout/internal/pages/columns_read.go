@@ -10,8 +10,9 @@ import (
 
 // Choice says which events of a page to read. A nil set of names means all.
 type Choice struct {
-	From, To                     int64 // ticks
-	Entities, Components, Actors map[string]bool
+	From, To           int64 // ticks
+	Entities           func(id string) bool
+	Components, Actors map[string]bool
 	// Latest leaves out an event if a later one in the range has the same entity and component.
 	Latest bool
 }
@@ -38,7 +39,7 @@ func (r *ColumnReader) Read(p *ColumnPage, segment Segment, c Choice, visit func
 			continue
 		}
 		for run := p.Runs[n]; run < p.Runs[n+1]; run++ {
-			if e.Entity = Unescape(r.entities[run]); c.Entities != nil && !c.Entities[e.Entity] {
+			if e.Entity = Unescape(r.entities[run]); c.Entities != nil && !c.Entities(e.Entity) {
 				continue
 			}
 			start, end := starts[run], starts[run+1]

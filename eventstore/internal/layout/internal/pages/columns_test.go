@@ -30,7 +30,7 @@ func plainChoose(commits []ecs.Commit, c Choice) (chosen []Placed) {
 	for _, commit := range slices.Backward(commits) {
 		for seq, e := range slices.Backward(commit.Events) {
 			if key := [2]string{e.Entity, e.Component}; int64(commit.Tick) >= c.From && int64(commit.Tick) <= c.To && (!c.Latest || !seen[key]) {
-				if seen[key] = true; has(c.Entities, e.Entity) && has(c.Components, e.Component) && has(c.Actors, e.Actor) {
+				if seen[key] = true; (c.Entities == nil || c.Entities(e.Entity)) && has(c.Components, e.Component) && has(c.Actors, e.Actor) {
 					chosen = append(chosen, Placed{e, int64(commit.Tick), seq})
 				}
 			}
@@ -73,7 +73,7 @@ func FuzzPagesOfFormat2(f *testing.F) {
 		for _, choice := range []Choice{
 			{To: math.MaxInt64},
 			{From: int64(min(from, to)), To: int64(max(from, to)), Latest: true},
-			{To: int64(to), Entities: map[string]bool{a.Entity: true, b.Entity: true}},
+			{To: int64(to), Entities: func(id string) bool { return id == a.Entity || id == b.Entity }},
 			{From: int64(from), To: math.MaxInt64, Components: map[string]bool{a.Component: true}, Actors: map[string]bool{a.Actor: true}},
 		} {
 			var got []Placed

@@ -88,6 +88,25 @@ func Cover[P Page](pages []P, ids []string) error {
 	return nil
 }
 
+// Ranges are sorted runs of stored ids that do not overlap, both ends included. The zero value is every id.
+type Ranges struct{ Lows, Highs []string }
+
+// CoverRanges is [Cover] for ranges of ids.
+func CoverRanges(pages []StatePage, r Ranges) error {
+	if r.Lows == nil {
+		return Cover(pages, nil)
+	}
+	for i, next := range r.Lows {
+		for ; len(pages) > 0 && pages[0].From <= next && pages[0].Until != "" && pages[0].Until <= r.Highs[i]; pages = pages[1:] {
+			next = max(next, pages[0].Until)
+		}
+		if len(pages) == 0 || pages[0].From > next {
+			return ErrMissing
+		}
+	}
+	return nil
+}
+
 // sum is the XXH3-64 of the XXH3-64 of each part, seeded with the tick that they are stored under.
 func sum(tick int64, parts ...string) int64 {
 	sums := make([]byte, 0, 64)

@@ -53,6 +53,12 @@ func Fill(state *ecs.State, parts [][]StatePage, keep func(entity string) bool) 
 			queue.sink(0)
 		}
 		if id := Unescape(stored); keep == nil || keep(id) {
+			if keep != nil { // a few values must not keep their whole pages in memory
+				id = strings.Clone(id)
+				for i, c := range components {
+					components[i].Value = ecs.Value(strings.Clone(string(c.Value)))
+				}
+			}
 			if cap(slab)-len(slab) < len(components) {
 				slabSize = min(2*slabSize, 4096)
 				slab = make([]ecs.Component, 0, max(slabSize, len(components)))
