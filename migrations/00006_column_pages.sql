@@ -96,6 +96,7 @@ DECLARE
     i      integer;
     base   bigint;
     step   bigint;
+    filled bigint;
 BEGIN
     WHILE done < cardinality(picks) LOOP
         i := picks[done + 1];
@@ -114,30 +115,37 @@ BEGIN
         IF header & 983040 = 0 THEN -- order 0
             width := header >> 8 & 255;
             here := here - start * width;
-            IF width = 0 AND done = 0 AND upto = cardinality(picks) THEN
-                RETURN array_fill(base, ARRAY[picks[upto] - i + 1], ARRAY[i]);
+            IF width = 0 AND (filled IS NULL OR filled = base) THEN
+                -- Many columns hardly vary, so the first steady value is written to the end at once.
+                IF filled IS NULL THEN
+                    result[i:picks[cardinality(picks)]] := array_fill(base, ARRAY[picks[cardinality(picks)] - i + 1]);
+                    filled := base;
+                END IF;
             ELSIF width > 0 AND upto - done > 200 AND picks[upto] - i < upto - done THEN -- a query is slower to start, and then quicker
                 result[i:picks[upto]] := ARRAY(
                     SELECT base + substring(bits, generate_series(here + i * width, here + picks[upto] * width, width), width)::bigint);
-                done := upto;
-                CONTINUE;
+            ELSE
+                FOREACH i IN ARRAY picks[done + 1:upto] LOOP
+                    result[i] := base + substring(bits, here + i * width, width)::bigint;
+                END LOOP;
             END IF;
-            FOREACH i IN ARRAY picks[done + 1:upto] LOOP
-                result[i] := base + substring(bits, here + i * width, width)::bigint;
-            END LOOP;
         ELSE
             width := header << 3 & 120;
             step := substring(bits, here, width)::bigint << 64 - width >> 64 - width;
             here := here + width - (start + (header >> 16 & 15)) * (header >> 8 & 255);
             width := header >> 8 & 255;
             result[start] := base;
-            IF header >> 16 & 15 = 1 THEN
+            IF width = 0 THEN
+                FOR i IN start + 1..picks[upto] LOOP
+                    result[i] := base + step * (i - start);
+                END LOOP;
+            ELSIF header >> 16 & 15 = 1 THEN
                 FOR i IN start + 1..picks[upto] LOOP
                     result[i] := result[i - 1] + (step + substring(bits, here + i * width, width)::bigint);
                 END LOOP;
             ELSE
                 result[start + 1] := base + step;
-                step := CASE width WHEN 0 THEN 0 ELSE 1::bigint << width - 1 END;
+                step := 1::bigint << width - 1;
                 FOR i IN start + 2..picks[upto] LOOP
                     result[i] := 2 * result[i - 1] - result[i - 2] + (substring(bits, here + i * width, width)::bigint - step);
                 END LOOP;
@@ -245,21 +253,21 @@ BEGIN
 
     -- One call of format spells them all. A shape with fewer numbers is given NULL for the rest.
     k := 0;
-    FOREACH i IN ARRAY picks LOOP
-        IF chosen[i] IS DISTINCT FROM shape THEN
-            shape := chosen[i];
-            marks := octet_length(shapes[shape + 1]) - octet_length(replace(shapes[shape + 1], E'\x01', ''));
-            piece := replace(replace(shapes[shape + 1], '%', '%%'), E'\x01', '%se-%s') || repeat('%s%s', slots - marks) || E'\x1f';
-            IF k = 0 AND marks = slots AND (shape <> ANY (chosen)) IS NOT TRUE THEN
-                result[1] := repeat(piece, cardinality(picks));
-                EXIT;
-            END IF;
-        END IF;
-        FOR unused IN 2 * marks + 1..2 * slots LOOP
-            numbers[2 * slots * k + unused] := NULL;
+    WHILE k < cardinality(picks) LOOP
+        shape := chosen[picks[k + 1]];
+        i := CASE WHEN k = 0 AND (shape <> ANY (chosen)) IS NOT TRUE THEN cardinality(picks) ELSE k + 1 END; -- picks up to here have the shape
+        WHILE chosen[picks[i + 1]] = shape LOOP
+            i := i + 1;
         END LOOP;
-        k := k + 1;
-        result[k] := piece;
+        piece := shapes[shape + 1];
+        marks := octet_length(piece) - octet_length(replace(piece, E'\x01', ''));
+        result := result || repeat(replace(replace(piece, '%', '%%'), E'\x01', '%se-%s') || repeat('%s%s', slots - marks) || E'\x1f', i - k);
+        FOR unused IN 2 * marks + 1..2 * slots LOOP
+            FOR n IN k..i - 1 LOOP
+                numbers[2 * slots * n + unused] := NULL;
+            END LOOP;
+        END LOOP;
+        k := i;
     END LOOP;
     result := string_to_array(format(array_to_string(result, ''), VARIADIC numbers), E'\x1f');
     RETURN result;
@@ -269,7 +277,7 @@ $$;
 
 -- Private: the picks that are by an actor, and whose ticks, counted from the page's
 -- first, are from low to high. At high, their seq must be below high_seq. NULL is no
--- condition. Given where the runs start, it leaves only the last pick of each.
+-- condition. Given where the runs start, it goes by ticks alone, and leaves the last pick of each.
 -- +goose StatementBegin
 CREATE FUNCTION worldstore.page_picks(
     bits varbit, picks integer[], actor integer, low bigint, high bigint, high_seq integer, starts integer[]) RETURNS integer[]
@@ -278,6 +286,16 @@ DECLARE
     ticks  bigint[];
     others bigint[];
 BEGIN
+    IF starts IS NOT NULL AND coalesce(low, high) IS NULL THEN
+        RETURN ARRAY(SELECT unnest(starts[2:]) - 1);
+    ELSIF starts IS NOT NULL THEN
+        ticks := worldstore.page_column(bits, 1, picks) || '{}'::bigint[]; -- which makes it flat, and so quick to slice
+        RETURN ARRAY(
+            SELECT r.last FROM (
+                SELECT r.start, r.start - 1 + width_bucket(coalesce(high, ticks[r.stop - 1]), ticks[r.start:r.stop - 1]) AS last
+                FROM (SELECT unnest(starts[:cardinality(starts) - 1]) AS start, unnest(starts[2:]) AS stop) r OFFSET 0
+            ) r WHERE r.last >= r.start AND ticks[r.last] >= coalesce(low, 0));
+    END IF;
     IF actor IS NOT NULL THEN
         others := worldstore.page_column(bits, 3, picks);
         picks := ARRAY(SELECT i FROM unnest(picks) i WHERE others[i] = actor);
@@ -289,9 +307,6 @@ BEGIN
     IF high_seq IS NOT NULL AND high IS NOT NULL THEN
         others := worldstore.page_column(bits, 2, picks);
         picks := ARRAY(SELECT i FROM unnest(picks) i WHERE ticks[i] < high OR others[i] < high_seq);
-    END IF;
-    IF starts IS NOT NULL THEN
-        picks := ARRAY(SELECT max(i) FROM unnest(picks) i GROUP BY width_bucket(i, starts) ORDER BY 1);
     END IF;
     RETURN picks;
 END

@@ -176,15 +176,20 @@ func TestServerWithoutLZ4(t *testing.T) {
 	t.Parallel()
 	const (
 		offered = "SELECT 'lz4' = ANY (enumvals) FROM pg_settings WHERE name = 'default_toast_compression'"
-		methods = `SELECT string_agg(DISTINCT method, ' ') FROM (
-			SELECT pg_column_compression(entities) AS method FROM worldstore.column_page
-			UNION ALL SELECT pg_column_compression(data) FROM worldstore.snapshot_page) pages`
+		methods = "SELECT string_agg(DISTINCT pg_column_compression(shapes), ' ') FROM worldstore.column_page"
 	)
+	compression := func(store *eventstore.Store) string {
+		story := ecs.Value(`"` + strings.Repeat("and so on ", 1000) + `"`)
+		rec := openRecorder(t, store, "story", recorder.Config{Packed: true})
+		must(rec.Write(t.Context(), ecs.Line{Commit: ecs.Commit{Events: []ecs.Event{{Component: "Story", Data: story}}}}))
+		check(rec.Close(t.Context()))
+		equal(t, "the value in SQL", ask[string](t, store.Pool(), "SELECT data::text FROM worldstore.events WHERE world = 'story'"), string(story))
+		return ask[string](t, store.Pool(), methods)
+	}
 	pool := newPool(t, pgtest.Empty(t))
 	if ask[bool](t, pool, offered) {
 		usual := connect(t, pgtest.New(t))
-		game(1).record(t, usual, "arena", recorder.Config{Packed: true}, 0, 20)
-		equal(t, "compression where there is lz4", ask[string](t, usual.Pool(), methods), "lz4")
+		equal(t, "compression where there is lz4", compression(usual), "lz4")
 		must(pool.Exec(t.Context(), withoutLZ4))
 	}
 	check(migrations.Up(t.Context(), pool))
@@ -192,5 +197,5 @@ func TestServerWithoutLZ4(t *testing.T) {
 	store := must(eventstore.New(t.Context(), pool, eventstore.Config{}))
 	t.Cleanup(store.Close)
 	mainPaths(t, store)
-	equal(t, "compression", ask[string](t, pool, methods), "pglz")
+	equal(t, "compression", compression(store), "pglz")
 }
