@@ -58,7 +58,11 @@ func (m *partialModel) arrived(changes []ecs.Change, ids ...int) {
 }
 
 func (m *partialModel) loadFamily(root int) {
-	family := []int{root}
+	family, selection := []int{root}, ecs.Selection{Entities: []string{fmt.Sprint(root)}, Descendants: true}
+	if m.rng.IntN(4) == 0 {
+		selection.Prefixes = []string{"1"}
+		family = append(family, 1, 10, 11)
+	}
 	for i := 0; i < len(family); i++ {
 		for child, parent := range m.world.component("ChildOf") {
 			if parent == family[i] && !slices.Contains(family, child) {
@@ -66,7 +70,6 @@ func (m *partialModel) loadFamily(root int) {
 			}
 		}
 	}
-	selection := ecs.Selection{Entities: []string{fmt.Sprint(root)}, Descendants: true}
 	if m.rng.IntN(3) == 0 {
 		selection.With = []string{"A"}
 	}

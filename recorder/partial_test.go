@@ -253,3 +253,14 @@ func TestMemoryIsFreedByTheFirstCommitAfterItsTickIsDurable(t *testing.T) {
 		t.Error("the chunk is still in memory")
 	}
 }
+
+func TestAChunkIsLoadedAndRestoredByItsPrefix(t *testing.T) {
+	store, ctx := newStore(t), t.Context()
+	rec := openRealm(t, store, recorder.Config{FlushInterval: time.Hour}, `c1/a.B=1`, `c1/b.B=1`, `c2/a.B=1`, `moss.ChildOf="c1/c"`)
+	blocks, chunk := must(recorder.Track[string, int](rec, "B")), ecs.Selection{Prefixes: []string{"c1/"}, Descendants: true}
+	check(t, blocks.Remove("c1/b"), blocks.Set("c1/c", 2), blocks.Set("c2/a", 2), rec.Unload("c1/c"), rec.Commit(ctx, 1))
+	wantChanges(t, must(rec.Load(ctx, chunk)), `c1/a.B:->1 c1/c.B:->2 moss.ChildOf:->"c1/c"`)
+	chunk.Descendants = false
+	wantChanges(t, must(rec.Restore(ctx, recorder.RestoreOptions{To: ecs.First(), Selection: chunk})).Changes, `c1/c.B:2>-`)
+	wantChanges(t, must(rec.Load(ctx, ecs.Selection{})), `c1/b.B:->1 c2/a.B:->2`)
+}
