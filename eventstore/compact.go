@@ -5,6 +5,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
+	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
 // CompactReport says what [Log.Compact] did.
@@ -15,7 +16,7 @@ type CompactReport struct {
 	Snapshots int64    // discarded
 }
 
-// Compact packs the events before a position into compressed pages, merges
+// Compact packs the commits before a position into compressed pages, merges
 // small pages, and thins out the snapshots among them. Nothing is lost, and
 // every read gives the same answer afterwards. It works in bounded steps beside
 // a writer and readers, and can be interrupted and run again. History that the
@@ -47,5 +48,26 @@ func (l *Log) Compact(ctx context.Context, before ecs.Position) (report CompactR
 		report.Snapshots += int64(len(r.Snapshots))
 		from = r.To + 1
 	}
-	return report, nil
+	headers, err := l.packHeaders(ctx, int64(limit.Tick)-1)
+	report.Commits = max(report.Commits, headers) // they are the same commits, with those that have no events
+	return report, err
+}
+
+// packHeaders moves the headers up to a tick into pages, and counts them. A step
+// is so quick that it is worked out under the lock.
+func (l *Log) packHeaders(ctx context.Context, to int64) (packed int64, err error) {
+	for from := int64(0); from <= to; {
+		count, reached := 0, to
+		err := l.within(ctx, beginChange, (*dbsqlc.Queries).LockFamilyStorage, func(v *view) (err error) {
+			if spans := v.spansOf(from, to); len(spans) > 0 {
+				count, reached, err = v.tables.PackHeaders(ctx, spans[0])
+			}
+			return err
+		})
+		if err != nil {
+			return packed, err
+		}
+		packed, from = packed+int64(count), reached+1
+	}
+	return packed, nil
 }

@@ -61,12 +61,12 @@ func TestAFamilyReadsTheSameThroughForkCompactPruneAndDrop(t *testing.T) {
 			checkWorld(t, store, "child", child)
 			must(fork.Prune(ctx, ecs.AtTick(child[10].Tick), eventstore.PruneOptions{}))
 			checkWorld(t, store, "child", prunedAt(child, 10))
-			same(t, "commits still stored", count(t, store, "worldstore.commit"), len(child)-10+len(history))
+			same(t, "commits still stored", storedCommits(t, store), len(child)-10+len(history))
 
 			check(fork.Drop(ctx, eventstore.DropOptions{}))
 			checkWorld(t, store, "bystander", history)
 			check(must(store.Log(ctx, "bystander")).Drop(ctx, eventstore.DropOptions{}))
-			for _, table := range []string{"directory", "family", "world", "span", "commit", "event", "segment", "column_page", "snapshot", "snapshot_page"} {
+			for _, table := range []string{"directory", "family", "world", "span", "commit", "header_page", "event", "segment", "column_page", "snapshot", "snapshot_page"} {
 				same(t, "rows left in "+table, count(t, store, "worldstore."+table), 0)
 			}
 		})

@@ -104,10 +104,10 @@ func TestCompactAndPruneAreCancelledAndRunAgainBesideAWriter(t *testing.T) {
 			return failure(log.Prune(ctx, ecs.AtTick(history[20].Tick), eventstore.PruneOptions{}))
 		}, func() {
 			play()
-			unswept = unswept || count(t, store, "worldstore.commit") > count(t, store, "worldstore.commits")
+			unswept = unswept || storedCommits(t, store) > count(t, store, "worldstore.commits")
 		})
 		same(t, "a prune was cut short while freeing space", unswept, true)
-		same(t, "commits stored", count(t, store, "worldstore.commit"), written-20)
+		same(t, "commits stored", storedCommits(t, store), written-20)
 		checkWorld(t, store, "w", prunedAt(history[:written], 20))
 	})
 }
@@ -136,9 +136,9 @@ func TestADropThatIsCutShortIsFinishedByTheNext(t *testing.T) {
 		wire.arm(1, cancelOnceDropped)
 		fails(t, log.Drop(cutShort, eventstore.DropOptions{}), context.Canceled, "is dropped")
 		cancel()
-		same(t, "commits before", count(t, store, "worldstore.commit"), 4)
+		same(t, "commits before", storedCommits(t, store), 4)
 		check(record(t, store, "other", eventstore.WriterConfig{}, goldAt(0)).Drop(ctx, eventstore.DropOptions{}))
-		same(t, "commits after", count(t, store, "worldstore.commit"), kept)
+		same(t, "commits after", storedCommits(t, store), kept)
 	}
 	checkWorld(t, store, "fork", goldAt(0, 1))
 }
@@ -254,6 +254,6 @@ func TestAFamilyUnderEverythingAtOnce(t *testing.T) {
 		}
 		first := len(upTo(must(log.World(ctx)).First)) - 1
 		checkWorld(t, store, "w", prunedAt(history, first))
-		same(t, "commits stored", count(t, store, "worldstore.commit"), len(history)-first)
+		same(t, "commits stored", storedCommits(t, store), len(history)-first)
 	})
 }

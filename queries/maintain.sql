@@ -35,7 +35,8 @@ SELECT DISTINCT w.family FROM worldstore.world w
 WHERE w.name IS NULL AND NOT EXISTS (
     SELECT FROM worldstore.span s
     WHERE s.family = w.family AND s.source = w.world
-      AND NOT EXISTS (SELECT FROM worldstore.commit c WHERE c.family = s.family AND c.world = s.source AND c.tick > s.to_tick));
+      AND NOT EXISTS (SELECT FROM worldstore.commit c WHERE c.family = s.family AND c.world = s.source AND c.tick > s.to_tick)
+      AND NOT EXISTS (SELECT FROM worldstore.header_page p WHERE p.family = s.family AND p.world = s.source AND p.to_tick > s.to_tick));
 
 -- name: SweepableSources :many
 -- Each with the ranges of it that some world reads, in order, or one NULL range if none does.

@@ -13,7 +13,7 @@ ORDER BY tick LIMIT @most;
 
 -- name: ListCommitSizes :many
 -- What it takes to bound a read in bytes before fetching anything large.
-SELECT tick, size, version
+SELECT tick, previous, size, version
 FROM worldstore.commit c (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size)
 WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick
 ORDER BY tick LIMIT @most;
@@ -22,7 +22,10 @@ ORDER BY tick LIMIT @most;
 SELECT tick, time FROM worldstore.commit WHERE family = @family AND world = @world AND tick = ANY (@ticks::bigint[]) ORDER BY tick;
 
 -- name: CountCommits :one
-SELECT count(*) FROM worldstore.commit WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick;
+-- The rows of a range, and all the commits of the pages that start in it.
+SELECT ((SELECT count(*) FROM worldstore.commit c WHERE c.family = @family AND c.world = @world AND c.tick >= @from_tick AND c.tick <= @to_tick)
+  + (SELECT coalesce(sum(p.commits), 0) FROM worldstore.header_page p
+     WHERE p.family = @family AND p.world = @world AND p.from_tick >= @from_tick AND p.from_tick <= @to_tick))::bigint;
 
 -- name: FindTime :one
 SELECT worldstore.find_time(@family::integer, @world::integer, @low::bigint, @high::bigint, @wanted::timestamptz)::bigint;
@@ -44,4 +47,37 @@ WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to
 ORDER BY tick DESC LIMIT @most;
 
 -- name: DeleteCommits :exec
-DELETE FROM worldstore.commit WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick;
+-- The rows of a range, and the pages that lie wholly in it.
+WITH pages AS (
+    DELETE FROM worldstore.header_page p WHERE p.family = @family AND p.world = @world AND p.from_tick BETWEEN @from_tick AND @to_tick AND p.to_tick <= @to_tick
+)
+DELETE FROM worldstore.commit c WHERE c.family = @family AND c.world = @world AND c.tick >= @from_tick AND c.tick <= @to_tick;
+
+-- name: DeleteChosenCommits :exec
+-- The rows of some ticks, and the pages that start at some others.
+WITH pages AS (
+    DELETE FROM worldstore.header_page p WHERE p.family = @family AND p.world = @world AND p.from_tick = ANY (@pages::bigint[])
+)
+DELETE FROM worldstore.commit c WHERE c.family = @family AND c.world = @world AND c.tick = ANY (@ticks::bigint[]);
+
+-- name: ListLooseCommits :many
+-- The rows that could be in a header page.
+SELECT * FROM worldstore.commit c (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size)
+WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick AND kind = ANY (@kinds::text[])
+  AND inputs_sql IS NULL AND meta_sql IS NULL AND coalesce(octet_length(inputs), 0) + coalesce(octet_length(meta), 0) <= sqlc.arg(most_text)::integer
+ORDER BY tick LIMIT @most;
+
+-- name: ListHeaderPages :many
+-- The last that starts at or before a range, and those that start in it.
+SELECT p.* FROM worldstore.header_page p
+WHERE p.family = @family AND p.world = @world AND p.from_tick <= @to_tick AND p.from_tick >= coalesce(
+    (SELECT max(n.from_tick) FROM worldstore.header_page n WHERE n.family = @family AND n.world = @world AND n.from_tick <= @from_tick), @from_tick)
+ORDER BY p.from_tick LIMIT @most;
+
+-- name: FindHeaderPages :many
+-- The last that starts at or before each of some ticks.
+SELECT p.* FROM worldstore.header_page p
+WHERE p.family = @family AND p.world = @world AND p.from_tick = ANY (ARRAY(
+    SELECT (SELECT max(n.from_tick) FROM worldstore.header_page n WHERE n.family = @family AND n.world = @world AND n.from_tick <= wanted.tick)
+    FROM (SELECT unnest(@ticks::bigint[]) AS tick) wanted))
+ORDER BY p.from_tick;

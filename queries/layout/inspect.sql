@@ -16,6 +16,8 @@ SELECT (SELECT count(*) FROM worldstore.snapshot s WHERE s.family = @family AND 
   + (SELECT coalesce(sum(180 + pg_column_size(k.components) + pg_column_size(k.actors) + pg_column_size(k.entities)
                              + pg_column_size(k.shapes) + coalesce(pg_column_size(k.shapes_sql), 0) + pg_column_size(k.bits)), 0)
      FROM worldstore.column_page k WHERE k.family = @family AND k.world = @world AND k.to_tick >= @from_tick AND k.to_tick <= @to_tick)
+  + (SELECT coalesce(sum(100 + pg_column_size(h.inputs) + pg_column_size(h.meta) + pg_column_size(h.bits)), 0) FROM worldstore.header_page h
+     WHERE h.family = @family AND h.world = @world AND h.from_tick >= @from_tick AND h.from_tick <= @to_tick)
   + (SELECT coalesce(sum(180 + coalesce(pg_column_size(c.inputs), 0) + coalesce(pg_column_size(c.meta), 0) + CASE
          WHEN c.events = 0 OR (
              SELECT g.from_tick <= c.tick FROM worldstore.segment g
@@ -37,6 +39,8 @@ FROM (SELECT unnest(@sources::integer[]) AS source, unnest(@from_ticks::bigint[]
 CROSS JOIN LATERAL (
     SELECT 1 FROM worldstore.commit c WHERE c.family = @family AND c.world = s.source AND c.tick BETWEEN s.from_tick AND s.to_tick
     UNION ALL
+    SELECT 1 FROM worldstore.header_page h WHERE h.family = @family AND h.world = s.source AND h.from_tick <= s.to_tick AND h.to_tick >= s.from_tick
+    UNION ALL
     SELECT 1 FROM worldstore.event e WHERE e.family = @family AND e.world = s.source AND e.tick BETWEEN s.from_tick AND s.to_tick AND e.seq >= 0
     UNION ALL
     SELECT 1 FROM worldstore.segment g WHERE g.family = @family AND g.world = s.source AND g.to_tick BETWEEN s.from_tick AND s.to_tick
@@ -53,6 +57,8 @@ CROSS JOIN LATERAL (
 
 -- name: StoredTicks :many
 SELECT c.tick FROM worldstore.commit c WHERE c.family = @family AND c.world = @world AND c.tick >= @from_tick AND c.tick <= @to_tick
+UNION
+SELECT h.to_tick FROM worldstore.header_page h WHERE h.family = @family AND h.world = @world AND h.to_tick >= @from_tick AND h.to_tick <= @to_tick
 UNION
 SELECT e.tick FROM worldstore.event e WHERE e.family = @family AND e.world = @world AND e.tick >= @from_tick AND e.tick <= @to_tick AND e.seq >= 0
 UNION

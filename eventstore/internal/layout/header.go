@@ -1,9 +1,12 @@
 package layout
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
+	"slices"
+	"sort"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -39,6 +42,8 @@ func headerOf(r layoutsql.WorldstoreCommit) Header {
 	}
 }
 
+func byTick(a, b Header) int { return cmp.Compare(a.Tick, b.Tick) }
+
 // Commit returns the commit without its events.
 func (h Header) Commit() ecs.Commit {
 	return ecs.Commit{Tick: ecs.Tick(h.Tick), Time: h.Time, Version: int(h.Version), Kind: h.Kind, Inputs: h.Inputs, Meta: h.Meta}
@@ -71,29 +76,84 @@ func EncodeHeaders(family int32, rows []Header) Encoded {
 	return Encoded{t}
 }
 
+// Each read below takes rows before pages. A commit that is being packed is
+// then found even in a transaction whose every query sees a later state.
+
 // LastHeader returns the header of a span's last commit, if it has any.
 func (t Tables) LastHeader(ctx context.Context, s Span) (header Header, found bool, err error) {
 	row, err := t.q.LastCommit(ctx, t.family, s.Source, s.From, s.To)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return header, false, nil
+	if found = err == nil; found {
+		if header, s.From = headerOf(row), row.Tick; row.Tick == s.To {
+			return header, true, nil
+		}
+	} else if !errors.Is(err, pgx.ErrNoRows) {
+		return header, false, err
 	}
-	return headerOf(row), err == nil, err
+	packed, err := t.lastPacked(ctx, s, []int64{s.To})
+	if len(packed) > 0 {
+		return packed[0], true, nil
+	}
+	return header, found && err == nil, err
 }
 
-// Headers returns the headers of a span's first commits.
+// Headers returns the headers of a span's first commits. If a page is damaged, it returns the others too.
 func (t Tables) Headers(ctx context.Context, s Span, most int32) ([]Header, error) {
 	rows, err := t.q.ListCommits(ctx, t.family, s.Source, s.From, s.To, most)
-	return convert(rows, headerOf), err
+	headers := convert(rows, headerOf)
+	if err != nil || isWhole(s, headers, most, func(h *Header) (int64, int64) { return h.Tick, h.Previous }) {
+		return headers, err
+	}
+	packed, err := t.firstPacked(ctx, s, int(most), func(p *headerPage, i int) { headers = append(headers, p.header(i)) })
+	if packed > 0 && len(rows) > 0 {
+		slices.SortFunc(headers, byTick)
+	}
+	return headers[:min(len(headers), int(most))], err
 }
 
-// listSizes gives what it takes to bound a step before fetching anything large.
+// listSizes gives what it takes to bound a step before fetching anything large: the
+// ticks, sizes and versions of a span's first commits. It passes over a damaged page.
 func (t Tables) listSizes(ctx context.Context, s Span, most int32) ([]layoutsql.ListCommitSizesRow, error) {
-	return t.q.ListCommitSizes(ctx, t.family, s.Source, s.From, s.To, most)
+	rows, err := t.q.ListCommitSizes(ctx, t.family, s.Source, s.From, s.To, most)
+	if err != nil || isWhole(s, rows, most, func(r *layoutsql.ListCommitSizesRow) (int64, int64) { return r.Tick, r.Previous }) {
+		return rows, err
+	}
+	packed, err := t.firstPacked(ctx, s, int(most), func(p *headerPage, i int) {
+		rows = append(rows, layoutsql.ListCommitSizesRow{Tick: p.columns[tickColumn][i], Size: p.columns[sizeColumn][i], Version: p.Version})
+	})
+	if packed > 0 {
+		slices.SortFunc(rows, func(a, b layoutsql.ListCommitSizesRow) int { return cmp.Compare(a.Tick, b.Tick) })
+	}
+	if errors.Is(err, ErrCorrupt) {
+		err = nil
+	}
+	return rows[:min(len(rows), int(most))], err
+}
+
+// isWhole reports whether rows are the first commits of a span with none left out, so that no page need be looked for.
+func isWhole[Row any](s Span, rows []Row, most int32, link func(*Row) (tick, previous int64)) bool {
+	last := s.From - 1
+	for i := range rows {
+		tick, previous := link(&rows[i])
+		if previous > last {
+			return false
+		}
+		last = tick
+	}
+	return last == s.To || len(rows) == int(most)
 }
 
 // CountCommits counts the commits of a span.
 func (t Tables) CountCommits(ctx context.Context, s Span) (int64, error) {
-	return t.q.CountCommits(ctx, t.family, s.Source, s.From, s.To)
+	count, err := t.q.CountCommits(ctx, t.family, s.Source, s.From, s.To)
+	if err != nil {
+		return 0, err
+	}
+	err = t.pagesAt(ctx, s.Source, []int64{s.From, s.To}, func(p *headerPage) {
+		if count += int64(p.upTo(s.To) - p.upTo(s.From-1)); p.FromTick >= s.From {
+			count -= int64(p.Commits)
+		}
+	})
+	return count, err
 }
 
 // FindTime returns the tick that a time means among some ticks of a world, or -1 if it is before them all.
@@ -105,8 +165,40 @@ func (t Tables) FindTime(ctx context.Context, world int32, from, to int64, at ti
 type Sample = layoutsql.SampleCommitsRow
 
 // Samples returns, in order, a span's last commit at or before each of some ticks.
-func (t Tables) Samples(ctx context.Context, s Span, ticks []int64) ([]Sample, error) {
-	return t.q.SampleCommits(ctx, ticks, t.family, s.Source, s.From)
+func (t Tables) Samples(ctx context.Context, s Span, ticks []int64) (samples []Sample, err error) {
+	ticks = slices.Sorted(slices.Values(ticks))
+	found, err := t.q.SampleCommits(ctx, ticks, t.family, s.Source, s.From)
+	if err != nil {
+		return nil, err
+	}
+	packed, err := t.lastPacked(ctx, s, ticks)
+	for _, h := range packed {
+		found = append(found, Sample{Tick: h.Tick, Previous: h.Previous, TotalEvents: h.TotalEvents, Version: h.Version})
+	}
+	slices.SortFunc(found, func(a, b Sample) int { return cmp.Compare(a.Tick, b.Tick) })
+	for _, tick := range ticks {
+		if n := sort.Search(len(found), func(i int) bool { return found[i].Tick > tick }); n > 0 {
+			samples, found = append(samples, found[n-1]), found[n:]
+		}
+	}
+	return samples, err
+}
+
+// times returns the times of a source's commits at some sorted ticks.
+func (t Tables) times(ctx context.Context, source int32, ticks []int64) (map[int64]time.Time, error) {
+	rows, err := t.q.CommitTimes(ctx, t.family, source, ticks)
+	times := make(map[int64]time.Time, len(ticks))
+	for _, row := range rows {
+		times[row.Tick] = row.Time.UTC()
+	}
+	if err != nil || len(rows) == len(ticks) {
+		return times, err
+	}
+	packed, err := t.lastPacked(ctx, Span{Source: source}, ticks)
+	for _, h := range packed {
+		times[h.Tick] = h.Time
+	}
+	return times, err
 }
 
 // Mark is a commit of another kind than a tick.

@@ -106,5 +106,5 @@ func (t Tables) DeleteStart(ctx context.Context, s Span) (reached int64, err err
 	if err != nil {
 		return 0, err
 	}
-	return b.To, t.q.DeleteCommits(ctx, t.family, b.Source, b.From, b.To)
+	return b.To, t.deleteHeaders(ctx, b.Span)
 }

@@ -163,18 +163,16 @@ func (t Tables) searchWindow(ctx context.Context, search *Search, s Span) (b Bat
 }
 
 func (t Tables) addTimes(ctx context.Context, source int32, found []Match) error {
-	rows, err := t.q.CommitTimes(ctx, t.family, source, slices.Compact(convert(found, func(m Match) int64 { return m.Tick })))
+	times, err := t.times(ctx, source, slices.Compact(convert(found, func(m Match) int64 { return m.Tick })))
 	if err != nil {
 		return err
 	}
 	for i := range found {
-		for len(rows) > 0 && rows[0].Tick < found[i].Tick {
-			rows = rows[1:]
-		}
-		if len(rows) == 0 || rows[0].Tick != found[i].Tick {
+		at, ok := times[found[i].Tick]
+		if !ok {
 			return Damagef(found[i].Tick, "there are events but no commit")
 		}
-		found[i].Time = rows[0].Time.UTC()
+		found[i].Time = at
 	}
 	return nil
 }

@@ -96,7 +96,7 @@ func distribute(ctx context.Context, tx pgx.Tx) error {
 	return err
 }
 
-// views restates two public views, with the same rows, so that Citus can plan
+// views restates three public views, with the same rows, so that Citus can plan
 // more queries on them. On one server these forms would only be slower.
 //
 // Citus joins a UNION to something else only if an equality ties its arms to one
@@ -110,6 +110,10 @@ const views = `
 CREATE OR REPLACE VIEW worldstore.events WITH (security_barrier) AS
 SELECT name AS world, tick, seq, entity, component, data::jsonb AS data, actor, version
 FROM worldstore.stored_event JOIN worldstore.family USING (family);
+
+CREATE OR REPLACE VIEW worldstore.commits WITH (security_barrier) AS
+SELECT name AS world, tick, time, version, kind, inputs::jsonb AS inputs, meta::jsonb AS meta
+FROM worldstore.stored_commit JOIN worldstore.family USING (family);
 
 CREATE OR REPLACE VIEW worldstore.worlds AS
 SELECT w.name, w.first_tick AS first, w.head, w.version, p.name AS parent, w.fork_tick

@@ -40,9 +40,12 @@ func (q *Queries) CommitTimes(ctx context.Context, family int32, world int32, ti
 }
 
 const countCommits = `-- name: CountCommits :one
-SELECT count(*) FROM worldstore.commit WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4
+SELECT ((SELECT count(*) FROM worldstore.commit c WHERE c.family = $1 AND c.world = $2 AND c.tick >= $3 AND c.tick <= $4)
+  + (SELECT coalesce(sum(p.commits), 0) FROM worldstore.header_page p
+     WHERE p.family = $1 AND p.world = $2 AND p.from_tick >= $3 AND p.from_tick <= $4))::bigint
 `
 
+// The rows of a range, and all the commits of the pages that start in it.
 func (q *Queries) CountCommits(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) (int64, error) {
 	row := q.db.QueryRow(ctx, countCommits,
 		family,
@@ -50,15 +53,37 @@ func (q *Queries) CountCommits(ctx context.Context, family int32, world int32, f
 		fromTick,
 		toTick,
 	)
-	var count int64
-	err := row.Scan(&count)
-	return count, err
+	var column_1 int64
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const deleteChosenCommits = `-- name: DeleteChosenCommits :exec
+WITH pages AS (
+    DELETE FROM worldstore.header_page p WHERE p.family = $1 AND p.world = $2 AND p.from_tick = ANY ($4::bigint[])
+)
+DELETE FROM worldstore.commit c WHERE c.family = $1 AND c.world = $2 AND c.tick = ANY ($3::bigint[])
+`
+
+// The rows of some ticks, and the pages that start at some others.
+func (q *Queries) DeleteChosenCommits(ctx context.Context, family int32, world int32, ticks []int64, pages []int64) error {
+	_, err := q.db.Exec(ctx, deleteChosenCommits,
+		family,
+		world,
+		ticks,
+		pages,
+	)
+	return err
 }
 
 const deleteCommits = `-- name: DeleteCommits :exec
-DELETE FROM worldstore.commit WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4
+WITH pages AS (
+    DELETE FROM worldstore.header_page p WHERE p.family = $1 AND p.world = $2 AND p.from_tick BETWEEN $3 AND $4 AND p.to_tick <= $4
+)
+DELETE FROM worldstore.commit c WHERE c.family = $1 AND c.world = $2 AND c.tick >= $3 AND c.tick <= $4
 `
 
+// The rows of a range, and the pages that lie wholly in it.
 func (q *Queries) DeleteCommits(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) error {
 	_, err := q.db.Exec(ctx, deleteCommits,
 		family,
@@ -67,6 +92,46 @@ func (q *Queries) DeleteCommits(ctx context.Context, family int32, world int32, 
 		toTick,
 	)
 	return err
+}
+
+const findHeaderPages = `-- name: FindHeaderPages :many
+SELECT p.family, p.world, p.from_tick, p.to_tick, p.checksum, p.commits, p.version, p.inputs, p.meta, p.bits FROM worldstore.header_page p
+WHERE p.family = $1 AND p.world = $2 AND p.from_tick = ANY (ARRAY(
+    SELECT (SELECT max(n.from_tick) FROM worldstore.header_page n WHERE n.family = $1 AND n.world = $2 AND n.from_tick <= wanted.tick)
+    FROM (SELECT unnest($3::bigint[]) AS tick) wanted))
+ORDER BY p.from_tick
+`
+
+// The last that starts at or before each of some ticks.
+func (q *Queries) FindHeaderPages(ctx context.Context, family int32, world int32, ticks []int64) ([]WorldstoreHeaderPage, error) {
+	rows, err := q.db.Query(ctx, findHeaderPages, family, world, ticks)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []WorldstoreHeaderPage
+	for rows.Next() {
+		var i WorldstoreHeaderPage
+		if err := rows.Scan(
+			&i.Family,
+			&i.World,
+			&i.FromTick,
+			&i.ToTick,
+			&i.Checksum,
+			&i.Commits,
+			&i.Version,
+			&i.Inputs,
+			&i.Meta,
+			&i.Bits,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const findTime = `-- name: FindTime :one
@@ -129,16 +194,17 @@ func (q *Queries) LastCommit(ctx context.Context, family int32, world int32, fro
 }
 
 const listCommitSizes = `-- name: ListCommitSizes :many
-SELECT tick, size, version
+SELECT tick, previous, size, version
 FROM worldstore.commit c (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size)
 WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4
 ORDER BY tick LIMIT $5
 `
 
 type ListCommitSizesRow struct {
-	Tick    int64
-	Size    int64
-	Version int32
+	Tick     int64
+	Previous int64
+	Size     int64
+	Version  int32
 }
 
 // What it takes to bound a read in bytes before fetching anything large.
@@ -157,7 +223,12 @@ func (q *Queries) ListCommitSizes(ctx context.Context, family int32, world int32
 	var items []ListCommitSizesRow
 	for rows.Next() {
 		var i ListCommitSizesRow
-		if err := rows.Scan(&i.Tick, &i.Size, &i.Version); err != nil {
+		if err := rows.Scan(
+			&i.Tick,
+			&i.Previous,
+			&i.Size,
+			&i.Version,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -180,6 +251,108 @@ func (q *Queries) ListCommits(ctx context.Context, family int32, world int32, fr
 		world,
 		fromTick,
 		toTick,
+		most,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []WorldstoreCommit
+	for rows.Next() {
+		var i WorldstoreCommit
+		if err := rows.Scan(
+			&i.Family,
+			&i.World,
+			&i.Tick,
+			&i.Previous,
+			&i.Time,
+			&i.MaxTime,
+			&i.Epoch,
+			&i.Checksum,
+			&i.Digest,
+			&i.LastID,
+			&i.TotalEvents,
+			&i.TotalSize,
+			&i.Size,
+			&i.Events,
+			&i.Version,
+			&i.Kind,
+			&i.Inputs,
+			&i.Meta,
+			&i.InputsSql,
+			&i.MetaSql,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listHeaderPages = `-- name: ListHeaderPages :many
+SELECT p.family, p.world, p.from_tick, p.to_tick, p.checksum, p.commits, p.version, p.inputs, p.meta, p.bits FROM worldstore.header_page p
+WHERE p.family = $1 AND p.world = $2 AND p.from_tick <= $3 AND p.from_tick >= coalesce(
+    (SELECT max(n.from_tick) FROM worldstore.header_page n WHERE n.family = $1 AND n.world = $2 AND n.from_tick <= $4), $4)
+ORDER BY p.from_tick LIMIT $5
+`
+
+// The last that starts at or before a range, and those that start in it.
+func (q *Queries) ListHeaderPages(ctx context.Context, family int32, world int32, toTick int64, fromTick int64, most int32) ([]WorldstoreHeaderPage, error) {
+	rows, err := q.db.Query(ctx, listHeaderPages,
+		family,
+		world,
+		toTick,
+		fromTick,
+		most,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []WorldstoreHeaderPage
+	for rows.Next() {
+		var i WorldstoreHeaderPage
+		if err := rows.Scan(
+			&i.Family,
+			&i.World,
+			&i.FromTick,
+			&i.ToTick,
+			&i.Checksum,
+			&i.Commits,
+			&i.Version,
+			&i.Inputs,
+			&i.Meta,
+			&i.Bits,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listLooseCommits = `-- name: ListLooseCommits :many
+SELECT family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size, events, version, kind, inputs, meta, inputs_sql, meta_sql FROM worldstore.commit c (family, world, tick, previous, time, max_time, epoch, checksum, digest, last_id, total_events, total_size, size)
+WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4 AND kind = ANY ($5::text[])
+  AND inputs_sql IS NULL AND meta_sql IS NULL AND coalesce(octet_length(inputs), 0) + coalesce(octet_length(meta), 0) <= $6::integer
+ORDER BY tick LIMIT $7
+`
+
+// The rows that could be in a header page.
+func (q *Queries) ListLooseCommits(ctx context.Context, family int32, world int32, fromTick int64, toTick int64, kinds []string, mostText int32, most int32) ([]WorldstoreCommit, error) {
+	rows, err := q.db.Query(ctx, listLooseCommits,
+		family,
+		world,
+		fromTick,
+		toTick,
+		kinds,
+		mostText,
 		most,
 	)
 	if err != nil {

@@ -73,6 +73,8 @@ FROM (SELECT unnest($1::integer[]) AS source, unnest($2::bigint[]) AS from_tick,
 CROSS JOIN LATERAL (
     SELECT 1 FROM worldstore.commit c WHERE c.family = $4 AND c.world = s.source AND c.tick BETWEEN s.from_tick AND s.to_tick
     UNION ALL
+    SELECT 1 FROM worldstore.header_page h WHERE h.family = $4 AND h.world = s.source AND h.from_tick <= s.to_tick AND h.to_tick >= s.from_tick
+    UNION ALL
     SELECT 1 FROM worldstore.event e WHERE e.family = $4 AND e.world = s.source AND e.tick BETWEEN s.from_tick AND s.to_tick AND e.seq >= 0
     UNION ALL
     SELECT 1 FROM worldstore.segment g WHERE g.family = $4 AND g.world = s.source AND g.to_tick BETWEEN s.from_tick AND s.to_tick
@@ -147,6 +149,8 @@ func (q *Queries) SnapshotPageCopies(ctx context.Context, family int32, world in
 const storedTicks = `-- name: StoredTicks :many
 SELECT c.tick FROM worldstore.commit c WHERE c.family = $1 AND c.world = $2 AND c.tick >= $3 AND c.tick <= $4
 UNION
+SELECT h.to_tick FROM worldstore.header_page h WHERE h.family = $1 AND h.world = $2 AND h.to_tick >= $3 AND h.to_tick <= $4
+UNION
 SELECT e.tick FROM worldstore.event e WHERE e.family = $1 AND e.world = $2 AND e.tick >= $3 AND e.tick <= $4 AND e.seq >= 0
 UNION
 SELECT g.from_tick FROM worldstore.segment g
@@ -194,6 +198,8 @@ SELECT (SELECT count(*) FROM worldstore.snapshot s WHERE s.family = $1 AND s.wor
   + (SELECT coalesce(sum(180 + pg_column_size(k.components) + pg_column_size(k.actors) + pg_column_size(k.entities)
                              + pg_column_size(k.shapes) + coalesce(pg_column_size(k.shapes_sql), 0) + pg_column_size(k.bits)), 0)
      FROM worldstore.column_page k WHERE k.family = $1 AND k.world = $2 AND k.to_tick >= $3 AND k.to_tick <= $4)
+  + (SELECT coalesce(sum(100 + pg_column_size(h.inputs) + pg_column_size(h.meta) + pg_column_size(h.bits)), 0) FROM worldstore.header_page h
+     WHERE h.family = $1 AND h.world = $2 AND h.from_tick >= $3 AND h.from_tick <= $4)
   + (SELECT coalesce(sum(180 + coalesce(pg_column_size(c.inputs), 0) + coalesce(pg_column_size(c.meta), 0) + CASE
          WHEN c.events = 0 OR (
              SELECT g.from_tick <= c.tick FROM worldstore.segment g

@@ -6,6 +6,8 @@ package layoutsql
 
 import (
 	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 type WorldstoreCommit struct {
@@ -29,6 +31,19 @@ type WorldstoreCommit struct {
 	Meta        *string
 	InputsSql   *string
 	MetaSql     *string
+}
+
+type WorldstoreHeaderPage struct {
+	Family   int32
+	World    int32
+	FromTick int64
+	ToTick   int64
+	Checksum int64
+	Commits  int32
+	Version  int32
+	Inputs   string
+	Meta     string
+	Bits     pgtype.Bits
 }
 
 type WorldstoreSegment struct {
