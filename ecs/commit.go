@@ -27,7 +27,21 @@ const (
 	KindMerge   Kind = "merge"   // a save put into the world
 	KindUpgrade Kind = "upgrade" // a move to a newer version, on its own
 	KindBase    Kind = "base"    // the first commit after pruning, holding every live value
+
+	// KindThinned holds the net change of a thinned interval. Its state is exact.
+	KindThinned Kind = "thinned"
+	// KindInexact is left in a thinned interval only for the components that keep every
+	// event. Its state has their values, and the others as they were at the last exact commit.
+	KindInexact Kind = "inexact"
 )
+
+// Kinds lists every kind.
+func Kinds() []Kind {
+	return []Kind{KindTick, KindRestore, KindMerge, KindUpgrade, KindBase, KindThinned, KindInexact}
+}
+
+// Thinned reports whether thinning made the commit, and so discarded any ticks between it and the one before.
+func (k Kind) Thinned() bool { return k == KindThinned || k == KindInexact }
 
 // Commit is one tick of history. It is stored whole or not at all.
 type Commit struct {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/worldstore/worldstore/internal/base/age"
 )
 
 // Position names a moment in a world's history. The zero Position is the
@@ -87,7 +89,6 @@ var (
 	numberLike = regexp.MustCompile(`^[-+]?[0-9]+(\.[0-9]+)?$`)
 	headLike   = regexp.MustCompile(`^head *([-+~^]) *([0-9]+)$`)
 	timeLike   = regexp.MustCompile(`^[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt ][0-9]{2}:`)
-	agePart    = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *([a-z]+)[ ,]*`)
 	capitalM   = regexp.MustCompile(`[0-9] *M(?:[^A-Za-z]|$)`)
 
 	// RFC 3339, and the spellings of psql, date and Go that are as certain. A time
@@ -133,52 +134,11 @@ func ParsePosition(text string) (Position, error) {
 	case strings.HasSuffix(lower, " ago") && capitalM.MatchString(text):
 		return Position{}, invalidf("position %q: M could be minutes or months; write m for minutes, or a number of days, as in 30d", text)
 	case strings.HasSuffix(lower, " ago"):
-		age, ok := parseAge(strings.TrimSuffix(lower, " ago"))
+		back, ok := age.Parse(strings.TrimSuffix(lower, " ago"))
 		if !ok {
 			return Position{}, invalidf(`position %q: write an age as in "90s ago", "1h30m ago" or "7d ago"`, text)
 		}
-		return AtTime(time.Now().Add(-age)), nil
+		return AtTime(time.Now().Add(-back)), nil
 	}
 	return AtTag(text), nil
-}
-
-func parseAge(text string) (time.Duration, bool) {
-	var total float64
-	for {
-		parts := agePart.FindStringSubmatch(text)
-		if parts == nil {
-			return 0, false
-		}
-		count, err := strconv.ParseFloat(parts[1], 64)
-		unit := ageUnit(parts[2])
-		if err != nil || unit == 0 {
-			return 0, false
-		}
-		total += count * float64(unit)
-		if text = text[len(parts[0]):]; text == "" {
-			return time.Duration(total), total < math.MaxInt64
-		}
-	}
-}
-
-func ageUnit(name string) time.Duration {
-	if name == "ms" {
-		return time.Millisecond
-	}
-	if len(name) > 1 {
-		name = strings.TrimSuffix(name, "s")
-	}
-	switch name {
-	case "s", "sec", "second":
-		return time.Second
-	case "m", "min", "minute":
-		return time.Minute
-	case "h", "hr", "hour":
-		return time.Hour
-	case "d", "day":
-		return 24 * time.Hour
-	case "w", "week":
-		return 7 * 24 * time.Hour
-	}
-	return 0
 }

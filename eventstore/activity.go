@@ -34,6 +34,8 @@ type Activity struct {
 	Buckets []ActivityBucket
 	// Marks are oldest first. Of more than 500, only the newest are given.
 	Marks []ActivityMark
+	// Thinned are the thinned stretches that overlap the range.
+	Thinned []Stretch
 }
 
 // ActivityBucket counts the events of the ticks From to To.
@@ -94,9 +96,17 @@ func (v *view) activity(ctx context.Context, first layout.Header, last, most int
 		}
 	}
 	// Commits carry a running count, so a bucket's events are the difference between two.
-	counted, rest := first.TotalEvents-int64(first.Events), samples
+	counted, countedTo, rest := int64(0), int64(-1), samples
 	for i := range buckets {
 		for ; len(rest) > 0 && rest[0].Tick <= int64(buckets[i].To); rest = rest[1:] {
+			if rest[0].Tick > countedTo { // each span has a count of its own
+				spans := v.spansOf(first.Tick, last)
+				s := spans[slices.IndexFunc(spans, func(s layout.Span) bool { return s.To >= rest[0].Tick })]
+				if counted, _, err = v.totalBefore(ctx, s); err != nil {
+					return Activity{}, err
+				}
+				countedTo = s.To
+			}
 			buckets[i].Events += rest[0].TotalEvents - counted
 			counted = rest[0].TotalEvents
 		}
@@ -105,7 +115,9 @@ func (v *view) activity(ctx context.Context, first layout.Header, last, most int
 	if err != nil {
 		return Activity{}, err
 	}
-	return Activity{From: ecs.Tick(first.Tick), To: ecs.Tick(last), Spacing: ecs.Tick(gap), Buckets: buckets, Marks: marks}, nil
+	thinned, err := v.stretches(ctx)
+	thinned = slices.DeleteFunc(thinned, func(s Stretch) bool { return int64(s.To) < first.Tick || int64(s.From) > last })
+	return Activity{From: ecs.Tick(first.Tick), To: ecs.Tick(last), Spacing: ecs.Tick(gap), Buckets: buckets, Marks: marks, Thinned: thinned}, err
 }
 
 // divide cuts a range into buckets that reach so far beyond their first tick, without overflowing on the widest.

@@ -185,6 +185,9 @@ func (l *Log) endMove(ctx context.Context, t transaction, move CheckpointMove) e
 	if move.To.Tick < v.world.First {
 		return v.outOfRange(ecs.AtTick(move.To.Tick), true)
 	}
+	if err := v.checkOvertaken(ctx, l.seen, to.Tick); err != nil {
+		return err
+	}
 	return t.q.PutCheckpoint(ctx, to)
 }
 

@@ -1,6 +1,7 @@
 package eventstore
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"math"
@@ -35,7 +36,8 @@ func headerOf(row layout.Header) Header {
 // finds when the loop starts. It holds no connection while it yields, and fails
 // with [ErrPruned] if the range has been discarded, even midway.
 //
-// A base commit, which only a world's first can be, holds a whole state.
+// A base commit, which only a world's first can be, holds a whole state. A thinned
+// commit holds the change since the commit before it: see [Log.Pin].
 func (l *Log) Commits(ctx context.Context, from, to ecs.Tick) iter.Seq2[ecs.Commit, error] {
 	return walk(ctx, l, from, to, func(v *view, from, to int64) ([]ecs.Commit, int64, error) {
 		b, err := v.nextBatch(ctx, from, to)
@@ -70,7 +72,7 @@ func (l *Log) Headers(ctx context.Context, from, to ecs.Tick) iter.Seq2[Header, 
 // start of what is left, and says how far it got.
 func walk[T any](ctx context.Context, l *Log, first, last ecs.Tick, step func(v *view, from, to int64) ([]T, int64, error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		from, to := int64(first), int64(last)
+		from, to, seen := int64(first), int64(last), l.seen
 		for started := false; from <= to; started = true {
 			var items []T
 			reached := int64(math.MaxInt64)
@@ -83,7 +85,11 @@ func walk[T any](ctx context.Context, l *Log, first, last ecs.Tick, step func(v 
 					return v.outOfRange(ecs.AtTick(ecs.Tick(min(from, oldest-1))), true)
 				}
 				if from, to = max(from, int64(v.world.First)), min(to, int64(v.world.Head)); !v.world.Empty && from <= to {
+					if err := cmp.Or(v.checkOvertaken(ctx, seen, from-1), v.checkOvertaken(ctx, seen, to)); err != nil {
+						return err
+					}
 					items, reached, err = step(v, from, to)
+					seen = &v.spans
 				}
 				return err
 			})

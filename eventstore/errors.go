@@ -44,6 +44,8 @@ var (
 	ErrOutOfRange = errors.New("out of range")
 	// ErrPruned is matched by a [*RangeError] for history that was discarded.
 	ErrPruned = errors.New("pruned")
+	// ErrThinned is matched by a [*ThinnedError].
+	ErrThinned = errors.New("thinned")
 	// ErrCorrupt means that the stored log is not what was written. See [Log.Verify].
 	ErrCorrupt = layout.ErrCorrupt
 )

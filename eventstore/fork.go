@@ -29,7 +29,7 @@ func (l *Log) Fork(ctx context.Context, name string, position ecs.Position) (for
 
 // fork adds the rows of a fork, leaving the directory to the caller.
 func (v *view) fork(ctx context.Context, name string, position ecs.Position) (World, error) {
-	at, err := v.resolve(ctx, position)
+	at, err := v.resolveExact(ctx, position)
 	if err != nil {
 		return World{}, err
 	}
@@ -49,7 +49,7 @@ func (v *view) fork(ctx context.Context, name string, position ecs.Position) (Wo
 	if err != nil {
 		return World{}, err
 	}
-	fork := &Log{v.log.store, WorldID{v.family, number}, name}
+	fork := &Log{store: v.log.store, id: WorldID{v.family, number}, name: name}
 	if err := v.addSpans(ctx, fork.id, append(v.spansOf(0, at.Tick), spansAfter(number, at.Tick)...)); err != nil {
 		return World{}, err
 	}
@@ -87,7 +87,7 @@ func (l *Log) Rewind(ctx context.Context, position ecs.Position, options RewindO
 		return fork, err
 	}
 	// Find the likely mistakes before a live writer is fenced for nothing.
-	if _, err := l.Resolve(ctx, position); err != nil {
+	if _, err := l.ResolveExact(ctx, position); err != nil {
 		return fork, err
 	}
 	if _, err := l.store.Log(ctx, options.KeepAs); err == nil {

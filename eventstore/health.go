@@ -11,6 +11,12 @@ import (
 type Health struct {
 	HeadTime     time.Time // that the newest commit states; zero while the world is empty
 	ReadModelLag ecs.Tick  // from the oldest checkpoint to the head; 0 if there is none
+
+	// HasPolicy says that a [Policy] covers the world. MaintenanceLag is then the time since a maintainer
+	// last left nothing undone, or since the policy was stored, and HeldBy the read model that stops them, if any.
+	HasPolicy      bool
+	MaintenanceLag time.Duration
+	HeldBy         string
 }
 
 // Health takes a few lookups by key, however long the history is.
@@ -24,6 +30,9 @@ func (l *Log) Health(ctx context.Context) (health Health, err error) {
 			return err
 		}
 		health.HeadTime = head.Time
+		if err := v.maintenanceHealth(ctx, &health); err != nil {
+			return err
+		}
 		checkpoints, err := v.q.ListCheckpoints(ctx, v.family, v.row.World)
 		for _, c := range checkpoints {
 			health.ReadModelLag = max(health.ReadModelLag, ecs.Tick(head.Tick-c.Tick))

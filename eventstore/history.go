@@ -41,6 +41,9 @@ func (l *Log) History(ctx context.Context, from, to ecs.Tick, query HistoryQuery
 		search := layout.NewSearch(layout.NewFilter(query.Entities, query.Components, append([]string{query.Actor}, query.Actors...)...).WithPrefixes(query.Prefixes))
 		walk(ctx, l, from, to, func(v *view, from, to int64) ([]HistoryEvent, int64, error) {
 			found, reached, err := v.tables.Search(ctx, search, v.spansOf(from, to)[0])
+			if err == nil && l.seen != nil {
+				err = v.checkNotThinnedSince(ctx, *l.seen, from, reached)
+			}
 			events := make([]HistoryEvent, len(found))
 			for i, m := range found {
 				events[i] = HistoryEvent{Tick: ecs.Tick(m.Tick), Time: m.Time, Version: int(m.Version), Event: m.Event}

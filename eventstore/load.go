@@ -24,6 +24,11 @@ func (l *Log) StateFor(ctx context.Context, position ecs.Position, choose func(W
 		if err != nil {
 			return err
 		}
+		if tick, ok := position.Tick(); ok {
+			if err := v.checkOvertaken(ctx, l.seen, int64(tick)); err != nil {
+				return err
+			}
+		}
 		filter, err := choose(v.world, headerOf(target))
 		if err == nil {
 			state, err = v.load(ctx, target, layout.NewFilter(filter.Entities, filter.Components).WithPrefixes(filter.Prefixes))

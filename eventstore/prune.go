@@ -27,11 +27,15 @@ type PruneReport struct {
 // It stops at the oldest tag or read-model checkpoint, and forks keep what they
 // inherit. The change is atomic, and safe beside a writer and readers; the space
 // is then freed in bounded steps, which running it again will finish.
-func (l *Log) Prune(ctx context.Context, before ecs.Position, options PruneOptions) (report PruneReport, err error) {
+func (l *Log) Prune(ctx context.Context, before ecs.Position, options PruneOptions) (PruneReport, error) {
+	return l.prune(ctx, before, options, "prune")
+}
+
+func (l *Log) prune(ctx context.Context, before ecs.Position, options PruneOptions, action string) (report PruneReport, err error) {
 	err = l.rewrite(ctx, func(v *view) (step rewrite, err error) {
 		var base layout.Header
 		if base, report, err = v.planPrune(ctx, before); err == nil && !options.DryRun && report.Commits > 0 {
-			step.action = "prune"
+			step.action = action
 			step.ownCopy, err = v.baseCommit(ctx, base)
 		}
 		return step, err
@@ -69,9 +73,12 @@ func (v *view) planPrune(ctx context.Context, before ecs.Position) (base layout.
 			return base, report, err
 		}
 	}
+	if base, err = v.exactAtOrBefore(ctx, base); err != nil {
+		return base, report, err
+	}
 	report.First = ecs.Tick(base.Tick)
-	if base.Tick > first.Tick {
-		report.Events = base.TotalEvents - int64(base.Events) - first.TotalEvents + int64(first.Events)
+	if report.Events, err = v.countEvents(ctx, 0, base.Tick-1); err != nil {
+		return base, report, err
 	}
 	for _, s := range v.spansOf(0, base.Tick-1) {
 		commits, err := v.tables.CountCommits(ctx, s)
@@ -108,5 +115,5 @@ func (v *view) baseCommit(ctx context.Context, last layout.Header) (*ownCopy, er
 	}
 	header.Events = int32(len(base.Events))
 	header.Checksum, header.Size = layout.Measure(&base)
-	return &ownCopy{int64(v.world.First), last, []layout.Header{header}, []ecs.Commit{base}}, nil
+	return &ownCopy{int64(v.world.First), last, []layout.Header{header}, []ecs.Commit{base}, nil}, nil
 }

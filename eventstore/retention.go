@@ -44,7 +44,7 @@ func eachWorld[R any](ctx context.Context, s *Store, run func(*Log, World) (R, e
 		worlds, err := s.Worlds(ctx)
 		for i := 0; i < len(worlds) && err == nil; i++ {
 			o := Outcome[R]{World: worlds[i]}
-			if o.Report, o.Err = run(&Log{s, o.World.ID, o.World.Name}, o.World); startsLater(o.Err) {
+			if o.Report, o.Err = run(&Log{store: s, id: o.World.ID, name: o.World.Name}, o.World); startsLater(o.Err) {
 				o.Err = nil
 			}
 			if err = ctx.Err(); (err == nil || o.Err == nil) && !yield(o, nil) {

@@ -31,6 +31,7 @@ type ownCopy struct {
 	last    layout.Header // its last commit, as it was read
 	headers []layout.Header
 	commits []ecs.Commit
+	thinned *thinnedCopy // set if thinning made them
 }
 
 // rewrite takes the step that plan returns, which may be none.
@@ -79,8 +80,8 @@ func (l *Log) publishInPlace(ctx context.Context, spans []layout.Span, r layout.
 
 func (l *Log) publishOwnCopy(ctx context.Context, spans []layout.Span, c ownCopy, action string) error {
 	return l.store.transact(ctx, beginChange, func(t transaction) error {
-		// Nobody else knows of the new source, so it is filled before the lock is taken.
-		source, err := t.addSource(ctx, l.id.family, c.headers, c.commits)
+		// No span covers the copy yet, so it is stored before the lock is taken.
+		source, err := t.storeCopy(ctx, l.id.family, c)
 		if err != nil {
 			return err
 		}
@@ -97,28 +98,41 @@ func (l *Log) publishOwnCopy(ctx context.Context, spans []layout.Span, c ownCopy
 		if err := v.audit(ctx, action); err != nil {
 			return err
 		}
+		if err := v.checkThinnable(ctx, c); err != nil {
+			return err
+		}
 		return v.switchSource(ctx, source, c)
 	})
 }
 
-// addSource stores commits under a new number, which belongs to no world.
-func (t transaction) addSource(ctx context.Context, family int32, headers []layout.Header, commits []ecs.Commit) (source int32, err error) {
-	if source, err = t.q.NewWorldID(ctx); err != nil {
+// storeCopy stores a copy's commits under a number that belongs to no world: a new one, unless they extend a thinned source.
+func (t transaction) storeCopy(ctx context.Context, family int32, c ownCopy) (source int32, err error) {
+	if c.thinned != nil && c.thinned.extends != 0 {
+		source = c.thinned.extends
+	} else if source, err = t.q.NewWorldID(ctx); err != nil {
+		return 0, err
+	} else if err := t.q.AddWorld(ctx, dbsqlc.AddWorldParams{Family: family, World: source, Version: c.headers[0].Version}); err != nil {
 		return 0, err
 	}
 	var size int64
-	for i := range headers {
-		headers[i].Source, size = source, size+headers[i].Size
+	for i := range c.headers {
+		c.headers[i].Source, size = source, size+c.headers[i].Size
+	}
+	packing := layout.Sealed
+	if c.thinned != nil {
+		if err := t.noteThinning(ctx, family, source, c); err != nil {
+			return 0, err
+		}
+		if size < thinOutputSize/8 { // compaction joins it to the next
+			packing = layout.Unsealed
+		}
 	}
 	format, err := t.store.formatIn(ctx, t.q)
 	if err != nil {
 		return 0, err
 	}
-	encoded := append(layout.EncodeHeaders(family, headers), layout.EncodeEvents(format, family, source, commits, size, layout.Sealed)...)
-	if err := t.tablesOf(family).Write(ctx, encoded); err != nil {
-		return 0, err
-	}
-	return source, t.q.AddWorld(ctx, dbsqlc.AddWorldParams{Family: family, World: source, Version: headers[0].Version})
+	encoded := append(layout.EncodeHeaders(family, c.headers), layout.EncodeEvents(format, family, source, c.commits, size, packing)...)
+	return source, t.tablesOf(family).Write(ctx, encoded)
 }
 
 // switchSource points the copy's range at its source. If the copy starts later than the range does, so does the world.
@@ -127,7 +141,13 @@ func (v *view) switchSource(ctx context.Context, source int32, c ownCopy) error 
 	spans := []layout.Span{{Source: source, From: start, To: c.last.Tick}}
 	if c.from > int64(v.world.First) {
 		spans[0].From = c.from
-		spans = append(spans, v.spansOf(0, c.from-1)...)
+		for _, s := range v.spansOf(0, c.from-1) {
+			if s.Source == source && s.To == c.from-1 {
+				spans[0].From = s.From
+			} else {
+				spans = append(spans, s)
+			}
+		}
 		start = int64(v.world.First)
 	}
 	if c.last.Tick < math.MaxInt64 {

@@ -12,10 +12,14 @@ import (
 // already, and returns the head's tick. Writers take snapshots by themselves;
 // this makes the next load as fast as it can be.
 func (l *Log) Snapshot(ctx context.Context) (tick ecs.Tick, taken bool, err error) {
+	return l.snapshotAt(ctx, ecs.Head())
+}
+
+func (l *Log) snapshotAt(ctx context.Context, position ecs.Position) (tick ecs.Tick, taken bool, err error) {
 	var head layout.Header
 	var state *ecs.State
 	err = l.read(ctx, func(v *view) (err error) {
-		if head, err = v.resolve(ctx, ecs.Head()); err != nil {
+		if head, err = v.resolve(ctx, position); err != nil {
 			return err
 		}
 		last, found, err := v.lastSnapshot(ctx, head.Tick)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -78,9 +79,7 @@ func (w *Writer) checkEntry(entry *Entry, c *ecs.Commit, previous *layout.Header
 	case year < 1 || year > 9999:
 		return 0, errorf(ecs.ErrInvalid, "the time is in the year %d, outside 1 to 9999", year)
 	}
-	switch c.Kind {
-	case ecs.KindTick, ecs.KindRestore, ecs.KindMerge, ecs.KindUpgrade, ecs.KindBase:
-	default:
+	if !slices.Contains(ecs.Kinds(), c.Kind) {
 		return 0, errorf(ecs.ErrInvalid, "unknown kind %q", c.Kind)
 	}
 	if err := checkValue(c.Inputs); err != nil {

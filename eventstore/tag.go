@@ -37,7 +37,7 @@ func (l *Log) Tag(ctx context.Context, name string, position ecs.Position, optio
 		return tag, errorf(ecs.ErrInvalid, "%q cannot be a tag, because it would be read as another position", name)
 	}
 	err = l.change(ctx, func(v *view) error {
-		at, err := v.resolve(ctx, position)
+		at, err := v.resolveExact(ctx, position)
 		if err != nil {
 			return err
 		}

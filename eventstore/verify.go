@@ -74,6 +74,7 @@ type verification struct {
 	state    *ecs.State // the replay so far
 	sound    bool       // the log has been whole so far, so the replay can be trusted
 	previous *layout.Header
+	thinned  bool // some of the world is, or was
 
 	now       time.Time     // by the database's clock
 	latest    layout.Header // the commit with the latest time that is not in the future
@@ -143,6 +144,11 @@ func (c *verification) step(ctx context.Context, v *view, from, to int64) (repai
 	if err := c.note(err); err != nil {
 		return nil, 0, err
 	}
+	stretches, err := v.stretches(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	c.thinned = c.thinned || len(stretches) > 0 || v.row.Pruned
 	commits, damages, err := v.tables.Inspect(ctx, b)
 	if err != nil {
 		return nil, 0, err
@@ -195,8 +201,12 @@ func (c *verification) checkTotals(row *layout.Header, commit *ecs.Commit) {
 	if previous.MaxTime.After(latest) {
 		latest = previous.MaxTime
 	}
-	if _, size := layout.Measure(commit); row.Size != size || !row.MaxTime.Equal(latest) || row.LastID < previous.LastID ||
-		row.TotalEvents != previous.TotalEvents+int64(row.Events) || row.TotalSize != previous.TotalSize+size {
+	// Thinning keeps the latest time of the commits that it removes, and starts totals of its own.
+	timed := row.MaxTime.Equal(latest) || row.Kind.Thinned() && row.MaxTime.After(latest)
+	_, size := layout.Measure(commit)
+	summed := row.TotalEvents == previous.TotalEvents+int64(row.Events) && row.TotalSize == previous.TotalSize+size ||
+		c.thinned && row.Source != previous.Source
+	if row.Size != size || !timed || !summed || row.LastID < previous.LastID {
 		c.problem(row.Tick, "the commit's running totals were altered")
 	}
 }

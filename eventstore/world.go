@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
@@ -61,6 +62,7 @@ type Log struct {
 	store *Store
 	id    WorldID
 	name  string
+	seen  *[]layout.Span // see Pin
 }
 
 // Log finds a world by name, or fails with [ErrNotFound].
@@ -74,7 +76,7 @@ func (s *Store) Log(ctx context.Context, name string) (*Log, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("find world %q: %w", name, classify(ctx, err))
 	}
-	return &Log{s, WorldID{row.Family, row.World}, name}, nil
+	return &Log{store: s, id: WorldID{row.Family, row.World}, name: name}, nil
 }
 
 func noWorld(name string) error { return errorf(ErrNotFound, "there is no world named %q", name) }
@@ -109,6 +111,7 @@ type Info struct {
 	Snapshots int64
 	Bytes     int64 // on disk: measured for pages and snapshots, estimated for rows and their indexes
 	Tags      []Tag
+	Thinned   []Stretch
 }
 
 // Info describes the world in full. Its cost grows with the number of commits.
@@ -126,7 +129,12 @@ func (l *Log) Info(ctx context.Context) (info Info, err error) {
 		if err != nil {
 			return err
 		}
-		info.Events = head.TotalEvents - first.TotalEvents + int64(first.Events)
+		if info.Events, err = v.countEvents(ctx, first.Tick, head.Tick); err != nil {
+			return err
+		}
+		if info.Thinned, err = v.stretches(ctx); err != nil {
+			return err
+		}
 		for _, s := range v.spansOf(first.Tick, head.Tick) {
 			snapshots, bytes, err := v.tables.Usage(ctx, s)
 			if err != nil {
@@ -137,4 +145,29 @@ func (l *Log) Info(ctx context.Context) (info Info, err error) {
 		return nil
 	})
 	return info, err
+}
+
+// countEvents counts the events of a range. It goes span by span, since the running totals jump where a thinned one ends.
+func (v *view) countEvents(ctx context.Context, from, to int64) (events int64, err error) {
+	for _, s := range v.spansOf(from, to) {
+		before, found, err := v.totalBefore(ctx, s)
+		if err == nil && found {
+			var last layout.Header
+			last, _, err = v.tables.LastHeader(ctx, s)
+			events += last.TotalEvents - before
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return events, nil
+}
+
+// totalBefore returns the running total of events that a span's first commit adds to, if it has a commit.
+func (v *view) totalBefore(ctx context.Context, s layout.Span) (total int64, found bool, err error) {
+	first, err := v.tables.Headers(ctx, s, 1)
+	if len(first) == 0 {
+		return 0, false, err
+	}
+	return first[0].TotalEvents - int64(first[0].Events), true, err
 }

@@ -3,6 +3,7 @@ package projection
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -35,7 +36,7 @@ type FindOptions struct {
 
 // Find returns the first commit at which a condition holds, with what that commit changed
 // in the selection as its events. They keep their actors, and are upcast as the state is.
-// An entity is selected at the ticks at which it matches, as in [Load].
+// An entity is selected at the ticks at which it matches, as in [Load]. Inexact commits are passed over.
 //
 // A scan costs a load and then the changes of the selection. The program runs at each
 // commit that changes it, or at every commit if it may read the tick. A program that
@@ -53,6 +54,11 @@ func Find(ctx context.Context, store *eventstore.Store, world string, options Fi
 		end, err := start.Resolve(ctx, options.To)
 		if err != nil {
 			return ecs.Commit{}, err
+		}
+		if start.At.Kind == ecs.KindInexact {
+			if start.At.Tick, err = exactFrom(ctx, start.Log, start.At.Tick, true); err != nil || start.At.Tick > end.Tick {
+				return ecs.Commit{}, err
+			}
 		}
 		s := search{store: store, reader: start.Reader, program: program, from: start.At.Tick, to: end.Tick, progress: options.Progress}
 		switch {
@@ -141,8 +147,9 @@ func (s *search) scan(ctx context.Context) error {
 	batch, bytes := trials{frame: frameText(p.State())}, 0
 	batch.add(s.from, nil, nil)
 	everyTick := !s.program.Ignores("tick")
+	var inexact []ecs.Event // since the last exact commit
 	for commit, err := range s.reader.Commits(ctx, s.from, s.to) {
-		if len(batch.ticks) > 0 && bytes > minBatchBytes+framesPerBatch*len(batch.frame) {
+		if len(batch.ticks) > 0 && inexact == nil && bytes > minBatchBytes+framesPerBatch*len(batch.frame) {
 			if err := s.try(ctx, batch, passed); err != nil || s.found {
 				return err
 			}
@@ -160,6 +167,12 @@ func (s *search) scan(ctx context.Context) error {
 			}
 			return err
 		}
+		if commit.Kind == ecs.KindInexact {
+			inexact = append(inexact, shown.Events...)
+			continue
+		} else if inexact != nil {
+			shown.Events, inexact = append(inexact, shown.Events...), nil
+		}
 		if bytes += delta.Size(&shown); everyTick || len(shown.Events) > 0 {
 			batch.add(shown.Tick, shown.Events, p.State())
 		} else if len(batch.ticks) == 0 {
@@ -174,7 +187,11 @@ func (s *search) bisect(ctx context.Context) error {
 	options.Version = s.reader.Version // an upgrade meanwhile must not change what the program sees
 	// The answer lies from low up to the tick found so far.
 	for low, probe := s.from, s.to; ; {
-		state, err := read.Load(ctx, s.store, s.reader.World.Name, ecs.AtTick(probe), options)
+		exact, err := exactFrom(ctx, s.reader.Log, probe, false)
+		if err != nil {
+			return err
+		}
+		state, err := read.Load(ctx, s.store, s.reader.World.Name, ecs.AtTick(exact), options)
 		if err != nil {
 			return err
 		}
@@ -186,6 +203,17 @@ func (s *search) bisect(ctx context.Context) error {
 		s.report(s.to - s.from - (s.tick - low))
 		probe = low + (s.tick-low)/2
 	}
+}
+
+// exactFrom returns a tick itself unless it is thinned away or inexact, and then the nearest exact one before or after it.
+func exactFrom(ctx context.Context, log *eventstore.Log, tick ecs.Tick, after bool) (ecs.Tick, error) {
+	_, err := log.ResolveExact(ctx, ecs.AtTick(tick))
+	if thinned, ok := errors.AsType[*eventstore.ThinnedError](err); ok && after && thinned.After >= 0 {
+		return thinned.After, nil
+	} else if ok && !after && thinned.Before >= 0 {
+		return thinned.Before, nil
+	}
+	return tick, err
 }
 
 // shownCommit reads the commit that was found, over the state before it.

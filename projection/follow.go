@@ -235,6 +235,12 @@ func (held Resume) find(ctx context.Context, r *read.Reader) (at eventstore.Head
 			return at, false, err
 		}
 	}
+	// Only its checksum can show that a state inside a thinned interval is the one that thinning left.
+	if held.ID.Checksum == 0 {
+		if _, err := r.Log.ResolveExact(ctx, ecs.AtTick(held.Tick)); errors.Is(err, eventstore.ErrThinned) {
+			return at, false, nil
+		}
+	}
 	at, err = r.Resolve(ctx, ecs.AtTick(held.Tick))
 	if errors.Is(err, eventstore.ErrOutOfRange) && !errors.Is(err, eventstore.ErrPruned) {
 		return at, false, nil

@@ -23,7 +23,9 @@ DELETE FROM worldstore.span s WHERE s.family = @family AND s.world = @world;
 DELETE FROM worldstore.checkpoint WHERE family = @family AND world = @world;
 
 -- name: DeleteWorlds :exec
-DELETE FROM worldstore.world WHERE family = @family AND world = ANY (@worlds::integer[]) AND name IS NULL;
+WITH thinnings AS (DELETE FROM worldstore.thinning t WHERE t.family = @family AND t.world = ANY (@worlds::integer[])),
+     upkeep AS (DELETE FROM worldstore.maintenance m WHERE m.family = @family AND m.world = ANY (@worlds::integer[]))
+DELETE FROM worldstore.world w WHERE w.family = @family AND w.world = ANY (@worlds::integer[]) AND w.name IS NULL;
 
 -- name: DeleteEmptyFamily :exec
 DELETE FROM worldstore.family f
@@ -40,10 +42,10 @@ WHERE w.name IS NULL AND NOT EXISTS (
 
 -- name: SweepableSources :many
 -- Each with the ranges of it that some world reads, in order, or one NULL range if none does.
--- A world that has its name and was never pruned reads everything that it wrote.
+-- A world that has its name and was never pruned or thinned reads everything that it wrote.
 SELECT DISTINCT w.world, s.from_tick, s.to_tick FROM worldstore.world w
 LEFT JOIN worldstore.span s ON s.family = w.family AND s.source = w.world
-WHERE w.family = @family AND (w.name IS NULL OR w.pruned)
+WHERE w.family = @family AND (w.name IS NULL OR w.pruned OR EXISTS (SELECT FROM worldstore.thinning t WHERE t.family = @family))
 ORDER BY 1, 2;
 
 -- name: OldestHold :many

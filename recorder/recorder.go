@@ -56,6 +56,7 @@ type Recorder struct {
 	tracked     map[tableName]anyTable
 	names       map[string]string   // component names and actors seen lately
 	headers     []eventstore.Header // read ahead for lines that are sent again
+	headersFrom ecs.Tick            // the tick from which they were fetched
 	replaying   bool
 	closed      bool
 	left        *closedHead // after a clean Close

@@ -106,6 +106,9 @@ func (p *replay) run(ctx context.Context) error {
 		if commit.Kind == ecs.KindBase { // a prune has overtaken the replay, and this tick's own events are gone
 			return &eventstore.RangeError{World: p.world, Position: ecs.AtTick(p.result.To), First: commit.Tick, Head: to.Tick, Pruned: true}
 		}
+		if commit.Kind.Thinned() {
+			return cmp.Or(p.log.CheckUnthinned(ctx, p.result.To, commit.Tick), eventstore.ErrThinned)
+		}
 		if err := p.play(ctx, commit); err != nil {
 			return fmt.Errorf("tick %d: %w", commit.Tick, err)
 		}
@@ -122,16 +125,16 @@ func (p *replay) open(ctx context.Context) (from, to eventstore.Header, err erro
 	if p.log, err = p.store.Log(ctx, p.world); err != nil {
 		return from, to, err
 	}
-	if from, err = p.log.Resolve(ctx, cmp.Or(p.opts.From, ecs.First())); err != nil {
+	if from, err = p.log.ResolveExact(ctx, cmp.Or(p.opts.From, ecs.First())); err != nil {
 		return from, to, err
 	}
-	if to, err = p.log.Resolve(ctx, p.opts.To); err != nil {
+	if to, err = p.log.ResolveExact(ctx, p.opts.To); err != nil {
 		return from, to, err
 	}
 	if to.Tick < from.Tick {
 		return from, to, invalid("a game cannot be stepped backwards, from tick %d to %d", from.Tick, to.Tick)
 	}
-	if err := p.opts.Schema.Check(nil, to.Version); err != nil {
+	if err := cmp.Or(p.log.CheckUnthinned(ctx, from.Tick, to.Tick), p.opts.Schema.Check(nil, to.Version)); err != nil {
 		return from, to, err
 	}
 	state, err := p.log.State(ctx, ecs.AtTick(from.Tick), eventstore.Filter{})

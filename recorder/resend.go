@@ -65,42 +65,43 @@ func digest(content uint64, version int) uint64 {
 	return cmp.Or(content+uint64(max(version, 1)), 1)
 }
 
-// checkResend returns nil if line, which is at or before the head, is what was stored for its tick.
-func (r *Recorder) checkResend(ctx context.Context, line *ecs.Line) error {
+// checkResend fails unless line, which is at or before the head, is what was stored for its tick, or nobody can tell any more.
+func (r *Recorder) checkResend(ctx context.Context, line *ecs.Line) (unchecked bool, err error) {
 	if line.Tick > r.confirmed || r.writer == nil {
-		return r.conflict("it is committed but not stored; roll back to replace it")
+		return false, r.conflict("it is committed but not stored; roll back to replace it")
 	}
 	header, found, err := r.storedHeader(ctx, line.Tick)
-	if err != nil {
-		return err
+	if err != nil || header.Kind.Thinned() {
+		return true, err
 	}
 	if !found {
-		return r.conflict("no such tick is stored, and ticks must increase")
+		return false, r.conflict("no such tick is stored, and ticks must increase")
 	}
 	// A line that is resent need not say its version again.
 	content := contentHash(line)
 	if stated := header.Digest - content; header.Digest == digest(content, line.Version) ||
 		line.Version == 0 && stated >= 1 && stated <= uint64(header.Version) {
-		return nil
+		return false, nil
 	}
 	// The line may still say the same in other words, or the tick came from a game.
 	difference, err := r.compareStored(ctx, line, header)
 	if err != nil || difference == "" {
-		return err
+		return false, err
 	}
-	return r.conflict("the tick is stored already, with " + difference)
+	return false, r.conflict("the tick is stored already, with " + difference)
 }
 
 func (r *Recorder) conflict(reason string) error {
 	return fmt.Errorf("%w: %s (the head of world %q is %d)", eventstore.ErrConflict, reason, r.name, r.head.tick)
 }
 
+// storedHeader returns the header of a tick or, if that is not found, of the next commit.
 func (r *Recorder) storedHeader(ctx context.Context, tick ecs.Tick) (header eventstore.Header, found bool, err error) {
-	if n := len(r.headers); n == 0 || tick < r.headers[0].Tick || tick > r.headers[n-1].Tick {
+	if n := len(r.headers); n == 0 || tick < r.headersFrom || tick > r.headers[n-1].Tick {
 		if err := r.out.wait(ctx, tick); err != nil {
 			return header, false, err
 		}
-		r.headers = r.headers[:0]
+		r.headers, r.headersFrom = r.headers[:0], tick
 		for h, err := range r.Log().Headers(ctx, tick, r.confirmed) {
 			if err != nil {
 				return header, false, fmt.Errorf("compare the line with the one stored: %w", err)
@@ -111,7 +112,7 @@ func (r *Recorder) storedHeader(ctx context.Context, tick ecs.Tick) (header even
 		}
 	}
 	i, found := slices.BinarySearchFunc(r.headers, tick, func(h eventstore.Header, t ecs.Tick) int { return cmp.Compare(h.Tick, t) })
-	if found {
+	if i < len(r.headers) {
 		header = r.headers[i]
 	}
 	return header, found, nil

@@ -23,6 +23,8 @@ const maxNames = 4096
 type Written struct {
 	// Skipped is set if the line had been stored already.
 	Skipped bool
+	// Unchecked is set too if the line could not be compared, because its tick has been thinned.
+	Unchecked bool
 	// Events is the number of real changes in the new tick.
 	Events int
 }
@@ -63,7 +65,8 @@ func (r *Recorder) write(ctx context.Context, line *ecs.Line) (Written, error) {
 		return Written{}, err
 	}
 	if line.Tick <= r.head.tick {
-		return Written{Skipped: true}, r.checkResend(ctx, line)
+		unchecked, err := r.checkResend(ctx, line)
+		return Written{Skipped: true, Unchecked: unchecked}, err
 	}
 	if err := r.admit(ctx); err != nil {
 		return Written{}, err
@@ -92,10 +95,8 @@ func (r *Recorder) write(ctx context.Context, line *ecs.Line) (Written, error) {
 
 // checkLine checks all of a line but its events.
 func checkLine(line *ecs.Line) error {
-	switch line.Kind {
-	case "", ecs.KindTick, ecs.KindRestore, ecs.KindMerge, ecs.KindUpgrade, ecs.KindBase:
-	default:
-		return invalid("the kind %q is none of tick, restore, merge, upgrade and base", line.Kind)
+	if line.Kind != "" && !slices.Contains(ecs.Kinds(), line.Kind) {
+		return invalid("the kind %q is none of %v", line.Kind, ecs.Kinds())
 	}
 	switch year := line.Time.UTC().Year(); {
 	case line.Tick < 0:

@@ -202,7 +202,7 @@ func (im *importer) finish(ctx context.Context, err error, flush func(context.Co
 func (im *importer) run(ctx context.Context, reader *Reader) error {
 	var first, last ecs.Tick
 	seen := im.opts.After
-	started := false
+	started, unchecked := false, false
 	times := timeCheck{notify: im.opts.notify}
 	for line, err := range reader.Lines() {
 		if err != nil {
@@ -224,6 +224,10 @@ func (im *importer) run(ctx context.Context, reader *Reader) error {
 				return err // The line is not the cause.
 			}
 			return &Error{Name: reader.name, Line: reader.at, Err: err}
+		}
+		if written.Unchecked && !unchecked {
+			unchecked = true
+			im.opts.notify(fmt.Sprintf("tick %d has been thinned, so its line and others like it are skipped without being compared", line.Tick))
 		}
 		if last = max(last, line.Tick); written.Skipped {
 			im.skipped++
@@ -279,7 +283,7 @@ func (im *importer) checkNoEditSince(ctx context.Context, seen ecs.Tick) error {
 		if err != nil {
 			return err
 		}
-		if h.Kind != ecs.KindTick && h.Kind != ecs.KindBase {
+		if h.Kind != ecs.KindTick && h.Kind != ecs.KindBase && !h.Kind.Thinned() {
 			return fmt.Errorf("%w: the %s at tick %d has followed tick %d", eventstore.ErrConflict, h.Kind, h.Tick, seen)
 		}
 	}

@@ -25,6 +25,11 @@ groups:
           summary: The database does not answer, or some worlds are past --metric-worlds
 
   # From a Go game that registers promrecorder.NewCollector.
+      - alert: RetentionIsBehind
+        expr: worldstore_world_maintenance_lag_seconds > 3600
+        for: 10m
+        annotations:
+          summary: "The policy of {{ $labels.world }} is not being applied; see worldstore_world_retention_held"
   - name: worldstore-recorders
     rules:
       - alert: RecorderStopped

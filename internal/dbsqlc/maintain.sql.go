@@ -66,7 +66,9 @@ func (q *Queries) DeleteEmptyFamily(ctx context.Context, family int32) error {
 }
 
 const deleteWorlds = `-- name: DeleteWorlds :exec
-DELETE FROM worldstore.world WHERE family = $1 AND world = ANY ($2::integer[]) AND name IS NULL
+WITH thinnings AS (DELETE FROM worldstore.thinning t WHERE t.family = $1 AND t.world = ANY ($2::integer[])),
+     upkeep AS (DELETE FROM worldstore.maintenance m WHERE m.family = $1 AND m.world = ANY ($2::integer[]))
+DELETE FROM worldstore.world w WHERE w.family = $1 AND w.world = ANY ($2::integer[]) AND w.name IS NULL
 `
 
 func (q *Queries) DeleteWorlds(ctx context.Context, family int32, worlds []int32) error {
@@ -150,7 +152,7 @@ func (q *Queries) SetFirst(ctx context.Context, firstTick int64, family int32, w
 const sweepableSources = `-- name: SweepableSources :many
 SELECT DISTINCT w.world, s.from_tick, s.to_tick FROM worldstore.world w
 LEFT JOIN worldstore.span s ON s.family = w.family AND s.source = w.world
-WHERE w.family = $1 AND (w.name IS NULL OR w.pruned)
+WHERE w.family = $1 AND (w.name IS NULL OR w.pruned OR EXISTS (SELECT FROM worldstore.thinning t WHERE t.family = $1))
 ORDER BY 1, 2
 `
 
@@ -161,7 +163,7 @@ type SweepableSourcesRow struct {
 }
 
 // Each with the ranges of it that some world reads, in order, or one NULL range if none does.
-// A world that has its name and was never pruned reads everything that it wrote.
+// A world that has its name and was never pruned or thinned reads everything that it wrote.
 func (q *Queries) SweepableSources(ctx context.Context, family int32) ([]SweepableSourcesRow, error) {
 	rows, err := q.db.Query(ctx, sweepableSources, family)
 	if err != nil {

@@ -23,6 +23,32 @@ type WorldstoreAuditEntry struct {
 	CommitTime *time.Time
 }
 
+type WorldstoreMaintenance struct {
+	Family    int32
+	World     int32
+	Policy    time.Time
+	Due       time.Time
+	CaughtUp  *time.Time
+	Compacted int64
+	HeldBy    string
+}
+
+type WorldstorePolicy struct {
+	Pattern      string
+	Tiers        string
+	CompactAfter int64
+	Keep         []string
+	Stored       time.Time
+}
+
+type WorldstoreThinning struct {
+	Family int32
+	World  int32
+	ToTick int64
+	Step   string
+	Keep   []string
+}
+
 type WorldstoreToken struct {
 	Hash    []byte
 	Name    string

@@ -38,6 +38,11 @@ func (r *Reader) commits(ctx context.Context, after, to ecs.Tick, f eventstore.F
 		for after := after; after < to; {
 			last, commits := to, r.scanned(ctx, after+1, to, f, withChecksums)
 			if f.Entities != nil {
+				log, _, err := r.Log.Pin(ctx) // so that the events are those of the headers
+				if err != nil {
+					yield(Commit{}, err)
+					return
+				}
 				headers, events, err := r.headers(ctx, after+1, to)
 				if err != nil {
 					yield(Commit{}, err)
@@ -47,7 +52,7 @@ func (r *Reader) commits(ctx context.Context, after, to ecs.Tick, f eventstore.F
 				}
 				// The index by entity pays only where it skips most of the events.
 				if last = headers[len(headers)-1].Tick; events > 1000+20*len(f.Entities) {
-					commits = r.indexed(ctx, headers, f)
+					commits = indexed(ctx, log, headers, f)
 				} else {
 					commits = r.scanned(ctx, after+1, last, f, withChecksums)
 				}
@@ -92,12 +97,12 @@ func (r *Reader) headers(ctx context.Context, from, to ecs.Tick) (commits []Comm
 }
 
 // indexed yields the commits with the events that the index by entity finds.
-func (r *Reader) indexed(ctx context.Context, commits []Commit, f eventstore.Filter) iter.Seq2[Commit, error] {
+func indexed(ctx context.Context, log *eventstore.Log, commits []Commit, f eventstore.Filter) iter.Seq2[Commit, error] {
 	return func(yield func(Commit, error) bool) {
 		// Starting a tick early makes a prune up to the first commit an error.
 		from, to := commits[0].Tick-1, commits[len(commits)-1].Tick
 		open, rest := commits[0], commits[1:]
-		for record, err := range r.Log.History(ctx, from, to, eventstore.HistoryQuery{Filter: f}) {
+		for record, err := range log.History(ctx, from, to, eventstore.HistoryQuery{Filter: f}) {
 			if err != nil {
 				yield(Commit{}, err)
 				return

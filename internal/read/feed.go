@@ -208,11 +208,11 @@ func (f *feed) next(ctx context.Context, tick ecs.Tick) (batch []Commit, floor e
 // After yields every commit after a tick, in batches, until an error. They hold at
 // least the events that the reader needs, which may be shared with other followers.
 func (s *Subscription) After(ctx context.Context, r *Reader, tick ecs.Tick) iter.Seq2[[]Commit, error] {
-	return s.feed.after(ctx, tick, r.streamFilter())
+	return s.feed.after(ctx, r, tick, r.streamFilter())
 }
 
-// after uses the filter for the commits that the feed no longer keeps.
-func (f *feed) after(ctx context.Context, tick ecs.Tick, filter eventstore.Filter) iter.Seq2[[]Commit, error] {
+// after uses the reader and the filter for the commits that the feed no longer keeps.
+func (f *feed) after(ctx context.Context, r *Reader, tick ecs.Tick, filter eventstore.Filter) iter.Seq2[[]Commit, error] {
 	return func(yield func([]Commit, error) bool) {
 		for {
 			batch, floor, err := f.next(ctx, tick)
@@ -226,7 +226,7 @@ func (f *feed) after(ctx context.Context, tick ecs.Tick, filter eventstore.Filte
 				}
 				continue
 			}
-			for batch, err := range Batched(f.reader.commits(ctx, tick, floor, filter, true)) {
+			for batch, err := range Batched(r.commits(ctx, tick, floor, filter, true)) {
 				if !yield(batch, err) || err != nil {
 					return
 				}

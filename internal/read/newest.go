@@ -70,7 +70,7 @@ func (f *feed) keepNewest(n *newestState, head Commit) error {
 	}
 	n.update(func() { n.state, n.at = state, head })
 	var batch []Commit
-	for batch, err = range f.after(f.ctx, head.Tick, eventstore.Filter{}) {
+	for batch, err = range f.after(f.ctx, f.reader, head.Tick, eventstore.Filter{}) {
 		n.update(func() {
 			for _, c := range batch {
 				for _, e := range c.Events {

@@ -52,8 +52,8 @@ func Open(ctx context.Context, store *eventstore.Store, world string, options Op
 	if err != nil {
 		return nil, err
 	}
-	r := Reader{store: store, Log: log}
-	if r.World, err = log.World(ctx); err != nil {
+	r := Reader{store: store}
+	if r.Log, r.World, err = log.Pin(ctx); err != nil {
 		return nil, err
 	}
 	return r.With(options)

@@ -43,7 +43,7 @@ ORDER BY c.tick;
 
 -- name: ListMarks :many
 SELECT tick, kind, version FROM worldstore.commit
-WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick AND kind <> 'tick'
+WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to_tick AND kind <> 'tick' AND kind NOT IN ('thinned', 'inexact')
 ORDER BY tick DESC LIMIT @most;
 
 -- name: DeleteCommits :exec

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,11 +43,11 @@ that holds ticks of your own is left alone, and the demo takes another name.`,
 				return err
 			}
 			if !a.json {
-				return a.tour(ctx, world, stats)
+				return a.tour(ctx, store, world, stats)
 			}
 			silent := *a
 			silent.out = display.NewPrinter(io.Discard)
-			if err := silent.tour(ctx, world, stats); err != nil {
+			if err := silent.tour(ctx, store, world, stats); err != nil {
 				return err
 			}
 			return a.runWithin(ctx, "info", world)
@@ -139,18 +141,19 @@ func (a *app) recordDemo(ctx context.Context, store *eventstore.Store, world str
 	return used.Stats(), nil
 }
 
-// tour shows the four jobs by running the very commands that it prints.
-func (a *app) tour(ctx context.Context, world string, stats recorder.Stats) error {
+// tour shows each job by running the very commands that it prints.
+func (a *app) tour(ctx context.Context, store *eventstore.Store, world string, stats recorder.Stats) error {
 	a.out.Linef("Recorded a ten-minute match as the world %s: %s, %s.", display.Bold.Of(world),
 		display.Count(stats.Ticks, "tick"), display.Count(stats.Events, "event"))
 	a.out.Linef("Three villagers gather gems, until %s fells their orchard and robs the vault.", demo.Griefer)
 
 	words := strings.Fields
 	theft := fmt.Sprintf("select tick, actor, data from worldstore.history('%s', 'crown') where component = 'ChildOf'", world)
-	for i, job := range []struct {
+	type job struct {
 		title, point string
 		commands     [][]string
-	}{
+	}
+	jobs := []job{
 		{"Persistence", "Every tick comes back exactly as it was.", [][]string{
 			words("state " + world + " --at 300 --entity ann --without Order"),
 		}},
@@ -166,7 +169,21 @@ func (a *app) tour(ctx context.Context, world string, stats recorder.Stats) erro
 			words("upgrade " + world),
 			words("state " + world + " --at 300 --entity ann --only Health --only Mana"),
 		}},
-	} {
+	}
+	format, err := store.Format(ctx)
+	policies, listErr := store.Policies(ctx)
+	if err := cmp.Or(err, listErr); err != nil {
+		return err
+	}
+	// The policy goes again, so that no server applies it to a later world of that name.
+	if fork := rematch(world); format > 1 && !slices.ContainsFunc(policies, func(p eventstore.Policy) bool { return p.Pattern == fork }) {
+		jobs = append(jobs, job{"Retention", "A policy lets footsteps fade, and keeps every coin.", [][]string{
+			words("retain " + fork + " --tiers all:1m,1m:30d --keep-component Gold"),
+			words("maintain " + fork + " --dry-run"),
+			words("retain " + fork + " --delete"),
+		}})
+	}
+	for i, job := range jobs {
 		a.out.Linef("")
 		a.out.Linef("%s %s", display.Bold.Of(fmt.Sprintf("%d. %s.", i+1, job.title)), job.point)
 		for _, args := range job.commands {

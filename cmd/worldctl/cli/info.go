@@ -79,6 +79,9 @@ func (a *app) printInfo(ctx context.Context, log *eventstore.Log) error {
 	if info.Live {
 		table.Add("Writer", "live")
 	}
+	for _, s := range info.Thinned {
+		table.Add("Thinned", describeStretch(s))
+	}
 	for _, tag := range info.Tags {
 		table.Add("Tag", fmt.Sprintf("%s at tick %d", tag.Name, tag.Tick))
 	}

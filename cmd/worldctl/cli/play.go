@@ -44,6 +44,7 @@ worldctl play arena --follow --with Player --json`,
 			start = ecs.Head()
 		}
 		a.session(store).CheckSelection(ctx, projection.Options{Selection: *selection}, ops.Range{World: args[0], From: start, To: to.Position})
+		a.session(store).NoteThinned(ctx, args[0], start, to.Position)
 		if !*follow {
 			return a.printLines(projection.Play(ctx, store, args[0],
 				projection.PlayOptions{From: start, To: to.Position, Step: ecs.Tick(*step), Options: options}))

@@ -37,6 +37,7 @@ WORLDSTORE_TOKEN=$(openssl rand -hex 32) worldctl serve --listen :7411`,
 	f.IntVar(&config.MetricWorlds, "metric-worlds", server.DefaultMetricWorlds, "give up to `N` worlds series of their own in /metrics")
 	f.DurationVar(&config.Timeout, "timeout", server.DefaultTimeout, "end a request that makes no progress for this long")
 	f.DurationVar(&config.Hold, "hold", server.DefaultHold, "remain a world's live writer for this long after a write")
+	noMaintain := f.Bool("no-maintain", false, "leave the policies of retain to other maintainers")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if min(config.MaxBody, int64(config.MaxWorlds), int64(config.MaxStreams), int64(config.MetricWorlds), int64(config.Timeout), int64(config.Hold)) <= 0 {
 			return usagef("--max-body, --max-worlds, --max-streams, --metric-worlds, --timeout and --hold must be above zero")
@@ -65,6 +66,9 @@ WORLDSTORE_TOKEN=$(openssl rand -hex 32) worldctl serve --listen :7411`,
 			return errors.Join(err, s.Close())
 		}
 		jq.Isolate() // requests bring programs, in where and in schemas
+		if !*noMaintain {
+			defer store.StartMaintainer(cmd.Context())()
+		}
 		return s.Serve(cmd.Context(), store)
 	}
 	return cmd

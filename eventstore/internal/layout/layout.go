@@ -52,6 +52,14 @@ func In(tx pgx.Tx, db layoutsql.DBTX, family int32, format func(context.Context)
 // connection, so it can be done before a transaction begins or takes its locks.
 type Encoded []*pgcopy.Table
 
+// Size is its bytes, before PostgreSQL compresses any.
+func (e Encoded) Size() (size int64) {
+	for _, table := range e {
+		size += int64(table.Size())
+	}
+	return size
+}
+
 // Write stores what was encoded.
 func (t Tables) Write(ctx context.Context, encoded Encoded) error {
 	for _, table := range encoded {

@@ -27,7 +27,7 @@ type Packing int
 const (
 	AsRows   Packing = iota
 	Packed           // in pages that are quick to make, which compaction packs again
-	unsealed         // in pages that compaction may merge with their neighbours
+	Unsealed         // in pages that compaction may merge with their neighbours
 	Sealed           // in pages that compaction leaves as they are
 )
 
@@ -35,7 +35,7 @@ func compacted(sealed bool) Packing {
 	if sealed {
 		return Sealed
 	}
-	return unsealed
+	return Unsealed
 }
 
 // EncodeEvents encodes the events of consecutive commits, whose sizes add up to size, for a database of a format.

@@ -76,7 +76,9 @@ func (h Head) Restore(ctx context.Context, opts RestoreOptions) (plan Plan, err 
 
 	var past *ecs.State
 	if len(request.By) > 0 {
-		past, err = h.undo(ctx, request, opts.Selection, sel, &plan)
+		if past, err = h.undo(ctx, request, opts.Selection, sel, &plan); err == nil { // afterwards, since thinning may overtake it
+			err = h.Log.CheckUnthinned(ctx, plan.To, h.Tick)
+		}
 	} else if past, err = h.bothEnds(ctx, plan.To, opts.Selection, sel, sel.Named()); err == nil {
 		plan.Changes, err = sel.Diff(ctx, h.State, past)
 	}
@@ -114,7 +116,7 @@ func (h Head) resolve(ctx context.Context, opts RestoreOptions) (restoreRequest,
 	case (bounded || opts.WholeTicks) && len(request.By) == 0:
 		return request, invalid("--until and --whole-ticks limit the undoing of the actors named with --by, and none is named")
 	}
-	then, err := h.Log.Resolve(ctx, opts.To)
+	then, err := h.Log.ResolveExact(ctx, opts.To)
 	if err != nil {
 		return request, err
 	}
@@ -177,6 +179,9 @@ func (h Head) past(ctx context.Context, tick ecs.Tick, entities []string) (*ecs.
 	written, err := h.Log.StateFor(ctx, ecs.AtTick(tick), func(_ eventstore.World, then eventstore.Header) (eventstore.Filter, error) {
 		return eventstore.Filter{Entities: h.Schema.SourceIDs(entities, then.Version, h.State.Version)}, nil
 	})
+	if err == nil { // thinning may have passed since the tick was found
+		_, err = h.Log.ResolveExact(ctx, ecs.AtTick(tick))
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 var (
 	lineKeys   = []string{"tick", "time", "version", "kind", "inputs", "meta", "upgraded", "events", "entities", "resources", "actors"}
 	headerKeys = []string{"format", "schema", "tags", "last_id", "partial", "first_events"}
-	kinds      = []ecs.Kind{ecs.KindTick, ecs.KindRestore, ecs.KindMerge, ecs.KindUpgrade, ecs.KindBase}
+	kinds      = ecs.Kinds()
 )
 
 // record reads the members of a line or a header. Keys come in any order, so

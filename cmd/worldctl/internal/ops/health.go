@@ -13,6 +13,12 @@ import (
 func (s *Session) Health(ctx context.Context, log *eventstore.Log) (report.Health, error) {
 	found, err := log.Health(ctx)
 	health := report.Health{ReadModelLag: found.ReadModelLag}
+	if found.HasPolicy {
+		health.MaintenanceLag = new(found.MaintenanceLag.Round(time.Millisecond).Seconds())
+	}
+	if found.HeldBy != "" {
+		health.HeldBy = &found.HeldBy
+	}
 	if !found.HeadTime.IsZero() {
 		health.HeadAge = new(float64(max(0, time.Now().UnixMilli()-found.HeadTime.UnixMilli())) / 1000)
 	}

@@ -20,6 +20,7 @@ func (s *Session) State(ctx context.Context, world string, at ecs.Position, opti
 	if err != nil {
 		return ecs.Line{}, err
 	}
+	s.NoteThinned(ctx, world, at)
 	s.CheckSelection(ctx, options, Range{world, ecs.AtTick(state.Tick), ecs.AtTick(state.Tick)})
 	return ecs.Line{Commit: ecs.Commit{Tick: state.Tick, Version: state.Version}, Frame: state}, nil
 }
@@ -28,6 +29,8 @@ func (s *Session) State(ctx context.Context, world string, at ecs.Position, opti
 func (s *Session) Diff(ctx context.Context, world string, options projection.DiffOptions) ([]ecs.Change, error) {
 	changes, err := projection.Diff(ctx, s.Store, world, options)
 	if err == nil {
+		s.NoteThinned(ctx, world, options.From)
+		s.NoteThinned(ctx, cmp.Or(options.Other, world), options.To)
 		s.CheckSelection(ctx, options.Options, Range{world, options.From, options.From}, Range{cmp.Or(options.Other, world), options.To, options.To})
 	}
 	return changes, err
@@ -43,6 +46,9 @@ func (s *Session) History(ctx context.Context, r Range, query eventstore.History
 		}
 		if first > last { // nothing happened in the window
 			return
+		}
+		if errors.Is(log.CheckUnthinned(ctx, first-1, last), eventstore.ErrThinned) {
+			s.warnf("some of this history was thinned, and has only each interval's net change and the events of kept components")
 		}
 		unseen := setOf([]string{query.Actor}, query.Actors)
 		events, followed := log.History(ctx, first, last, query), false

@@ -33,6 +33,7 @@ type Info struct {
 	Bytes     int64               `json:"bytes"`
 	Tags      map[string]ecs.Tick `json:"tags"` // as in an export's header
 	Live      bool                `json:"live"` // a writer holds the world
+	Thinned   []Stretch           `json:"thinned,omitempty"`
 	Health
 }
 
@@ -40,6 +41,9 @@ type Info struct {
 type Health struct {
 	HeadAge      *float64 `json:"head_age_seconds"` // null for a world with no ticks
 	ReadModelLag ecs.Tick `json:"read_model_lag_ticks"`
+
+	MaintenanceLag *float64 `json:"maintenance_lag_seconds,omitempty"` // absent with no policy
+	HeldBy         *string  `json:"retention_held_by,omitempty"`       // a read model
 }
 
 // NewInfo converts a world's description.
@@ -48,7 +52,7 @@ func NewInfo(info eventstore.Info, health Health) Info {
 	for _, tag := range info.Tags {
 		tags[tag.Name] = tag.Tick
 	}
-	return Info{World: NewWorld(info.World), Events: info.Events, Snapshots: info.Snapshots, Bytes: info.Bytes, Tags: tags, Live: info.Live, Health: health}
+	return Info{World: NewWorld(info.World), Events: info.Events, Snapshots: info.Snapshots, Bytes: info.Bytes, Tags: tags, Live: info.Live, Thinned: NewStretches(info.Thinned), Health: health}
 }
 
 // Tag is the answer of tag, and a line of its list.

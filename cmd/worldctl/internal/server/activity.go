@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 )
@@ -15,6 +16,8 @@ type (
 		Spacing ecs.Tick `json:"spacing"`
 		Buckets []bucket `json:"buckets"`
 		Marks   []mark   `json:"marks"`
+
+		Thinned []report.Stretch `json:"thinned,omitempty"`
 	}
 	bucket struct {
 		From   ecs.Tick `json:"from"`
@@ -41,7 +44,7 @@ func readActivity(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	shape := activity{From: found.From, To: found.To, Spacing: found.Spacing, Buckets: []bucket{}, Marks: []mark{}}
+	shape := activity{From: found.From, To: found.To, Spacing: found.Spacing, Buckets: []bucket{}, Marks: []mark{}, Thinned: report.NewStretches(found.Thinned)}
 	for _, b := range found.Buckets {
 		shape.Buckets = append(shape.Buckets, bucket(b))
 	}

@@ -51,6 +51,7 @@ var meanings = []struct {
 	{eventstore.ErrExists, http.StatusConflict, "exists"},
 	{eventstore.ErrNotFound, http.StatusNotFound, "not_found"},
 	{eventstore.ErrPruned, http.StatusUnprocessableEntity, "pruned"},
+	{eventstore.ErrThinned, http.StatusUnprocessableEntity, "thinned"},
 	{eventstore.ErrOutOfRange, http.StatusUnprocessableEntity, "out_of_range"},
 	{eventstore.ErrCorrupt, http.StatusInternalServerError, "corrupt"},
 	{savefile.ErrTooLarge, http.StatusRequestEntityTooLarge, "too_large"},

@@ -479,6 +479,73 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Compacted"}}}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/policies:
+    get:
+      operationId: listPolicies
+      summary: List the retention policies
+      responses:
+        "200":
+          description: A line for each.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Policy"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/policies/{name}:
+    parameters: [{name: name, in: path, required: true, description: "A world's name or a glob. A token may give one of its own patterns, or a name that it covers.", schema: {type: string}}]
+    put:
+      operationId: storePolicy
+      summary: Store a retention policy
+      parameters:
+        - {name: tiers, in: query, description: "As in all:1d,1m:30d,1h:forever. Required, here or in the body.", schema: {type: string}}
+        - {name: compact-after, in: query, description: The age at which history is packed., schema: {type: string, default: 10m}}
+        - $ref: "#/components/parameters/keep-component"
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses:
+        "200":
+          description: The policy.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Policy"}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deletePolicy
+      summary: Delete a retention policy
+      responses:
+        "200":
+          description: It is gone.
+          content: {application/json: {schema: {type: object, required: [pattern, deleted], properties: {pattern: {type: string}, deleted: {type: boolean}}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/maintain:
+    post:
+      operationId: maintain
+      summary: Apply the policies once, to the worlds that the token covers
+      parameters:
+        - {name: world, in: query, description: Only the worlds that fit this name or glob., schema: {type: string}}
+        - $ref: "#/components/parameters/dry-run"
+        - $ref: "#/components/parameters/reason"
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses:
+        "200":
+          description: A line for each world that has a policy.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Maintained"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/thin:
+    parameters: [$ref: "#/components/parameters/world"]
+    post:
+      operationId: thin
+      summary: Keep one state for each interval of old history
+      parameters:
+        - $ref: "#/components/parameters/before"
+        - {name: every, in: query, description: "A number of ticks, or a duration such as 1m. Required, here or in the body.", schema: {type: string}}
+        - $ref: "#/components/parameters/keep-component"
+        - {name: "yes", in: query, description: Without it nothing is discarded., schema: {type: boolean}}
+        - $ref: "#/components/parameters/reason"
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses:
+        "200":
+          description: What went, or would.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Thinned"}}}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/worlds/{world}/prune:
     parameters: [$ref: "#/components/parameters/world"]
     post:
@@ -613,6 +680,7 @@ components:
     token: {type: http, scheme: bearer, description: "Needed if the server has any. Outside its worlds a token gets 404, and outside its rights 403."}
 
   parameters:
+    keep-component: {name: keep-component, in: query, description: Components that keep every event., schema: {type: array, items: {type: string}}}
     world: {name: world, in: path, required: true, schema: {type: string}}
     at: {name: at, in: query, description: The default is the head., schema: {$ref: "#/components/schemas/Position"}}
     from: {name: from, in: query, description: The default is the first commit., schema: {$ref: "#/components/schemas/Position"}}
@@ -654,7 +722,7 @@ components:
     Error:
       description: |
         400 invalid; 401 unauthorized; 403 forbidden; 404 not_found, no_route; 405 method_not_allowed;
-        408 timeout; 409 conflict, busy, exists, too_old, not_finalized; 413 too_large; 422 out_of_range, pruned;
+        408 timeout; 409 conflict, busy, exists, too_old, not_finalized; 413 too_large; 422 out_of_range, pruned, thinned;
         500 internal, corrupt; 503 unavailable; 504 timeout; 505 too_large.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
 
@@ -668,7 +736,7 @@ components:
     Value: {description: Any JSON. Null means absent., nullable: true}
     Components: {type: object, additionalProperties: {$ref: "#/components/schemas/Value"}}
     Entity: {type: string, nullable: true, description: Null for a resource.}
-    Kind: {type: string, enum: [tick, restore, merge, upgrade, base]}
+    Kind: {type: string, enum: [tick, restore, merge, upgrade, base, thinned, inexact]}
     Error:
       type: object
       required: [error]
@@ -751,6 +819,9 @@ components:
         live: {type: boolean, description: A writer holds the world.}
         head_age_seconds: {type: number, nullable: true, description: Since the time of the newest commit.}
         read_model_lag_ticks: {$ref: "#/components/schemas/Count"}
+        maintenance_lag_seconds: {type: number, description: Since its policy was last applied in full. Absent if it has none.}
+        retention_held_by: {type: string, description: A read model that keeps more than the policy does.}
+        thinned: {$ref: "#/components/schemas/Stretches"}
     Appended:
       type: object
       required: [world, head, ticks, events]
@@ -866,6 +937,48 @@ components:
       type: object
       required: [world, commits, events]
       properties: {world: {type: string}, commits: {$ref: "#/components/schemas/Count"}, events: {$ref: "#/components/schemas/Count"}}
+    Thinned:
+      type: object
+      required: [world, commits, events, held_by, dry_run]
+      properties:
+        world: {type: string}
+        commits: {$ref: "#/components/schemas/Count"}
+        events: {$ref: "#/components/schemas/Count"}
+        held_by: {type: string, nullable: true, description: The read model that stopped it short.}
+        dry_run: {type: boolean}
+    Stretches:
+      type: array
+      description: The thinned ranges of ticks. Absent if there are none.
+      items:
+        type: object
+        required: [from, to, every, keep_components]
+        properties:
+          from: {$ref: "#/components/schemas/Tick"}
+          to: {$ref: "#/components/schemas/Tick"}
+          every: {type: string, nullable: true, description: Null where only tagged states are left.}
+          keep_components: {type: array, items: {type: string}}
+    Policy:
+      type: object
+      required: [pattern, tiers, compact_after, keep_components]
+      properties:
+        pattern: {type: string}
+        tiers: {type: string}
+        compact_after: {type: string}
+        keep_components: {type: array, items: {type: string}}
+    Maintained:
+      type: object
+      required: [world, policy, commits, events, packed_events, held_by, dry_run]
+      properties:
+        world: {type: string}
+        policy: {type: string, description: Its pattern.}
+        commits: {$ref: "#/components/schemas/Count"}
+        events: {$ref: "#/components/schemas/Count"}
+        packed_events: {$ref: "#/components/schemas/Count"}
+        held_by: {type: string, nullable: true, description: The read model that keeps more than the policy does.}
+        dry_run: {type: boolean}
+        steady_bytes: {type: integer, format: int64, description: A dry run's estimate of the size once the tiers that end are full.}
+        bytes_per_day: {type: integer, format: int64, description: And of what a tier that lasts for ever adds.}
+        failure: {type: string, description: Why this world was not finished.}
     Pruned:
       type: object
       required: [world, first, commits, events, held_by, dry_run]
@@ -933,6 +1046,7 @@ components:
       properties:
         from: {$ref: "#/components/schemas/Tick"}
         to: {$ref: "#/components/schemas/Tick"}
+        thinned: {$ref: "#/components/schemas/Stretches"}
         spacing: {type: integer, format: int64, description: The usual number of ticks between commits.}
         buckets:
           type: array

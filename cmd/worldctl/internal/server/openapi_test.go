@@ -130,6 +130,7 @@ func TestHandlersReadEveryParameter(t *testing.T) {
 		"restore": {query: "&to=0"},
 		"merge":   {body: `{"tick":0,"entities":{}}`},
 		"find":    {query: "&when=true"},
+		"thin":    {query: "&before=0&every=10"},
 		"prune":   {query: "&before=0"},
 		"compact": {query: "&before=0"},
 		"{world}": {query: "&yes=true"},

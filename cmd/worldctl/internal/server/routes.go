@@ -78,8 +78,14 @@ func (s *Server) routes() []route {
 		long(at(operating, "POST", world+"/verify", "repair refs", parametersBody, verify)),
 		long(at(operating, "POST", world+"/snapshot", "", noBody, withLog(snapshot))),
 		long(at(operating, "POST", world+"/compact", "before", parametersBody, compact)),
+		long(at(operating, "POST", world+"/thin", "before every keep-component yes reason", parametersBody, thin)),
 		long(at(operating, "POST", world+"/prune", "before yes reason", parametersBody, prune)),
 		long(at(operating, "DELETE", world, "yes force reason", noBody, drop)),
+
+		at(reading, "GET", "/v1/policies", "", noBody, listPolicies),
+		at(operating, "PUT", "/v1/policies/{name}", "tiers compact-after keep-component", parametersBody, storePolicy),
+		at(operating, "DELETE", "/v1/policies/{name}", "", noBody, deletePolicy),
+		long(at(operating, "POST", "/v1/maintain", "world dry-run reason", parametersBody, maintain)),
 
 		at(reading, "GET", "/v1/audit", "", noBody, readAudit),
 		at(administering, "GET", "/v1/tokens", "", noBody, listTokens),

@@ -27,6 +27,7 @@ var healthGauges = []struct {
 }{
 	{"head_age_seconds", "Time since that of the newest commit.", func(h report.Health) *float64 { return h.HeadAge }},
 	{"read_model_lag_ticks", "How far the slowest read model is behind the head.", func(h report.Health) *float64 { return new(float64(h.ReadModelLag)) }},
+	{"maintenance_lag_seconds", "Time since the world's policy was last applied in full.", func(h report.Health) *float64 { return h.MaintenanceLag }},
 }
 
 // worldSeries measures, for one scrape, the first Config.MetricWorlds of the worlds
@@ -40,6 +41,7 @@ func (s *Server) worldSeries(ctx context.Context, c *call, patterns []string) pr
 		add.NewGauge(prometheus.GaugeOpts{Name: "world_" + name, Help: help, ConstLabels: prometheus.Labels{"world": world}}).Set(value)
 	}
 	up := add.NewGauge(prometheus.GaugeOpts{Name: "world_metrics_up", Help: "1 if the worlds could be measured."})
+	held := add.NewGaugeVec(prometheus.GaugeOpts{Name: "world_retention_held", Help: "1 for a read model whose checkpoint keeps more than the policy does."}, []string{"world", "read_model"})
 	omitted := add.NewGauge(prometheus.GaugeOpts{Name: "worlds_omitted", Help: "Worlds that have no series, for being past --metric-worlds."})
 
 	worlds, err := s.store.Worlds(ctx)
@@ -65,6 +67,9 @@ func (s *Server) worldSeries(ctx context.Context, c *call, patterns []string) pr
 				up.Set(0)
 			}
 			continue
+		}
+		if health.HeldBy != nil {
+			held.WithLabelValues(w.Name, *health.HeldBy).Set(1)
 		}
 		for _, gauge := range healthGauges {
 			if value := gauge.value(health); value != nil {

@@ -103,7 +103,7 @@ export function plain(text) {
 }
 
 const TICK_KEYS = new Set(["tick", "first", "head", "fork_tick", "from", "to"]);
-const VALUE_KEYS = new Set(["data", "before", "after", "inputs", "meta"]);
+const VALUE_KEYS = new Set(["data", "before", "after", "inputs", "meta", "keep_components"]);
 
 /** Decodes one of the API's objects: ticks become BigInts, users' values stay text, and null is undefined. */
 export function record(text) {

@@ -1,4 +1,4 @@
-// The timeline: activity, the playhead, and marks for tags, forks, restores, merges and upgrades.
+// The timeline: activity, thinned stretches, the playhead, and marks for tags, forks, restores, merges and upgrades.
 
 import * as api from "./api.js";
 import { $, Surface, clearProblem, counted, el, onScrub, shorten, showProblem, themed } from "./dom.js";
@@ -7,6 +7,8 @@ import { roundStep, shareOf, tickAt } from "./ticks.js";
 const AXIS_HEIGHT = 16;
 const BUCKETS = 240;
 const MARK_COLOURS = { tag: "tag", restore: "restore", upgrade: "upgrade", merge: "merge", fork: "accent" };
+
+const thinnedLabel = ({ every }) => (every ? `thinned, every ${every}` : "thinned to its tags");
 
 const LANES = 3;
 /** How far a label may stick out past either end of the timeline. */
@@ -101,6 +103,7 @@ export class Timeline {
     this.marks = [
       ...this.#tags.map(({ tick, name: label }) => ({ tick, kind: "tag", label })),
       ...this.#activity.marks.map(({ tick, kind, version, who, reason }) => ({ tick, kind, who, label: (kind === "upgrade" ? `upgrade to v${version}` : kind) + (reason ? `: ${reason}` : "") })),
+      ...(this.#activity.thinned ?? []).map((stretch) => ({ tick: stretch.from, kind: "thinned", label: thinnedLabel(stretch) })),
       ...worlds.filter((other) => name && other.parent === name).map((fork) => ({ tick: fork.fork_tick, kind: "fork", label: `fork ${fork.name}` })),
       ...(parent === undefined ? [] : [{ tick: forkTick, kind: "fork", label: `forked from ${parent}` }]),
     ].filter(({ tick }) => tick >= first && tick <= head).sort((a, b) => Number(a.tick - b.tick));
@@ -147,6 +150,11 @@ export class Timeline {
       pen.fillStyle = themed(left <= playhead ? "accent" : "bar");
       pen.globalAlpha = left <= playhead ? 0.42 : 0.8;
       pen.fillRect(left, floor - height, Math.max(1, right - left - 1), height);
+    }
+    pen.globalAlpha = 0.35;
+    pen.fillStyle = themed("dim");
+    for (const { from, to } of this.#activity.thinned ?? []) {
+      for (let x = Math.round(this.#xOf(from)); x < this.#xOf(to); x += 5) pen.fillRect(x, 0, 1, floor);
     }
     if (diff.span && !$("diff").hidden) {
       pen.globalAlpha = 0.2;
@@ -201,6 +209,8 @@ export class Timeline {
     const tip = $("timeline-tip");
     const where = bucket?.to > bucket?.from ? ` in ${bucket.from} to ${bucket.to}` : "";
     tip.textContent = `tick ${tick}${bucket ? `\n${counted(bucket.events, "event")}${where}` : ""}`;
+    const stretch = this.#activity.thinned?.find(({ from, to }) => from <= tick && tick <= to);
+    if (stretch) tip.textContent += `\n${thinnedLabel(stretch)}`;
     tip.hidden = false;
     tip.style.left = `${Math.max(0, Math.min(x - tip.offsetWidth / 2, this.#surface.width - tip.offsetWidth))}px`;
   }

@@ -396,7 +396,7 @@ func (q *Queries) ListLooseCommits(ctx context.Context, family int32, world int3
 
 const listMarks = `-- name: ListMarks :many
 SELECT tick, kind, version FROM worldstore.commit
-WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4 AND kind <> 'tick'
+WHERE family = $1 AND world = $2 AND tick >= $3 AND tick <= $4 AND kind <> 'tick' AND kind NOT IN ('thinned', 'inexact')
 ORDER BY tick DESC LIMIT $5
 `
 

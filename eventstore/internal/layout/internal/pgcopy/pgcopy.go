@@ -28,6 +28,9 @@ func New(target string, columns uint16, bytes int) *Table {
 	return &Table{target: target, columns: columns, data: append(make([]byte, 0, len(header)+bytes), header...)}
 }
 
+// Size is the bytes of the rows so far.
+func (t *Table) Size() int { return len(t.data) - len(header) }
+
 // Row starts a row.
 func (t *Table) Row() { t.data = binary.BigEndian.AppendUint16(t.data, t.columns) }
 
