@@ -66,7 +66,7 @@ func TestAFamilyReadsTheSameThroughForkCompactPruneAndDrop(t *testing.T) {
 			check(fork.Drop(ctx, eventstore.DropOptions{}))
 			checkWorld(t, store, "bystander", history)
 			check(must(store.Log(ctx, "bystander")).Drop(ctx, eventstore.DropOptions{}))
-			for _, table := range []string{"directory", "family", "world", "span", "commit", "header_page", "event", "segment", "column_page", "snapshot", "snapshot_page"} {
+			for _, table := range []string{"directory", "family", "world", "span", "commit", "header_page", "event", "segment", "column_page", "snapshot", "snapshot_page", "shared_page"} {
 				same(t, "rows left in "+table, count(t, store, "worldstore."+table), 0)
 			}
 		})
@@ -76,7 +76,7 @@ func TestAFamilyReadsTheSameThroughForkCompactPruneAndDrop(t *testing.T) {
 func TestAWorldOfManyPages(t *testing.T) {
 	t.Parallel()
 	store := newStore(t)
-	history := randomHistory(3, 0, 8, 9000, 4000)
+	history := randomHistory(3, 0, 8, 12000, 5500)
 	log := record(t, store, "w", eventstore.WriterConfig{}, history)
 	must(log.Compact(t.Context(), ecs.AtTick(history[6].Tick)))
 	if count(t, store, "worldstore.snapshot_page WHERE from_entity <> ''") == 0 || count(t, store, "worldstore.column_page WHERE page > 0") == 0 {

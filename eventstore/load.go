@@ -2,7 +2,6 @@ package eventstore
 
 import (
 	"context"
-	"errors"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
@@ -73,11 +72,9 @@ func (v *view) nearestSnapshot(ctx context.Context, tick int64, f layout.Filter)
 			return new(ecs.State), int64(v.world.First) - 1, err
 		}
 		state, err := v.tables.ReadSnapshot(ctx, row, f)
-		if _, damaged := errors.AsType[layout.SnapshotFault](err); !damaged {
+		if !v.log.passOver(ctx, row, err) {
 			return state, row.Tick, err
 		}
-		v.log.store.logger.WarnContext(ctx, "passing over a damaged snapshot; `worldctl verify --repair` rebuilds it",
-			"world", v.world.Name, "tick", row.Tick, "cause", err)
 		tick = row.Tick - 1
 	}
 }

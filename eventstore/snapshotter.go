@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
-	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
 	"github.com/worldstore/worldstore/internal/base/panics"
 )
@@ -21,19 +21,19 @@ const (
 )
 
 // snapshotter takes a writer's snapshots, beside it, from its durable commits.
-// One is due when the log has grown by a share of the last one's size. So a
-// load costs in proportion to the state however long the history is, and
-// snapshots take a fixed share of the space however quiet the world is.
+// One is due when the log has grown by a share of what it would cost: the size of the pages
+// that the changes fall in. So a load costs in proportion to the state however long the history is,
+// and snapshots take a fixed share of the space however quiet or large the world is.
 type snapshotter struct {
 	log    *Log
 	share  float64
 	logger *slog.Logger
 
 	// Only the goroutine uses these.
-	current   *layout.SnapshotBuilder // the state so far, or nil if it must be loaded
-	totalSize int64                   // of the log, at the last snapshot
-	stateSize int64                   // of the last snapshot
-	retryAt   time.Time               // set while a snapshot is put off
+	changes   *recentChanges // since the last snapshot or later; the log has whatever they lack
+	totalSize int64          // of the log, at the last snapshot
+	cost      int64          // of the next, at least
+	retryAt   time.Time      // set while a snapshot is put off
 
 	mu      sync.Mutex
 	queue   []staged
@@ -45,13 +45,10 @@ type snapshotter struct {
 	done    chan struct{}
 }
 
-func startSnapshotter(ctx context.Context, log *Log, config WriterConfig, last layout.Snapshot, empty bool) *snapshotter {
+func startSnapshotter(ctx context.Context, log *Log, config WriterConfig, last layout.Snapshot) *snapshotter {
 	s := &snapshotter{
-		log: log, share: config.SnapshotShare, logger: config.Logger, totalSize: last.TotalSize, stateSize: last.Size,
+		log: log, share: config.SnapshotShare, logger: config.Logger, totalSize: last.TotalSize,
 		wake: make(chan struct{}, 1), room: make(chan struct{}, 1), done: make(chan struct{}),
-	}
-	if empty {
-		s.current = new(layout.SnapshotBuilder)
 	}
 	ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	go s.run(ctx)
@@ -122,14 +119,14 @@ func (s *snapshotter) run(ctx context.Context) {
 		s.mu.Unlock()
 		for i := 0; i < len(queue) && ctx.Err() == nil; i++ {
 			if err := panics.Catch(func() error { s.fold(ctx, &queue[i]); return nil }); err != nil {
-				// The state may be half changed. The next snapshot that is due loads it from the log.
-				s.current, s.totalSize = nil, queue[i].row.TotalSize
+				// The changes may be half noted. The next snapshot that is due reads them from the log.
+				s.changes, s.totalSize = nil, queue[i].row.TotalSize
 				_ = panics.Log(s.logger, err)
 			}
 			s.mu.Lock()
 			s.backlog -= queue[i].row.Size
 			if queue[i] = (staged{}); s.skip {
-				queue, s.queue, s.backlog, s.current, s.skip = nil, nil, 0, nil, false
+				queue, s.queue, s.backlog, s.changes, s.skip = nil, nil, 0, nil, false
 			}
 			s.mu.Unlock()
 			signal(s.room)
@@ -138,43 +135,30 @@ func (s *snapshotter) run(ctx context.Context) {
 }
 
 func (s *snapshotter) fold(ctx context.Context, c *staged) {
-	if s.current != nil {
-		for i := range c.commit.Events {
-			e := &c.commit.Events[i]
-			s.current.Set(e.Entity, e.Component, e.Data)
-		}
+	if s.changes == nil {
+		s.changes = &recentChanges{after: c.row.Previous}
 	}
-	if float64(c.row.TotalSize-s.totalSize) < s.share*float64(max(s.stateSize, layout.LeastStateSize)) {
-		return
-	}
-	if time.Now().Before(s.retryAt) {
+	s.changes.add(c.commit.Events)
+	budget := int64(min(float64(c.row.TotalSize-s.totalSize)/s.share, math.MaxInt64/2))
+	if budget < max(s.cost, layout.LeastStateSize) || time.Now().Before(s.retryAt) {
 		return
 	}
 	// A snapshot is only a cache: without this one, loads are slower until the next.
-	err := s.take(ctx, c.row)
-	if errors.Is(err, ErrUnavailable) {
+	limited, cancel := context.WithTimeout(ctx, snapshotTimeout)
+	defer cancel()
+	_, cost, err := s.log.takeSnapshot(limited, beginSnapshot, c.row, s.changes, budget)
+	switch {
+	case errors.Is(err, ErrUnavailable):
 		if s.retryAt.IsZero() {
 			s.logger.WarnContext(ctx, "snapshots are put off, by a lock or an outage; recording goes on", "tick", c.row.Tick, "cause", err)
 		}
 		s.retryAt = time.Now().Add(snapshotPause)
 		return
-	}
-	if s.totalSize, s.retryAt = c.row.TotalSize, (time.Time{}); err != nil && ctx.Err() == nil {
+	case err == nil && cost > budget:
+		s.cost = cost
+		return
+	case err != nil && ctx.Err() == nil:
 		s.logger.WarnContext(ctx, "a snapshot failed", "tick", c.row.Tick, "cause", err)
 	}
-}
-
-func (s *snapshotter) take(ctx context.Context, at layout.Header) error {
-	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
-	defer cancel()
-	if s.current == nil {
-		state, err := s.log.State(ctx, ecs.AtTick(ecs.Tick(at.Tick)), Filter{})
-		if err != nil {
-			return err
-		}
-		s.current = layout.SnapshotBuilderOf(state)
-	}
-	s.stateSize = s.current.Merge()
-	_, err := s.log.publish(ctx, beginSnapshot, at, s.current)
-	return err
+	s.changes, s.totalSize, s.cost, s.retryAt = nil, c.row.TotalSize, 0, time.Time{}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
+	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
 // VerifyOptions holds the settings of [Log.Verify].
@@ -86,17 +87,49 @@ type rebuilt struct {
 	problem int
 	damaged layout.Snapshot
 	at      layout.Header // the first commit at or after it
-	state   *layout.SnapshotBuilder
+	state   *ecs.State
 }
 
-// repair deletes a snapshot, and stores it anew if its tick has a commit.
+// repair mends a snapshot's shared pages, for all who share them. If that is
+// not enough it deletes the snapshot, and stores it anew if its tick has a commit.
 func (l *Log) repair(ctx context.Context, r rebuilt) (repaired bool, err error) {
-	damaged := layout.Span{Source: r.damaged.Source, From: r.damaged.Tick, To: r.damaged.Tick}
-	err = l.change(ctx, func(v *view) error { return v.tables.DeleteSnapshots(ctx, damaged) })
+	if r.damaged.Tick == r.at.Tick {
+		if mended, err := l.mend(ctx, r); err != nil || mended {
+			return mended, err
+		}
+	}
+	err = l.within(ctx, beginChange, (*dbsqlc.Queries).LockFamilyStorage, func(v *view) error {
+		if err := v.tables.DeleteSnapshots(ctx, layout.Span{Source: r.damaged.Source, From: r.damaged.Tick, To: r.damaged.Tick}); err != nil {
+			return err
+		}
+		return v.tables.FreeLostPages(ctx)
+	})
 	if err != nil || r.damaged.Tick != r.at.Tick {
 		return err == nil, err
 	}
-	return l.publish(ctx, beginChange, r.at, r.state)
+	return l.publish(ctx, beginChange, r.at, layout.SnapshotBuilderOf(r.state))
+}
+
+// mend replaces the damaged pages that a snapshot shares, and reports whether it is sound then.
+func (l *Log) mend(ctx context.Context, r rebuilt) (sound bool, err error) {
+	var mended layout.SharedPages
+	err = l.read(ctx, func(v *view) (err error) {
+		mended, err = v.tables.MendSharedPages(ctx, r.damaged, r.state)
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	err = l.within(ctx, beginChange, (*dbsqlc.Queries).LockFamilyStorage, func(v *view) error { return v.tables.ReplaceSharedPages(ctx, mended) })
+	if err != nil {
+		return false, err
+	}
+	err = l.read(ctx, func(v *view) error {
+		fault, err := (&verification{state: r.state, sound: true}).checkSnapshot(ctx, v, r.damaged, r.at)
+		sound = fault == "" && err == nil
+		return err
+	})
+	return sound, err
 }
 
 func (c *verification) problem(tick int64, message string) bool {
@@ -179,7 +212,7 @@ func (c *verification) step(ctx context.Context, v *view, from, to int64) (repai
 				return nil, 0, err
 			}
 			if fault != "" && c.problem(snapshots[0].Tick, "the snapshot is damaged: "+fault) && c.sound {
-				repairs = append(repairs, rebuilt{len(c.report.Problems) - 1, snapshots[0], b.Headers[i], layout.SnapshotBuilderOf(c.state)})
+				repairs = append(repairs, rebuilt{len(c.report.Problems) - 1, snapshots[0], b.Headers[i], c.state.Clone()})
 			}
 		}
 	}

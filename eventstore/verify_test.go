@@ -198,7 +198,7 @@ func TestADamagedSnapshotIsPassedOverAndRepaired(t *testing.T) {
 
 func TestASoundSnapshotOfAnotherStateIsFound(t *testing.T) {
 	t.Parallel()
-	ctx, store := t.Context(), newStore(t)
+	ctx, store := t.Context(), connect(t, pgtest.Format1(t))
 	log := recordWithSnapshots(t, store, "w", eventstore.WriterConfig{}, []ecs.Commit{gold(0, 1)})
 	recordWithSnapshots(t, store, "other", eventstore.WriterConfig{}, []ecs.Commit{gold(0, 2)})
 	h := harm{

@@ -31,7 +31,8 @@ type WriterConfig struct {
 	// it fails with [ErrUnavailable]. Default: until its context ends.
 	Patience time.Duration
 	// SnapshotShare sets when a snapshot is due: when the log has grown by this
-	// share of the state's size. Default 0.5, or 4 if Packed. Negative means never.
+	// share of the part of the state that it would store again: the pages with
+	// changes, or in format 1 all. Default 0.5, or 4 if Packed. Negative means never.
 	SnapshotShare float64
 	// OnRetry, if set, is told of each failure that an append will try again after.
 	OnRetry func(error)
@@ -129,7 +130,7 @@ func (s *Store) OpenWriter(ctx context.Context, name string, config WriterConfig
 	}
 	w.head = w.log.commitID(w.durable)
 	if config.SnapshotShare > 0 {
-		w.snapshots = startSnapshotter(ctx, w.log, config, last, w.world.Empty)
+		w.snapshots = startSnapshotter(ctx, w.log, config, last)
 	}
 	w.abandoned, w.abandon = context.WithCancel(context.WithoutCancel(ctx))
 	leaseCtx, stop := context.WithCancel(w.abandoned)

@@ -47,7 +47,7 @@ import (
 //     rollback, clips and edits. It is the encoder's, and the game's goroutine's
 //     from drain to its next commit. Both change it under its lock, because Clip
 //     reads it from any goroutine.
-//   - The store's writer has the last snapshot's pages, to fold durable ticks into.
+//   - The store's writer has the values that have changed since its last snapshot.
 //
 // Invariants:
 //   - durable <= confirmed <= head. Ticks are stored whole and in order, and a

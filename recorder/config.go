@@ -51,7 +51,8 @@ type Config struct {
 	// Lease is how long the world stays busy after this process dies. Default 5 s.
 	Lease time.Duration
 	// SnapshotShare sets when a snapshot is due: when the log has grown by this
-	// share of the state's size. The default is [eventstore.WriterConfig]'s, and negative means never.
+	// share of the part of the state that it would store again. The default is
+	// [eventstore.WriterConfig]'s, and negative means never.
 	SnapshotShare float64
 
 	// FlushInterval is the longest that a tick waits for others to share its

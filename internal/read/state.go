@@ -100,7 +100,7 @@ func (r *Reader) candidates(ctx context.Context, at eventstore.Header) (found se
 		return found, nil
 	}
 	if chosen.Descendants {
-		found, err = r.matchOn(ctx, at, ecs.Selection{Entities: chosen.Entities, Prefixes: chosen.Prefixes, Descendants: true}, []string{selector.ChildOf})
+		found, err = r.descendants(ctx, at)
 	}
 	if err != nil || !chosen.WithRefs {
 		return found, err
@@ -118,6 +118,23 @@ func (r *Reader) candidates(ctx context.Context, at eventstore.Header) (found se
 		found = reached
 	}
 	return selector.Every(), nil
+}
+
+// descendants returns the named entities and their descendants.
+func (r *Reader) descendants(ctx context.Context, at eventstore.Header) (selector.Set, error) {
+	chosen := ecs.Selection{Entities: r.Options.Selection.Entities, Prefixes: r.Options.Selection.Prefixes, Descendants: true}
+	if r.upcasts(at.Version) { // a step may change who is whose child
+		return r.matchOn(ctx, at, chosen, []string{selector.ChildOf})
+	}
+	sel, err := selector.New(chosen, r.Schema)
+	if err != nil {
+		return selector.Set{}, err
+	}
+	links, err := r.Log.Descendants(ctx, ecs.AtTick(at.Tick), chosen.Entities, chosen.Prefixes)
+	if err != nil {
+		return selector.Set{}, err
+	}
+	return sel.Reach(links), nil
 }
 
 // matchOn evaluates a selection that a few components decide.

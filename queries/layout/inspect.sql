@@ -9,6 +9,9 @@ SELECT (SELECT count(*) FROM worldstore.snapshot s WHERE s.family = @family AND 
   + (SELECT coalesce(sum(120 + pg_column_size(n.entities) + pg_column_size(n.data) + coalesce(pg_column_size(n.data_sql), 0)), 0)
      FROM worldstore.snapshot_page n
      WHERE n.family = @family AND n.world = @world AND n.tick >= @from_tick AND n.tick <= @to_tick)
+  + (SELECT coalesce(sum(120 + pg_column_size(h.entities) + pg_column_size(h.data) + coalesce(pg_column_size(h.data_sql), 0) + pg_column_size(h.bits)), 0)
+     FROM worldstore.shared_page h WHERE h.family = @family AND h.page = ANY (ARRAY(
+         SELECT DISTINCT u.shared FROM worldstore.snapshot_page u WHERE u.family = @family AND u.world = @world AND u.tick >= @from_tick AND u.tick <= @to_tick)))
   + (SELECT coalesce(sum(CASE WHEN g.sealed THEN 90 ELSE 120 END), 0) FROM worldstore.segment g
      WHERE g.family = @family AND g.world = @world AND g.to_tick >= @from_tick AND g.to_tick <= @to_tick)
   + (SELECT coalesce(sum(100 + pg_column_size(p.body) + coalesce(pg_column_size(p.body_sql), 0)), 0) FROM worldstore.event_page p
@@ -87,4 +90,8 @@ SELECT body, body_sql FROM worldstore.event_page WHERE family = @family AND worl
 SELECT shapes, shapes_sql FROM worldstore.column_page WHERE family = @family AND world = @world AND to_tick = @to_tick;
 
 -- name: SnapshotPageCopies :many
-SELECT data_sql FROM worldstore.snapshot_page WHERE family = @family AND world = @world AND tick = @tick ORDER BY part, from_entity;
+SELECT p.shared, coalesce(h.data, p.data)::text AS data, coalesce(h.data_sql, p.data_sql, '')::text AS data_sql,
+       (coalesce(h.data_sql, p.data_sql) IS NOT NULL)::boolean AS has_copy, coalesce(octet_length(h.bits) > 0, false)::boolean AS packed
+FROM worldstore.snapshot_page p
+LEFT JOIN LATERAL (SELECT * FROM worldstore.shared_page g WHERE g.family = @family AND g.page = p.shared LIMIT 1) h ON true
+WHERE p.family = @family AND p.world = @world AND p.tick = @tick;

@@ -16,13 +16,19 @@ WHERE family = @family AND world = @world AND tick >= @from_tick AND tick <= @to
 ORDER BY tick;
 
 -- name: ListSnapshotPages :many
-SELECT part, checksum, from_entity, until_entity, component, entities, data FROM worldstore.snapshot_page
-WHERE family = @family AND world = @world AND tick = @tick AND part = ANY (@parts::integer[])
-ORDER BY part, from_entity;
+SELECT p.part, p.checksum, p.from_entity, p.until_entity, p.component, p.entities, p.data, p.shared,
+       coalesce(h.checksum, 0)::bigint AS shared_checksum, coalesce(h.entities, '')::text AS shared_entities,
+       coalesce(h.data, '')::text AS shared_data, coalesce(h.slots, 0)::integer AS slots, coalesce(h.bits, B'')::varbit AS bits
+FROM worldstore.snapshot_page p
+LEFT JOIN LATERAL (SELECT * FROM worldstore.shared_page g WHERE g.family = @family AND g.page = p.shared LIMIT 1) h ON true
+WHERE p.family = @family AND p.world = @world AND p.tick = @tick AND p.part = ANY (@parts::integer[])
+ORDER BY p.part, p.from_entity;
 
 -- name: FindSnapshotPages :many
 -- The pages that would hold some ranges of ids, for each of some components.
-SELECT p.part, p.checksum, p.from_entity, p.until_entity, p.component, p.entities, p.data
+SELECT p.part, p.checksum, p.from_entity, p.until_entity, p.component, p.entities, p.data, p.shared,
+       coalesce(h.checksum, 0)::bigint AS shared_checksum, coalesce(h.entities, '')::text AS shared_entities,
+       coalesce(h.data, '')::text AS shared_data, coalesce(h.slots, 0)::integer AS slots, coalesce(h.bits, B'')::varbit AS bits
 FROM (
     SELECT DISTINCT c.part, k.from_entity
     FROM (SELECT unnest(@parts::integer[]) AS part) c
@@ -37,10 +43,11 @@ FROM (
     ) k
 ) wanted
 CROSS JOIN LATERAL (
-    SELECT q.part, q.checksum, q.from_entity, q.until_entity, q.component, q.entities, q.data FROM worldstore.snapshot_page q
+    SELECT q.part, q.checksum, q.from_entity, q.until_entity, q.component, q.entities, q.data, q.shared FROM worldstore.snapshot_page q
     WHERE q.family = @family AND q.world = @world AND q.tick = @tick AND q.part = wanted.part AND q.from_entity = wanted.from_entity
     LIMIT 1
 ) p
+LEFT JOIN LATERAL (SELECT * FROM worldstore.shared_page g WHERE g.family = @family AND g.page = p.shared LIMIT 1) h ON true
 ORDER BY p.part, p.from_entity;
 
 -- name: AddSnapshot :execrows
@@ -48,12 +55,57 @@ INSERT INTO worldstore.snapshot (family, world, tick, checksum, total_size, size
 VALUES (@family, @world, @tick, @checksum, @total_size, @size, @entities, @pages, @components)
 ON CONFLICT DO NOTHING;
 
--- name: DeleteSnapshots :exec
+-- name: DeleteSnapshots :many
 -- One statement, so that a snapshot that is being published beside it keeps all of its pages.
 WITH headers AS (
     DELETE FROM worldstore.snapshot n WHERE n.family = @family AND n.world = @world AND n.tick >= @from_tick AND n.tick <= @to_tick
 )
-DELETE FROM worldstore.snapshot_page p WHERE p.family = @family AND p.world = @world AND p.tick >= @from_tick AND p.tick <= @to_tick;
+DELETE FROM worldstore.snapshot_page p WHERE p.family = @family AND p.world = @world AND p.tick >= @from_tick AND p.tick <= @to_tick
+RETURNING p.shared;
 
 -- name: DeleteSnapshotPages :exec
 DELETE FROM worldstore.snapshot_page WHERE family = @family AND world = @world AND tick = @tick;
+
+-- name: OutlineSnapshot :many
+SELECT p.part, p.checksum, p.from_entity, p.until_entity, p.shared, coalesce(h.count, 0)::integer AS count, coalesce(h.size, 0)::bigint AS size
+FROM worldstore.snapshot_page p
+LEFT JOIN LATERAL (SELECT * FROM worldstore.shared_page g WHERE g.family = @family AND g.page = p.shared LIMIT 1) h ON true
+WHERE p.family = @family AND p.world = @world AND p.tick = @tick
+ORDER BY p.part, p.from_entity;
+
+-- name: HasSnapshotPart :one
+SELECT EXISTS (SELECT FROM worldstore.snapshot_page p WHERE p.family = @family AND p.world = @world AND p.tick = @tick AND p.part = @part);
+
+-- name: KeepSnapshot :many
+-- Keeps it from being deleted, unless someone is doing so.
+SELECT tick FROM worldstore.snapshot WHERE family = @family AND world = @world AND tick = @tick FOR KEY SHARE SKIP LOCKED;
+
+-- name: PagesOfSnapshot :many
+SELECT p.shared FROM worldstore.snapshot_page p WHERE p.family = @family AND p.world = @world AND p.tick = @tick ORDER BY p.part, p.from_entity;
+
+-- name: UnpackedPagesOfSnapshot :many
+SELECT p.shared FROM worldstore.snapshot_page p
+LEFT JOIN LATERAL (SELECT * FROM worldstore.shared_page g WHERE g.family = @family AND g.page = p.shared LIMIT 1) h ON true
+WHERE p.family = @family AND p.world = @world AND p.tick = @tick AND octet_length(h.bits) = 0 ORDER BY p.shared;
+
+-- name: SizeOfCommonPages :one
+-- Of the values in the pages that a snapshot shares with another.
+SELECT coalesce(sum(h.size), 0)::bigint
+FROM (
+    SELECT a.shared FROM worldstore.snapshot_page a WHERE a.family = @family AND a.world = @world AND a.tick = @tick AND a.part > 0
+    INTERSECT
+    SELECT b.shared FROM worldstore.snapshot_page b WHERE b.family = @family AND b.world = @other_world AND b.tick = @other_tick
+) p
+LEFT JOIN LATERAL (SELECT * FROM worldstore.shared_page g WHERE g.family = @family AND g.page = p.shared LIMIT 1) h ON true;
+
+-- name: SharedPageNumbers :many
+SELECT page FROM worldstore.shared_page WHERE family = @family;
+
+-- name: DeleteSharedPages :exec
+DELETE FROM worldstore.shared_page WHERE family = @family AND page = ANY (@pages::bigint[]);
+
+-- name: FreeSharedPages :exec
+-- Those of some pages that no snapshot names.
+DELETE FROM worldstore.shared_page h
+WHERE h.family = @family AND h.page = ANY (@pages::bigint[])
+  AND NOT EXISTS (SELECT FROM worldstore.snapshot_page p WHERE p.family = @family AND p.shared = h.page AND p.shared <> 0 OFFSET 0);

@@ -40,7 +40,7 @@ func querier(ctx context.Context, store *eventstore.Store, sql string, args ...a
 func BenchmarkLoad(b *testing.B) {
 	ctx, store := b.Context(), longWorld(b)
 	long := must(store.Log(ctx, "long"))
-	logBytes, snapshotBytes := diskBytes(ctx, store, "event", "commit"), diskBytes(ctx, store, "snapshot", "snapshot_page")
+	logBytes, snapshotBytes := diskBytes(ctx, store, "event", "commit"), diskBytes(ctx, store, "snapshot", "snapshot_page", "shared_page")
 	events := float64(must(long.Info(ctx)).Events)
 	atMost("snapshots ÷ log, in bytes", snapshotBytes/logBytes, 0.3, "%.1f and %.1f bytes an event", snapshotBytes/events, logBytes/events)
 
@@ -90,7 +90,7 @@ func BenchmarkCompacted(b *testing.B) {
 	rows, packed := stores[0], stores[1]
 	must(logs[1].Compact(ctx, ecs.Head()))
 	events, all := float64(must(logs[1].Info(ctx)).Events), allBytes(ctx, packed)
-	atMost("compacted history, in bytes an event", all/events, 16, "%.1f of them snapshots", diskBytes(ctx, packed, "snapshot", "snapshot_page")/events)
+	atMost("compacted history, in bytes an event", all/events, 16, "%.1f of them snapshots", diskBytes(ctx, packed, "snapshot", "snapshot_page", "shared_page")/events)
 
 	times := medians(21,
 		loader(ctx, logs[0], lastSnapshot(ctx, rows, "w", ticks*3/4)-1), loader(ctx, logs[1], lastSnapshot(ctx, packed, "w", ticks*3/4)-1))

@@ -55,6 +55,17 @@ func (t Tables) Compact(ctx context.Context, s Span, history func(from, to int64
 	if err != nil {
 		return r, err
 	}
+	// A large world's next snapshot shares pages with its newest, and loads of a few entities start there.
+	if newest, _, err := t.LastSnapshot(ctx, history(0, math.MaxInt64)); err != nil {
+		return r, err
+	} else if format > 1 && newest.Size > leastColumnsSize {
+		plan.surplus = slices.DeleteFunc(plan.surplus, func(tick int64) bool { return tick == newest.Tick })
+	}
+	if plan.kept != nil {
+		if r.packed, err = t.packSharedPages(ctx, *plan.kept); err != nil {
+			return r, err
+		}
+	}
 	r.Batch, r.Snapshots = plan.Batch, plan.surplus
 	if r.Headers, err = t.Headers(ctx, r.Span, math.MaxInt32); err != nil {
 		return r, err
@@ -63,11 +74,12 @@ func (t Tables) Compact(ctx context.Context, s Span, history func(from, to int64
 		r.seal = plan.sealed
 		return r, nil
 	}
+	packed := r.packed
 	commits, err := t.Read(ctx, r.Batch)
 	if err == nil {
 		r, err = t.replace(ctx, r.Batch, commits, plan.sealed)
 	}
-	r.Snapshots = plan.surplus
+	r.Snapshots, r.packed = plan.surplus, packed
 	return r, err
 }
 
@@ -78,7 +90,8 @@ func canShrink(g segment, format int) bool { return g.Quick || g.Pages == 0 && f
 type segmentPlan struct {
 	Batch
 	sealed  bool
-	surplus []int64 // the snapshots in it that are too close together
+	surplus []int64   // the snapshots in it that are too close together
+	kept    *Snapshot // the one at which it ends, if any
 }
 
 // planSegment is given the sizes of the span's first commits, and the last snapshot before them.
@@ -104,10 +117,17 @@ func (t Tables) planSegment(ctx context.Context, format int, s Span, sizes []lay
 	}
 	snapshots, err := t.Snapshots(ctx, plan.Span)
 	for _, snapshot := range snapshots {
+		cost, growth := snapshot.Size, snapshot.TotalSize-previous.TotalSize
+		if format > 1 && growth >= leastSize && growth < SegmentStates*cost {
+			shared, err := t.q.SizeOfCommonPages(ctx, t.family, snapshot.Source, snapshot.Tick, previous.Source, previous.Tick)
+			if err != nil {
+				return plan, err
+			}
+			cost += pageCost*int64(snapshot.header.Pages) - shared
+		}
 		// The first is kept as well: it spares loads the commit that filled the world.
-		if previous.TotalSize == 0 && snapshot.Size >= LeastStateSize ||
-			snapshot.TotalSize-previous.TotalSize >= max(SegmentStates*snapshot.Size, leastSize) {
-			plan.To, plan.sealed = snapshot.Tick, true
+		if previous.TotalSize == 0 && snapshot.Size >= LeastStateSize || growth >= max(SegmentStates*cost, leastSize) {
+			plan.To, plan.sealed, plan.kept = snapshot.Tick, true, &snapshot
 			break
 		}
 		plan.surplus = append(plan.surplus, snapshot.Tick)

@@ -2,10 +2,8 @@ package layout
 
 import (
 	"context"
-	"errors"
 	"slices"
 
-	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/layoutsql"
 	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pages"
 )
@@ -66,22 +64,4 @@ func (t Tables) hasAlteredCopy(ctx context.Context, g segment) (bool, error) {
 // isCopy reports whether a stored copy is the one wanted, which is NULL in place of "".
 func isCopy(stored *string, want string) bool {
 	return text(stored) == want && (stored == nil) == (want == "")
-}
-
-// InspectSnapshot is [Tables.ReadSnapshot] that also checks what only SQL reads.
-func (t Tables) InspectSnapshot(ctx context.Context, s Snapshot) (*ecs.State, error) {
-	parts, err := t.readSnapshotPages(ctx, s, Filter{})
-	if err != nil {
-		return nil, err
-	}
-	copies, err := t.q.SnapshotPageCopies(ctx, t.family, s.Source, s.Tick)
-	if err != nil {
-		return nil, err
-	}
-	if !slices.EqualFunc(slices.Concat(parts...), copies, func(page pages.StatePage, stored *string) bool { return isCopy(stored, page.ForSQL()) }) {
-		return nil, SnapshotFault{errors.New("there is an extra page, or the copy that SQL reads was altered")}
-	}
-	state := ecs.NewState(s.header.Entities)
-	pages.Fill(state, parts, nil)
-	return state, nil
 }

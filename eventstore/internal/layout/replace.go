@@ -22,8 +22,9 @@ type Replacement struct {
 	Commits, Events int64   // that are stored anew
 	Snapshots       []int64 // the ticks of those that go
 
-	encoded Encoded // takes the place of the batch's rows and segments, if it is not nil
-	seal    bool    // the batch's one segment is to be sealed as it is
+	encoded Encoded     // takes the place of the batch's rows and segments, if it is not nil
+	packed  SharedPages // of a snapshot that stays
+	seal    bool        // the batch's one segment is to be sealed as it is
 }
 
 // replace prepares to store commits as the events of a batch. A segment that
@@ -74,6 +75,9 @@ func (t Tables) Apply(ctx context.Context, r Replacement) error {
 		if err := t.DeleteSnapshots(ctx, Span{r.Source, tick, tick}); err != nil {
 			return err
 		}
+	}
+	if err := t.ReplaceSharedPages(ctx, r.packed); err != nil {
+		return err
 	}
 	if r.seal {
 		return t.q.SealSegment(ctx, t.family, r.Source, segments[0].ToTick)

@@ -90,6 +90,15 @@ func (t Tables) findRows(ctx context.Context, s Span, f Filter, most limit) ([]l
 
 // FoldFiltered applies the events that a filter chooses, from the start of a span, and says how far it got.
 func (t Tables) FoldFiltered(ctx context.Context, state *ecs.State, s Span, f Filter) (reached int64, err error) {
+	return t.foldFiltered(ctx, s, f, func(e ecs.Event) { state.Set(e.Entity, e.Component, e.Data) })
+}
+
+// FoldChanges is [Tables.FoldFiltered] for a builder, which keeps removals too.
+func (t Tables) FoldChanges(ctx context.Context, b *SnapshotBuilder, s Span, f Filter) (reached int64, err error) {
+	return t.foldFiltered(ctx, s, f, func(e ecs.Event) { b.Set(e.Entity, e.Component, e.Data) })
+}
+
+func (t Tables) foldFiltered(ctx context.Context, s Span, f Filter, set func(ecs.Event)) (reached int64, err error) {
 	b := Batch{Span: s}
 	if f.byEntity() {
 		b.segments, err = t.listSegments(ctx, s, math.MaxInt32)
@@ -101,7 +110,7 @@ func (t Tables) FoldFiltered(ctx context.Context, state *ecs.State, s Span, f Fi
 	}
 	found, err := t.find(ctx, &b, f, unlimited, true)
 	for _, m := range found {
-		state.Set(m.Entity, m.Component, m.Data)
+		set(m.Event)
 	}
 	return b.To, err
 }

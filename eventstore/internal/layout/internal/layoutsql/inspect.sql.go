@@ -123,22 +123,40 @@ func (q *Queries) OccupiedSpans(ctx context.Context, sources []int32, fromTicks 
 }
 
 const snapshotPageCopies = `-- name: SnapshotPageCopies :many
-SELECT data_sql FROM worldstore.snapshot_page WHERE family = $1 AND world = $2 AND tick = $3 ORDER BY part, from_entity
+SELECT p.shared, coalesce(h.data, p.data)::text AS data, coalesce(h.data_sql, p.data_sql, '')::text AS data_sql,
+       (coalesce(h.data_sql, p.data_sql) IS NOT NULL)::boolean AS has_copy, coalesce(octet_length(h.bits) > 0, false)::boolean AS packed
+FROM worldstore.snapshot_page p
+LEFT JOIN LATERAL (SELECT family, count, page, checksum, size, slots, entities, data, data_sql, bits FROM worldstore.shared_page g WHERE g.family = $1 AND g.page = p.shared LIMIT 1) h ON true
+WHERE p.family = $1 AND p.world = $2 AND p.tick = $3
 `
 
-func (q *Queries) SnapshotPageCopies(ctx context.Context, family int32, world int32, tick int64) ([]*string, error) {
+type SnapshotPageCopiesRow struct {
+	Shared  int64
+	Data    string
+	DataSql string
+	HasCopy bool
+	Packed  bool
+}
+
+func (q *Queries) SnapshotPageCopies(ctx context.Context, family int32, world int32, tick int64) ([]SnapshotPageCopiesRow, error) {
 	rows, err := q.db.Query(ctx, snapshotPageCopies, family, world, tick)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []*string
+	var items []SnapshotPageCopiesRow
 	for rows.Next() {
-		var data_sql *string
-		if err := rows.Scan(&data_sql); err != nil {
+		var i SnapshotPageCopiesRow
+		if err := rows.Scan(
+			&i.Shared,
+			&i.Data,
+			&i.DataSql,
+			&i.HasCopy,
+			&i.Packed,
+		); err != nil {
 			return nil, err
 		}
-		items = append(items, data_sql)
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err
@@ -191,6 +209,9 @@ SELECT (SELECT count(*) FROM worldstore.snapshot s WHERE s.family = $1 AND s.wor
   + (SELECT coalesce(sum(120 + pg_column_size(n.entities) + pg_column_size(n.data) + coalesce(pg_column_size(n.data_sql), 0)), 0)
      FROM worldstore.snapshot_page n
      WHERE n.family = $1 AND n.world = $2 AND n.tick >= $3 AND n.tick <= $4)
+  + (SELECT coalesce(sum(120 + pg_column_size(h.entities) + pg_column_size(h.data) + coalesce(pg_column_size(h.data_sql), 0) + pg_column_size(h.bits)), 0)
+     FROM worldstore.shared_page h WHERE h.family = $1 AND h.page = ANY (ARRAY(
+         SELECT DISTINCT u.shared FROM worldstore.snapshot_page u WHERE u.family = $1 AND u.world = $2 AND u.tick >= $3 AND u.tick <= $4)))
   + (SELECT coalesce(sum(CASE WHEN g.sealed THEN 90 ELSE 120 END), 0) FROM worldstore.segment g
      WHERE g.family = $1 AND g.world = $2 AND g.to_tick >= $3 AND g.to_tick <= $4)
   + (SELECT coalesce(sum(100 + pg_column_size(p.body) + coalesce(pg_column_size(p.body_sql), 0)), 0) FROM worldstore.event_page p

@@ -7,6 +7,8 @@ package layoutsql
 
 import (
 	"context"
+
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 const addSnapshot = `-- name: AddSnapshot :execrows
@@ -33,6 +35,15 @@ func (q *Queries) AddSnapshot(ctx context.Context, family int32, world int32, ti
 	return result.RowsAffected(), nil
 }
 
+const deleteSharedPages = `-- name: DeleteSharedPages :exec
+DELETE FROM worldstore.shared_page WHERE family = $1 AND page = ANY ($2::bigint[])
+`
+
+func (q *Queries) DeleteSharedPages(ctx context.Context, family int32, pages []int64) error {
+	_, err := q.db.Exec(ctx, deleteSharedPages, family, pages)
+	return err
+}
+
 const deleteSnapshotPages = `-- name: DeleteSnapshotPages :exec
 DELETE FROM worldstore.snapshot_page WHERE family = $1 AND world = $2 AND tick = $3
 `
@@ -42,26 +53,44 @@ func (q *Queries) DeleteSnapshotPages(ctx context.Context, family int32, world i
 	return err
 }
 
-const deleteSnapshots = `-- name: DeleteSnapshots :exec
+const deleteSnapshots = `-- name: DeleteSnapshots :many
 WITH headers AS (
     DELETE FROM worldstore.snapshot n WHERE n.family = $1 AND n.world = $2 AND n.tick >= $3 AND n.tick <= $4
 )
 DELETE FROM worldstore.snapshot_page p WHERE p.family = $1 AND p.world = $2 AND p.tick >= $3 AND p.tick <= $4
+RETURNING p.shared
 `
 
 // One statement, so that a snapshot that is being published beside it keeps all of its pages.
-func (q *Queries) DeleteSnapshots(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) error {
-	_, err := q.db.Exec(ctx, deleteSnapshots,
+func (q *Queries) DeleteSnapshots(ctx context.Context, family int32, world int32, fromTick int64, toTick int64) ([]int64, error) {
+	rows, err := q.db.Query(ctx, deleteSnapshots,
 		family,
 		world,
 		fromTick,
 		toTick,
 	)
-	return err
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []int64
+	for rows.Next() {
+		var shared int64
+		if err := rows.Scan(&shared); err != nil {
+			return nil, err
+		}
+		items = append(items, shared)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const findSnapshotPages = `-- name: FindSnapshotPages :many
-SELECT p.part, p.checksum, p.from_entity, p.until_entity, p.component, p.entities, p.data
+SELECT p.part, p.checksum, p.from_entity, p.until_entity, p.component, p.entities, p.data, p.shared,
+       coalesce(h.checksum, 0)::bigint AS shared_checksum, coalesce(h.entities, '')::text AS shared_entities,
+       coalesce(h.data, '')::text AS shared_data, coalesce(h.slots, 0)::integer AS slots, coalesce(h.bits, B'')::varbit AS bits
 FROM (
     SELECT DISTINCT c.part, k.from_entity
     FROM (SELECT unnest($1::integer[]) AS part) c
@@ -76,21 +105,28 @@ FROM (
     ) k
 ) wanted
 CROSS JOIN LATERAL (
-    SELECT q.part, q.checksum, q.from_entity, q.until_entity, q.component, q.entities, q.data FROM worldstore.snapshot_page q
+    SELECT q.part, q.checksum, q.from_entity, q.until_entity, q.component, q.entities, q.data, q.shared FROM worldstore.snapshot_page q
     WHERE q.family = $4 AND q.world = $5 AND q.tick = $6 AND q.part = wanted.part AND q.from_entity = wanted.from_entity
     LIMIT 1
 ) p
+LEFT JOIN LATERAL (SELECT family, count, page, checksum, size, slots, entities, data, data_sql, bits FROM worldstore.shared_page g WHERE g.family = $4 AND g.page = p.shared LIMIT 1) h ON true
 ORDER BY p.part, p.from_entity
 `
 
 type FindSnapshotPagesRow struct {
-	Part        int32
-	Checksum    int64
-	FromEntity  string
-	UntilEntity *string
-	Component   string
-	Entities    string
-	Data        string
+	Part           int32
+	Checksum       int64
+	FromEntity     string
+	UntilEntity    *string
+	Component      string
+	Entities       string
+	Data           string
+	Shared         int64
+	SharedChecksum int64
+	SharedEntities string
+	SharedData     string
+	Slots          int32
+	Bits           pgtype.Bits
 }
 
 // The pages that would hold some ranges of ids, for each of some components.
@@ -118,10 +154,69 @@ func (q *Queries) FindSnapshotPages(ctx context.Context, parts []int32, lows []s
 			&i.Component,
 			&i.Entities,
 			&i.Data,
+			&i.Shared,
+			&i.SharedChecksum,
+			&i.SharedEntities,
+			&i.SharedData,
+			&i.Slots,
+			&i.Bits,
 		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const freeSharedPages = `-- name: FreeSharedPages :exec
+DELETE FROM worldstore.shared_page h
+WHERE h.family = $1 AND h.page = ANY ($2::bigint[])
+  AND NOT EXISTS (SELECT FROM worldstore.snapshot_page p WHERE p.family = $1 AND p.shared = h.page AND p.shared <> 0 OFFSET 0)
+`
+
+// Those of some pages that no snapshot names.
+func (q *Queries) FreeSharedPages(ctx context.Context, family int32, pages []int64) error {
+	_, err := q.db.Exec(ctx, freeSharedPages, family, pages)
+	return err
+}
+
+const hasSnapshotPart = `-- name: HasSnapshotPart :one
+SELECT EXISTS (SELECT FROM worldstore.snapshot_page p WHERE p.family = $1 AND p.world = $2 AND p.tick = $3 AND p.part = $4)
+`
+
+func (q *Queries) HasSnapshotPart(ctx context.Context, family int32, world int32, tick int64, part int32) (bool, error) {
+	row := q.db.QueryRow(ctx, hasSnapshotPart,
+		family,
+		world,
+		tick,
+		part,
+	)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
+const keepSnapshot = `-- name: KeepSnapshot :many
+SELECT tick FROM worldstore.snapshot WHERE family = $1 AND world = $2 AND tick = $3 FOR KEY SHARE SKIP LOCKED
+`
+
+// Keeps it from being deleted, unless someone is doing so.
+func (q *Queries) KeepSnapshot(ctx context.Context, family int32, world int32, tick int64) ([]int64, error) {
+	rows, err := q.db.Query(ctx, keepSnapshot, family, world, tick)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []int64
+	for rows.Next() {
+		var tick int64
+		if err := rows.Scan(&tick); err != nil {
+			return nil, err
+		}
+		items = append(items, tick)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err
@@ -165,19 +260,29 @@ func (q *Queries) LastSnapshot(ctx context.Context, sources []int32, fromTicks [
 }
 
 const listSnapshotPages = `-- name: ListSnapshotPages :many
-SELECT part, checksum, from_entity, until_entity, component, entities, data FROM worldstore.snapshot_page
-WHERE family = $1 AND world = $2 AND tick = $3 AND part = ANY ($4::integer[])
-ORDER BY part, from_entity
+SELECT p.part, p.checksum, p.from_entity, p.until_entity, p.component, p.entities, p.data, p.shared,
+       coalesce(h.checksum, 0)::bigint AS shared_checksum, coalesce(h.entities, '')::text AS shared_entities,
+       coalesce(h.data, '')::text AS shared_data, coalesce(h.slots, 0)::integer AS slots, coalesce(h.bits, B'')::varbit AS bits
+FROM worldstore.snapshot_page p
+LEFT JOIN LATERAL (SELECT family, count, page, checksum, size, slots, entities, data, data_sql, bits FROM worldstore.shared_page g WHERE g.family = $1 AND g.page = p.shared LIMIT 1) h ON true
+WHERE p.family = $1 AND p.world = $2 AND p.tick = $3 AND p.part = ANY ($4::integer[])
+ORDER BY p.part, p.from_entity
 `
 
 type ListSnapshotPagesRow struct {
-	Part        int32
-	Checksum    int64
-	FromEntity  string
-	UntilEntity *string
-	Component   string
-	Entities    string
-	Data        string
+	Part           int32
+	Checksum       int64
+	FromEntity     string
+	UntilEntity    *string
+	Component      string
+	Entities       string
+	Data           string
+	Shared         int64
+	SharedChecksum int64
+	SharedEntities string
+	SharedData     string
+	Slots          int32
+	Bits           pgtype.Bits
 }
 
 func (q *Queries) ListSnapshotPages(ctx context.Context, family int32, world int32, tick int64, parts []int32) ([]ListSnapshotPagesRow, error) {
@@ -202,6 +307,12 @@ func (q *Queries) ListSnapshotPages(ctx context.Context, family int32, world int
 			&i.Component,
 			&i.Entities,
 			&i.Data,
+			&i.Shared,
+			&i.SharedChecksum,
+			&i.SharedEntities,
+			&i.SharedData,
+			&i.Slots,
+			&i.Bits,
 		); err != nil {
 			return nil, err
 		}
@@ -247,6 +358,150 @@ func (q *Queries) ListSnapshots(ctx context.Context, family int32, world int32, 
 			return nil, err
 		}
 		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const outlineSnapshot = `-- name: OutlineSnapshot :many
+SELECT p.part, p.checksum, p.from_entity, p.until_entity, p.shared, coalesce(h.count, 0)::integer AS count, coalesce(h.size, 0)::bigint AS size
+FROM worldstore.snapshot_page p
+LEFT JOIN LATERAL (SELECT family, count, page, checksum, size, slots, entities, data, data_sql, bits FROM worldstore.shared_page g WHERE g.family = $1 AND g.page = p.shared LIMIT 1) h ON true
+WHERE p.family = $1 AND p.world = $2 AND p.tick = $3
+ORDER BY p.part, p.from_entity
+`
+
+type OutlineSnapshotRow struct {
+	Part        int32
+	Checksum    int64
+	FromEntity  string
+	UntilEntity *string
+	Shared      int64
+	Count       int32
+	Size        int64
+}
+
+func (q *Queries) OutlineSnapshot(ctx context.Context, family int32, world int32, tick int64) ([]OutlineSnapshotRow, error) {
+	rows, err := q.db.Query(ctx, outlineSnapshot, family, world, tick)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []OutlineSnapshotRow
+	for rows.Next() {
+		var i OutlineSnapshotRow
+		if err := rows.Scan(
+			&i.Part,
+			&i.Checksum,
+			&i.FromEntity,
+			&i.UntilEntity,
+			&i.Shared,
+			&i.Count,
+			&i.Size,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const pagesOfSnapshot = `-- name: PagesOfSnapshot :many
+SELECT p.shared FROM worldstore.snapshot_page p WHERE p.family = $1 AND p.world = $2 AND p.tick = $3 ORDER BY p.part, p.from_entity
+`
+
+func (q *Queries) PagesOfSnapshot(ctx context.Context, family int32, world int32, tick int64) ([]int64, error) {
+	rows, err := q.db.Query(ctx, pagesOfSnapshot, family, world, tick)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []int64
+	for rows.Next() {
+		var shared int64
+		if err := rows.Scan(&shared); err != nil {
+			return nil, err
+		}
+		items = append(items, shared)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const sharedPageNumbers = `-- name: SharedPageNumbers :many
+SELECT page FROM worldstore.shared_page WHERE family = $1
+`
+
+func (q *Queries) SharedPageNumbers(ctx context.Context, family int32) ([]int64, error) {
+	rows, err := q.db.Query(ctx, sharedPageNumbers, family)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []int64
+	for rows.Next() {
+		var page int64
+		if err := rows.Scan(&page); err != nil {
+			return nil, err
+		}
+		items = append(items, page)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const sizeOfCommonPages = `-- name: SizeOfCommonPages :one
+SELECT coalesce(sum(h.size), 0)::bigint
+FROM (
+    SELECT a.shared FROM worldstore.snapshot_page a WHERE a.family = $1 AND a.world = $2 AND a.tick = $3 AND a.part > 0
+    INTERSECT
+    SELECT b.shared FROM worldstore.snapshot_page b WHERE b.family = $1 AND b.world = $4 AND b.tick = $5
+) p
+LEFT JOIN LATERAL (SELECT family, count, page, checksum, size, slots, entities, data, data_sql, bits FROM worldstore.shared_page g WHERE g.family = $1 AND g.page = p.shared LIMIT 1) h ON true
+`
+
+// Of the values in the pages that a snapshot shares with another.
+func (q *Queries) SizeOfCommonPages(ctx context.Context, family int32, world int32, tick int64, otherWorld int32, otherTick int64) (int64, error) {
+	row := q.db.QueryRow(ctx, sizeOfCommonPages,
+		family,
+		world,
+		tick,
+		otherWorld,
+		otherTick,
+	)
+	var column_1 int64
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const unpackedPagesOfSnapshot = `-- name: UnpackedPagesOfSnapshot :many
+SELECT p.shared FROM worldstore.snapshot_page p
+LEFT JOIN LATERAL (SELECT family, count, page, checksum, size, slots, entities, data, data_sql, bits FROM worldstore.shared_page g WHERE g.family = $1 AND g.page = p.shared LIMIT 1) h ON true
+WHERE p.family = $1 AND p.world = $2 AND p.tick = $3 AND octet_length(h.bits) = 0 ORDER BY p.shared
+`
+
+func (q *Queries) UnpackedPagesOfSnapshot(ctx context.Context, family int32, world int32, tick int64) ([]int64, error) {
+	rows, err := q.db.Query(ctx, unpackedPagesOfSnapshot, family, world, tick)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []int64
+	for rows.Next() {
+		var shared int64
+		if err := rows.Scan(&shared); err != nil {
+			return nil, err
+		}
+		items = append(items, shared)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

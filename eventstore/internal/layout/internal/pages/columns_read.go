@@ -106,9 +106,18 @@ func (r *ColumnReader) readValues(p *ColumnPage, events int) (err error) {
 	return nil
 }
 
-// spell puts an event's numbers back into its shape.
+// spell returns an event's value.
 func (r *ColumnReader) spell(event int64) ecs.Value {
-	shape, value := r.shapes[r.columns[shapeColumn][event]], r.value[:0]
+	if shape := r.shapes[r.columns[shapeColumn][event]]; len(r.columns) == firstSlotColumn || strings.IndexByte(shape, numberMark) < 0 {
+		return ecs.Value(shape)
+	}
+	r.value = r.appendValue(r.value[:0], event)
+	return ecs.Value(r.values.Keep(r.value))
+}
+
+// appendValue puts an event's numbers back into its shape.
+func (r *ColumnReader) appendValue(value []byte, event int64) []byte {
+	shape := r.shapes[r.columns[shapeColumn][event]]
 	for c := firstSlotColumn; c < len(r.columns); c += 2 {
 		mark := strings.IndexByte(shape, numberMark)
 		if mark < 0 {
@@ -117,9 +126,5 @@ func (r *ColumnReader) spell(event int64) ecs.Value {
 		value = appendDecimal(append(value, shape[:mark]...), r.columns[c][event], r.columns[c+1][event])
 		shape = shape[mark+1:]
 	}
-	if len(value) == 0 {
-		return ecs.Value(shape)
-	}
-	r.value = append(value, shape...)
-	return ecs.Value(r.values.Keep(r.value))
+	return append(value, shape...)
 }

@@ -103,20 +103,25 @@ func checkStatePages(t *testing.T, commits []ecs.Commit) {
 		}
 		return flat
 	}
-	var snapshot Snapshot
+	snapshot := map[string][]StatePage{}
 	want, ids := values{}, map[string]bool{}
 	for _, c := range commits {
+		var changes Changes
 		for _, e := range c.Events {
-			snapshot.Set(e.Entity, e.Component, e.Data)
+			changes.Set(e.Entity, e.Component, e.Data)
 			want[[2]string{e.Entity, e.Component}], ids[Escape(e.Entity)] = e.Data, true
 		}
 		maps.DeleteFunc(want, func(_ [2]string, v ecs.Value) bool { return v == "" })
 
-		_, parts := snapshot.Pages()
+		parts := mergeInto(snapshot, &changes)
 		filled, picked, split := new(ecs.State), new(ecs.State), values{}
 		Fill(filled, parts, nil)
 		Pick(picked, parts, slices.Sorted(maps.Keys(ids)))
 		for _, page := range slices.Concat(parts...) {
+			packed := PackValues(page)
+			if data, err := new(ColumnReader).UnpackValues(page.Entities, packed.Shapes, packed.Slots[0], packed.Bits); err != nil || data != page.Data {
+				t.Fatalf("%.80q is unpacked as %.80q, with error %v", page.Data, data, err)
+			}
 			data := strings.Split(page.Data, "\x1f")
 			for i, id := range strings.Split(page.Entities, "\x1f") {
 				split[[2]string{fromStored.Replace(id), fromStored.Replace(page.Component)}] = ecs.Value(data[i])
@@ -128,4 +133,18 @@ func checkStatePages(t *testing.T, commits []ecs.Commit) {
 			}
 		}
 	}
+}
+
+// mergeInto applies changes to the pages of each component, and returns those that have any, in order.
+func mergeInto(snapshot map[string][]StatePage, changes *Changes) (parts [][]StatePage) {
+	for component, list := range changes.Latest() {
+		snapshot[component] = Merge(component, snapshot[component], list, nil)
+		Divide(snapshot[component])
+	}
+	for _, component := range slices.Sorted(maps.Keys(snapshot)) {
+		if len(snapshot[component]) > 0 {
+			parts = append(parts, snapshot[component])
+		}
+	}
+	return parts
 }

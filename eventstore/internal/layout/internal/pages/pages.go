@@ -6,6 +6,7 @@ package pages
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/zeebo/xxh3"
@@ -90,6 +91,12 @@ func Cover[P Page](pages []P, ids []string) error {
 
 // Ranges are sorted runs of stored ids that do not overlap, both ends included. The zero value is every id.
 type Ranges struct{ Lows, Highs []string }
+
+// Has reports whether an id lies in one of the listed ranges.
+func (r Ranges) Has(id string) bool {
+	i, _ := slices.BinarySearch(r.Highs, id)
+	return i < len(r.Lows) && r.Lows[i] <= id
+}
 
 // CoverRanges is [Cover] for ranges of ids.
 func CoverRanges(pages []StatePage, r Ranges) error {

@@ -20,7 +20,13 @@ func TestPickFindsEveryEntityOfEveryPage(t *testing.T) {
 			world.Set(id, "N\x00", ecs.Value(fmt.Sprint(i)))
 		}
 	}
-	_, parts := SnapshotOf(world).Pages()
+	var changes Changes
+	for id, components := range world.All() {
+		for _, c := range components {
+			changes.Set(id, c.Name, c.Value)
+		}
+	}
+	parts := mergeInto(map[string][]StatePage{}, &changes)
 	picked := new(ecs.State)
 	for i, id := range ids {
 		if Pick(picked, parts, []string{Escape(id), "absent"}); picked.Len() != i {
