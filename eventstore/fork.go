@@ -76,6 +76,9 @@ type RewindOptions struct {
 	KeepAs string
 	// Takeover fences a live writer, where otherwise the rewind fails with [ErrBusy].
 	Takeover bool
+	// AcrossTransfers allows a rewind to before a transfer, which otherwise fails with
+	// [ErrConflict]. What has left is then in two places, and what has arrived only in KeepAs.
+	AcrossTransfers bool
 }
 
 // Rewind renames the world and forks it back under its own name, atomically,
@@ -90,10 +93,16 @@ func (l *Log) Rewind(ctx context.Context, position ecs.Position, options RewindO
 	if _, err := l.ResolveExact(ctx, position); err != nil {
 		return fork, err
 	}
+	if err := l.read(ctx, func(v *view) error { return v.checkRewind(ctx, position, options) }); err != nil {
+		return fork, err
+	}
 	if _, err := l.store.Log(ctx, options.KeepAs); err == nil {
 		return fork, errorf(ErrExists, "there is already a world named %q", options.KeepAs)
 	}
 	err = l.asWriter(ctx, "rewind", options.Takeover, func(v *view) (err error) {
+		if err := v.checkRewind(ctx, position, options); err != nil {
+			return err
+		}
 		if err := v.addName(ctx, options.KeepAs, l.id); err != nil {
 			return err
 		}

@@ -9,8 +9,10 @@ import (
 
 // Health is the figures by which a monitor tells that a world is well.
 type Health struct {
-	HeadTime     time.Time // that the newest commit states; zero while the world is empty
-	ReadModelLag ecs.Tick  // from the oldest checkpoint to the head; 0 if there is none
+	HeadTime     time.Time     // that the newest commit states; zero while the world is empty
+	ReadModelLag ecs.Tick      // from the oldest checkpoint to the head; 0 if there is none
+	Transfers    int           // under way, from the world or to it
+	TransferWait time.Duration // since the oldest of them was sent
 
 	// HasPolicy says that a [Policy] covers the world. MaintenanceLag is then the time since a maintainer
 	// last left nothing undone, or since the policy was stored, and HeldBy the read model that stops them, if any.
@@ -39,5 +41,10 @@ func (l *Log) Health(ctx context.Context) (health Health, err error) {
 		}
 		return err
 	})
-	return health, err
+	if err != nil {
+		return health, err
+	}
+	open, err := l.store.queries.CountTransfers(ctx, l.name)
+	health.Transfers, health.TransferWait = int(open.Open), time.Duration(open.OldestSeconds*float64(time.Second))
+	return health, classify(ctx, err)
 }

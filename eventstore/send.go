@@ -217,6 +217,9 @@ func (w *Writer) moveHead(ctx context.Context, t transaction, group []staged) er
 	if moved == 0 {
 		return errHeadMoved
 	}
+	if err := w.writeTransfers(ctx, t, group); err != nil {
+		return err
+	}
 	rows := make([]layout.Header, len(group))
 	for i := range group {
 		rows[i] = group[i].row

@@ -29,14 +29,20 @@ type Entry struct {
 	Schema ecs.Value
 	// Action, if it has a name, goes into the audit in the same transaction. See [NewAction].
 	Action Action
+	// Sent and Arrived are the transfers that leave and arrive in the same transaction; see
+	// [Writer.NewTransfer] and [Writer.ClaimTransfers]. The events must remove and add their entities.
+	Sent    []Transfer
+	Arrived []Arrival
 }
 
 // staged is an entry that has been checked and chained to the one before it.
 type staged struct {
-	commit ecs.Commit
-	row    layout.Header
-	schema ecs.Value
-	action Action
+	commit  ecs.Commit
+	row     layout.Header
+	schema  ecs.Value
+	action  Action
+	sent    []Transfer
+	arrived []Arrival
 }
 
 // stage completes the entry that follows a commit.
@@ -66,7 +72,7 @@ func (w *Writer) stage(entry *Entry, previous *layout.Header, now time.Time) (st
 	if previous.Tick >= 0 && previous.MaxTime.After(c.Time) {
 		row.MaxTime = previous.MaxTime
 	}
-	return staged{c, row, entry.Schema, entry.Action}, nil
+	return staged{c, row, entry.Schema, entry.Action, entry.Sent, entry.Arrived}, nil
 }
 
 // checkEntry refuses what would break a reader, and returns the highest numeric id among the events.
@@ -90,6 +96,9 @@ func (w *Writer) checkEntry(entry *Entry, c *ecs.Commit, previous *layout.Header
 	}
 	if _, err := parseSchema(entry.Schema); err != nil {
 		return 0, err
+	}
+	if slices.ContainsFunc(entry.Sent, func(t Transfer) bool { return t.ID == "" || t.State == nil || t.From != w.log.name }) {
+		return 0, errorf(ecs.ErrInvalid, "a transfer to send must come from this writer's NewTransfer")
 	}
 	if err := entry.Action.check(); err != nil {
 		return 0, err

@@ -61,6 +61,9 @@ func (s *Store) sweepFamily(ctx context.Context, family int32) error {
 			return err
 		})
 	}
+	if err == nil {
+		err = classify(ctx, s.queries.SweepCrossings(ctx, family))
+	}
 	if err != nil || len(unread) == 0 {
 		return err
 	}

@@ -81,7 +81,8 @@ type Writer struct {
 	pending []staged      // sent, and not known to have landed
 	failed  error         // permanent
 
-	stalled atomic.Bool // a stall has been reported, and nothing has become durable since
+	receives atomic.Bool // it has looked for transfers
+	stalled  atomic.Bool // a stall has been reported, and nothing has become durable since
 
 	mu    sync.Mutex
 	world World
@@ -238,6 +239,9 @@ func (w *Writer) Close(ctx context.Context) error {
 	w.failed = errWriterClosed
 	if w.snapshots != nil {
 		w.snapshots.stop(ctx)
+	}
+	if w.receives.Load() {
+		_ = w.settleTransfers(ctx) // or else the next receiver does
 	}
 	w.stopLease()
 	<-w.leaseDone

@@ -119,7 +119,7 @@ func (r *Recorder) checkNext(ctx context.Context, tick ecs.Tick) error {
 	r.runQueuedSets()
 	switch err := r.Err(); {
 	case err != nil:
-		r.draft, r.sql = &draft{}, nil // a game that plays on regardless must not pile its changes up
+		r.draft, r.sql, r.crossings = &draft{}, nil, crossings{} // a game that plays on regardless must not pile its changes up
 		return err
 	case tick < 0:
 		return invalid("a tick cannot be negative")
@@ -132,10 +132,12 @@ func (r *Recorder) checkNext(ctx context.Context, tick ecs.Tick) error {
 }
 
 func (r *Recorder) header(tick ecs.Tick) eventstore.Entry {
-	return eventstore.Entry{
+	header := eventstore.Entry{
 		Commit: ecs.Commit{Tick: tick, Time: time.Now(), Version: r.head.version, Kind: ecs.KindTick, Inputs: r.inputs, Meta: r.meta},
 		LastID: r.head.lastID,
 	}
+	r.takeCrossings(&header)
+	return header
 }
 
 // admit returns once another tick can be taken.

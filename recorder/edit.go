@@ -84,7 +84,7 @@ func (r *Recorder) plan(ctx context.Context, kind ecs.Kind, planner func(edit.He
 	t := r.timeline
 	h := edit.Head{
 		Log: r.Log(), Schema: r.schema, State: t.state, Tick: r.head.tick, LastID: r.head.lastID, IDPrefix: r.cfg.IDPrefix,
-		Unstored: t.sampler.withHeld(t.uncommitted.Delta().Events),
+		Unstored: t.sampler.withHeld(t.uncommitted.Delta().Events), Crossing: r.uncommittedCrossing(),
 	}
 	if kind == ecs.KindUpgrade {
 		if h.State, err = t.wholeHead(ctx); err != nil {

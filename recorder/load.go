@@ -194,8 +194,8 @@ func (r *Recorder) newLoad(ctx context.Context, selection ecs.Selection) (*load,
 	// The game may reuse its slice while the load is under way.
 	selection.Entities, selection.Prefixes = slices.Clone(selection.Entities), slices.Clone(selection.Prefixes)
 	chooser, err := selector.New(selection, r.schema)
-	if err = cmp.Or(r.checkPartial(), err); err == nil && r.cfg.isGame() && r.head.version != r.schema.Version() {
-		err = r.upgradeHead(ctx)
+	if err = cmp.Or(r.checkPartial(), err); err == nil {
+		err = r.upgradeGame(ctx)
 	}
 	if err != nil {
 		return nil, err

@@ -45,6 +45,7 @@ type residents struct {
 	loads    []*load              // under way, oldest first; only the game's goroutine changes the list
 
 	nextPass  time.Time // of eviction
+	forgotten ecs.Tick  // the latest change of any entity that has been evicted
 	idleBytes int       // that have become resident and not loaded since the last
 	keptBytes int       // that the last had to keep, since they changed after the tick passed
 	passed    ecs.Tick
@@ -242,6 +243,7 @@ func (t *timeline) evict() {
 		case t.differsAfter(id, e, upTo):
 			p.keptBytes += t.sizeOf(id)
 		default:
+			p.forgotten = max(p.forgotten, e.changed)
 			delete(p.entities, id)
 			t.state.SetComponents(id, nil)
 		}

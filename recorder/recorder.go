@@ -35,6 +35,7 @@ type Recorder struct {
 	timeline *timeline
 	encoder  *encoder
 	out      *outbox
+	inbox    *inbox
 
 	background     context.Context // of the recorder's own goroutines; Close ends it
 	stopBackground context.CancelFunc
@@ -52,6 +53,7 @@ type Recorder struct {
 	inputs      ecs.Value
 	meta        ecs.Value
 	sql         []txFunc // for the next commit
+	crossings   crossings
 	tables      []anyTable
 	tracked     map[tableName]anyTable
 	names       map[string]string   // component names and actors seen lately
@@ -139,6 +141,7 @@ func newRecorder(store *eventstore.Store, world string, cfg Config) *Recorder {
 		store:    store,
 		timeline: t,
 		out:      out,
+		inbox:    newInbox(),
 		encoder:  newEncoder(background, t, out),
 		draft:    &draft{},
 		tracked:  map[tableName]anyTable{},
@@ -146,7 +149,7 @@ func newRecorder(store *eventstore.Store, world string, cfg Config) *Recorder {
 	}
 	if cfg.Partial {
 		t.residents = &residents{
-			entities: map[string]*resident{}, once: map[string]bool{},
+			entities: map[string]*resident{}, once: map[string]bool{}, forgotten: noTick,
 			fetch: r.fetch, durable: func() ecs.Tick { return r.Stats().Durable },
 		}
 	}

@@ -55,8 +55,8 @@ type ReplayResult struct {
 // that the game keeps state outside its components, is not deterministic, or has
 // new logic. It is reported in the result, not as an error.
 //
-// The world is only read, so it may have a live writer. At a restore, a merge or
-// an upgrade the game is not stepped: the recorded changes are applied, and load
+// The world is only read, so it may have a live writer. At a restore, a merge, an upgrade
+// or the arrival of a transfer the game is not stepped: the recorded changes are applied, and load
 // is called again. The SQL of a [Recorder.CommitTx] is never run. After an
 // error, a fork keeps the ticks that were played.
 func Replay(ctx context.Context, store *eventstore.Store, world string, load LoadFunc, opts ReplayOptions) (ReplayResult, error) {
@@ -82,6 +82,7 @@ type replay struct {
 	rec      *Recorder      // what the game does now
 	step     StepFunc
 	suspects map[delta.Key]bool // values that may differ, and have to be compared
+	arrivals map[ecs.Tick]bool  // the ticks that took a transfer in
 	result   ReplayResult
 }
 
@@ -91,6 +92,14 @@ func (p *replay) run(ctx context.Context) error {
 		return err
 	}
 	p.result.From, p.result.To = from.Tick, from.Tick
+	crossings, err := p.log.Crossings(ctx, from.Tick)
+	if err != nil {
+		return err
+	}
+	p.arrivals = map[ecs.Tick]bool{}
+	for _, c := range crossings {
+		p.arrivals[c.Tick] = len(c.Arrived) > 0
+	}
 	if p.opts.Fork != "" {
 		if _, err := p.log.Fork(ctx, p.opts.Fork, ecs.AtTick(from.Tick)); err != nil {
 			return err
@@ -227,7 +236,7 @@ func (p *replay) play(ctx context.Context, commit ecs.Commit) error {
 	}
 	r := p.rec
 	switch {
-	case commit.Kind != ecs.KindTick:
+	case commit.Kind != ecs.KindTick || p.arrivals[commit.Tick]:
 		return p.reload(ctx, recorded.Commit)
 	case commit.Meta == samplesMeta:
 		commit.Version, commit.Events = r.schema.Version(), nil
@@ -253,7 +262,7 @@ func (p *replay) play(ctx context.Context, commit ecs.Commit) error {
 
 // checkMerge refuses a recorded merge that would fuse one of its new entities with one that the fork has spawned.
 func (p *replay) checkMerge(ctx context.Context, commit ecs.Commit) error {
-	if commit.Kind != ecs.KindMerge || p.opts.Fork == "" {
+	if commit.Kind != ecs.KindMerge && !p.arrivals[commit.Tick] || p.opts.Fork == "" {
 		return nil
 	}
 	if err := p.rec.drain(ctx); err != nil {

@@ -33,7 +33,7 @@ type RestoreResult struct {
 	Outcome
 	// To is the tick that the position stood for.
 	To ecs.Tick
-	// Skipped lists, by entity and component, the actor's changes that stay.
+	// Skipped lists, by entity and component, the changes that stay.
 	Skipped []Skip
 	// Warnings lists names that match nothing, ticks that are undone in part, and
 	// the references that a partial restore breaks or duplicates.
@@ -42,7 +42,8 @@ type RestoreResult struct {
 
 // Skip is a value that a restore by actor left alone, because someone else
 // changed it afterwards. Actor is one of those undone if the change that stays
-// is after Until, or is kept by WholeTicks.
+// is after Until, or is kept by WholeTicks. Every restore also skips the entities
+// that a transfer has taken or brought since, with the Actor [TransferActor].
 type Skip struct {
 	Entity    string // "" for a resource
 	Component string

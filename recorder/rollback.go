@@ -74,7 +74,8 @@ func (r *Recorder) rewind(tick ecs.Tick) []ecs.Change {
 	}
 	r.head = savepoint{head.tick, t.state.Version, max(head.lastID, r.reservedIDs)}
 	r.unconfirmed = r.unconfirmed[:r.unconfirmedUpTo(tick)]
-	r.inputs, r.meta, r.sql = "", "", nil
+	r.inbox.rolledBack(head.tick, r.crossings.arrived)
+	r.inputs, r.meta, r.sql, r.crossings = "", "", nil, crossings{}
 	r.out.announce(head.tick, 0)
 	for _, c := range changes {
 		r.refresh(c.Entity, c.Component, c.After)

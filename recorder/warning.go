@@ -26,6 +26,8 @@ const (
 	// PartialTick is a tick of which an undo can take back only a part, as when a
 	// victim is refunded and the thief keeps the gold. The warning names a value that stays.
 	PartialTick WarningKind = "partial-tick"
+	// Transferred is an entity that a restore skips, because it has left or arrived since.
+	Transferred WarningKind = "transferred"
 )
 
 // Warning is a reason to look again at a restore, a merge or an upgrade. References are those that the schema's refs find.

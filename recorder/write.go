@@ -151,6 +151,7 @@ func (r *Recorder) record(header eventstore.Entry, events []ecs.Event) (int, err
 	if header.Time.IsZero() {
 		header.Time = time.Now()
 	}
+	r.takeCrossings(&header)
 	t.push(header, changes, true)
 	r.head.version = t.state.Version
 	entries := t.confirm(r.advance(header.Tick, 0))

@@ -37,6 +37,10 @@ groups:
         for: 1m
         annotations:
           summary: "The recorder of {{ $labels.world }} was fenced or has failed"
+      - alert: TransferStuck
+        expr: worldstore_world_transfer_wait_seconds > 300
+        annotations:
+          summary: "Entities have waited 5 minutes on their way from or to {{ $labels.world }}; see worldctl transfers"
       - alert: TicksNotDurable
         expr: worldstore_recorder_lag_seconds > 10
         for: 1m

@@ -33,6 +33,23 @@ type WorldstoreMaintenance struct {
 	HeldBy    string
 }
 
+type WorldstoreOpenTransfer struct {
+	Family   int32
+	ID       string
+	Leg      int32
+	FromName string
+	ToName   string
+	BoundFor string
+	ToFamily *int32
+	Tick     int64
+	Seq      int32
+	Sent     time.Time
+	Version  int32
+	NewIds   bool
+	Entities int32
+	Problem  string
+}
+
 type WorldstorePolicy struct {
 	Pattern      string
 	Tiers        string
@@ -56,6 +73,25 @@ type WorldstoreToken struct {
 	Rights  []string
 	Created time.Time
 	Revoked *time.Time
+}
+
+type WorldstoreTransfer struct {
+	Family   int32
+	World    int32
+	ID       string
+	Leg      int32
+	FromName string
+	ToName   string
+	BoundFor string
+	ToFamily *int32
+	Tick     int64
+	Seq      int32
+	Sent     time.Time
+	Version  int32
+	NewIds   bool
+	Entities int32
+	Problem  string
+	Payload  string
 }
 
 type WorldstoreWorld struct {

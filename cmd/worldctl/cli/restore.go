@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -57,7 +58,8 @@ worldctl restore arena --to 1200 --entity vault --descendants`,
 			done = fmt.Sprintf("Restored part of %s to tick %d", world, r.To)
 		}
 		a.printOutcome(r.Outcome, edit.DryRun, done)
-		warnOf(a, r.Skipped, describeSkip)
+		// A warning names each entity that was skipped for a transfer.
+		warnOf(a, slices.DeleteFunc(r.Skipped, func(s recorder.Skip) bool { return s.Actor == recorder.TransferActor }), describeSkip)
 		return nil
 	})
 	return cmd

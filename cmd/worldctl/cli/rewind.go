@@ -22,9 +22,10 @@ The tags stay with OLD.`,
 	keepAs := cmd.Flags().String("keep-as", "", "keep the whole history under the name `OLD`")
 	require(cmd, "keep-as")
 	force := forceFlag(cmd)
+	across := cmd.Flags().Bool("across-transfers", false, "go on even if that doubles entities that left, or loses some that arrived")
 	reasonFlag(cmd)
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, _ []string) error {
-		w, err := log.Rewind(ctx, to.Position, eventstore.RewindOptions{KeepAs: *keepAs, Takeover: *force})
+		w, err := log.Rewind(ctx, to.Position, eventstore.RewindOptions{KeepAs: *keepAs, Takeover: *force, AcrossTransfers: *across})
 		if err != nil {
 			return err
 		}

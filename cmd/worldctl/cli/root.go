@@ -39,7 +39,7 @@ worldctl state arena --at "10m ago" --entity 42`,
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Record", []*cobra.Command{a.demoCommand(), a.importCommand(), a.mergeCommand(), a.upgradeCommand()}},
+		{"Record", []*cobra.Command{a.demoCommand(), a.importCommand(), a.mergeCommand(), a.moveCommand(), a.transfersCommand(), a.upgradeCommand()}},
 		{"Read", []*cobra.Command{
 			a.worldsCommand(), a.infoCommand(), a.stateCommand(), a.historyCommand(), a.diffCommand(), a.findCommand(),
 			a.playCommand(), a.exportCommand(), a.sqlCommand(), a.projectCommand(),

@@ -24,7 +24,8 @@ type Head struct {
 	Tick     ecs.Tick
 	LastID   int64
 	IDPrefix string
-	Unstored []ecs.Event // changes that State has and Log does not
+	Unstored []ecs.Event         // changes that State has and Log does not
+	Crossing eventstore.Crossing // the transfers among them
 	// Hold is set if State has only some entities. It adds those of a selection,
 	// and returns their ids. An upgrade needs a whole State.
 	Hold  func(context.Context, ecs.Selection) ([]string, error)
@@ -70,6 +71,7 @@ const (
 	Outside     = "outside"
 	Unmatched   = "unmatched"
 	PartialTick = "partial-tick"
+	Transferred = "transferred"
 )
 
 // sortByReference orders warnings about references, and drops repeats.

@@ -82,7 +82,11 @@ func (h Head) Restore(ctx context.Context, opts RestoreOptions) (plan Plan, err 
 	} else if past, err = h.bothEnds(ctx, plan.To, opts.Selection, sel, sel.Named()); err == nil {
 		plan.Changes, err = sel.Diff(ctx, h.State, past)
 	}
-	if err != nil || len(request.By) == 0 && sel.Everything() {
+	skipped := false
+	if err == nil {
+		skipped, err = h.skipTravellers(ctx, &plan)
+	}
+	if err != nil || len(request.By) == 0 && sel.Everything() && !skipped {
 		return plan, err
 	}
 	refs, err := h.checkRefs(ctx, plan.To, plan.Changes)

@@ -19,6 +19,7 @@ func (s *Session) Health(ctx context.Context, log *eventstore.Log) (report.Healt
 	if found.HeldBy != "" {
 		health.HeldBy = &found.HeldBy
 	}
+	health.Transfers, health.TransferWait = found.Transfers, found.TransferWait.Round(time.Millisecond).Seconds()
 	if !found.HeadTime.IsZero() {
 		health.HeadAge = new(float64(max(0, time.Now().UnixMilli()-found.HeadTime.UnixMilli())) / 1000)
 	}

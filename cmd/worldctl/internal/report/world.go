@@ -41,6 +41,8 @@ type Info struct {
 type Health struct {
 	HeadAge      *float64 `json:"head_age_seconds"` // null for a world with no ticks
 	ReadModelLag ecs.Tick `json:"read_model_lag_ticks"`
+	Transfers    int      `json:"transfers_waiting"`
+	TransferWait float64  `json:"transfer_wait_seconds"`
 
 	MaintenanceLag *float64 `json:"maintenance_lag_seconds,omitempty"` // absent with no policy
 	HeldBy         *string  `json:"retention_held_by,omitempty"`       // a read model

@@ -570,6 +570,7 @@ paths:
       parameters:
         - {name: to, in: query, description: "Required, here or in the body.", schema: {$ref: "#/components/schemas/Position"}}
         - {name: keep-as, in: query, description: "The old history's name. Required, here or in the body.", schema: {type: string}}
+        - {name: across-transfers, in: query, description: "Go on even if that doubles entities that left, or loses some that arrived.", schema: {type: boolean}}
         - $ref: "#/components/parameters/force"
         - $ref: "#/components/parameters/reason"
       requestBody: {$ref: "#/components/requestBodies/Parameters"}
@@ -577,6 +578,79 @@ paths:
         "200":
           description: The world as it is afterwards.
           content: {application/json: {schema: {$ref: "#/components/schemas/World"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/move:
+    parameters: [$ref: "#/components/parameters/world"]
+    post:
+      operationId: move
+      summary: Transfer entities to another world, exactly once
+      parameters:
+        - {name: to, in: query, description: "The other world. Required, here or in the body.", schema: {type: string}}
+        - {name: new-ids, in: query, description: Give them ids that the other world has never used., schema: {type: boolean}}
+        - $ref: "#/components/parameters/force"
+        - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/descendants"
+        - $ref: "#/components/parameters/with-refs"
+        - $ref: "#/components/parameters/with"
+        - $ref: "#/components/parameters/where"
+        - $ref: "#/components/parameters/only"
+        - $ref: "#/components/parameters/without"
+        - $ref: "#/components/parameters/resource"
+        - $ref: "#/components/parameters/reason"
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses:
+        "200":
+          description: They have left, durably, and have arrived or wait.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Move"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/receive:
+    parameters: [$ref: "#/components/parameters/world"]
+    post:
+      operationId: receive
+      summary: Take in the transfers that wait, as the server does by itself while it holds the world
+      responses:
+        "200":
+          description: A line for each that arrived.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Arrival"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/transfers:
+    parameters: [$ref: "#/components/parameters/world"]
+    get:
+      operationId: listTransfers
+      summary: List the transfers under way from or to the world
+      responses:
+        "200":
+          description: A line for each, oldest first.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Transfer"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/transfers:
+    get:
+      operationId: listAllTransfers
+      summary: List the transfers under way from or to any world that the token covers
+      responses:
+        "200":
+          description: A line for each, oldest first.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Transfer"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/worlds/{world}/transfers/{name}/return:
+    parameters:
+      - $ref: "#/components/parameters/world"
+      - {name: name, in: path, required: true, description: The transfer's id., schema: {type: string}}
+    post:
+      operationId: returnTransfer
+      summary: Send a transfer back to its sender, which the token must cover
+      parameters:
+        - $ref: "#/components/parameters/reason"
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses:
+        "200":
+          description: It has arrived there, or waits.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Transfer"}}}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/worlds/{world}/snapshot:
@@ -803,7 +877,7 @@ components:
         id: {$ref: "#/components/schemas/WorldID"}
     Info:
       type: object
-      required: [name, first, head, version, parent, fork_tick, id, events, snapshots, bytes, tags, live, head_age_seconds, read_model_lag_ticks]
+      required: [name, first, head, version, parent, fork_tick, id, events, snapshots, bytes, tags, live, head_age_seconds, read_model_lag_ticks, transfers_waiting, transfer_wait_seconds]
       properties:
         name: {type: string}
         first: {$ref: "#/components/schemas/MaybeTick"}
@@ -818,6 +892,8 @@ components:
         tags: {type: object, additionalProperties: {$ref: "#/components/schemas/Tick"}}
         live: {type: boolean, description: A writer holds the world.}
         head_age_seconds: {type: number, nullable: true, description: Since the time of the newest commit.}
+        transfers_waiting: {$ref: "#/components/schemas/Count"}
+        transfer_wait_seconds: {type: number, description: Since the oldest of them was sent.}
         read_model_lag_ticks: {$ref: "#/components/schemas/Count"}
         maintenance_lag_seconds: {type: number, description: Since its policy was last applied in full. Absent if it has none.}
         retention_held_by: {type: string, description: A read model that keeps more than the policy does.}
@@ -899,6 +975,34 @@ components:
               component: {type: string, nullable: true}
               value: {$ref: "#/components/schemas/Value"}
               message: {type: string}
+    Move:
+      type: object
+      required: [transfer, entities, delivered]
+      properties:
+        transfer: {type: string}
+        entities: {$ref: "#/components/schemas/Count"}
+        delivered: {type: boolean}
+        ids: {type: object, description: "The new ids, by the old.", additionalProperties: {type: string}}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
+    Arrival:
+      type: object
+      required: [transfer, entities]
+      properties:
+        transfer: {type: string}
+        entities: {$ref: "#/components/schemas/Count"}
+        ids: {type: object, description: "The new ids, by the old.", additionalProperties: {type: string}}
+    Transfer:
+      type: object
+      required: [transfer, from, to, entities, sent, returned, problem]
+      properties:
+        transfer: {type: string}
+        from: {type: string, nullable: true, description: Null if the token does not cover it.}
+        to: {type: string, nullable: true, description: Null if the token does not cover it.}
+        entities: {$ref: "#/components/schemas/Count"}
+        sent: {type: string, format: date-time}
+        returned: {type: boolean, description: It is on its way back.}
+        problem: {type: string, nullable: true, description: Why it was last refused.}
+        delivered: {type: boolean, description: Only in the answer to a return.}
     AuditEntry:
       type: object
       required: [time, world, action, who, reason, tick]

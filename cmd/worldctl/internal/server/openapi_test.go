@@ -129,6 +129,7 @@ func TestHandlersReadEveryParameter(t *testing.T) {
 	needs := map[string]struct{ query, body string }{
 		"restore": {query: "&to=0"},
 		"merge":   {body: `{"tick":0,"entities":{}}`},
+		"move":    {query: "&to=arena"},
 		"find":    {query: "&when=true"},
 		"thin":    {query: "&before=0&every=10"},
 		"prune":   {query: "&before=0"},

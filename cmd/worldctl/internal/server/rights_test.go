@@ -62,6 +62,11 @@ var whoMay = []struct{ request, body, tokens string }{
 	{"POST W/upgrade?dry-run", "", "read operate"},
 	{"POST W/upgrade", "", "operate"},
 	{"POST W/fork?name=arena-fork", "", "operate"},
+	{"GET /v1/transfers", "", "read viewer"},
+	{"GET W/transfers", "", "read viewer"},
+	{"POST W/move?to=arena-fork&entity=eve&new-ids", "", "write operate"},
+	{"POST W/receive", "", "write operate"},
+	{"POST W/transfers/{name}/return", "", "operate"},
 	{"DELETE W/tags/{name}", "", "operate"},
 	{"POST W/verify?repair", "", "operate"},
 	{"POST W/snapshot", "", "operate"},
@@ -75,7 +80,7 @@ var whoMay = []struct{ request, body, tokens string }{
 	{"POST W/thin?before=1&every=10&yes", "", "operate"},
 	{"POST W/prune?before=1", "", "read operate"},
 	{"POST W/prune?before=1&yes", "", "operate"},
-	{"POST W/rewind?to=1&keep-as=arena-old", "", "operate"},
+	{"POST W/rewind?to=1&keep-as=arena-old&across-transfers", "", "operate"},
 	{"DELETE W?yes", "", "operate"},
 }
 
@@ -123,7 +128,7 @@ func TestEveryRouteWithEveryRight(t *testing.T) {
 			}
 		}
 		for _, name := range allowed {
-			if strings.HasSuffix(line, "/stream") {
+			if s.prepareTransfer(line); strings.HasSuffix(line, "/stream") {
 				s.listen("arena/stream", tokens[name]...).expect(4, "")
 			} else {
 				s.ok(line, row.body, tokens[name]...)
@@ -159,7 +164,7 @@ func TestATokenLearnsNothingOfOtherWorlds(t *testing.T) {
 			t.Errorf("%s: %s", path, got)
 		}
 	}
-	for _, line := range []string{"GET shard%2F1/diff?other=", "POST shard%2F1/fork?name=", "POST shard%2F1/rewind?to=0&keep-as="} {
+	for _, line := range []string{"GET shard%2F1/diff?other=", "POST shard%2F1/fork?name=", "POST shard%2F1/move?entity=ann&to=", "POST shard%2F1/rewind?to=0&keep-as="} {
 		status, there := s.send(s.request(line+"secret", nil, token...))
 		_, absent := s.send(s.request(line+"absent", nil, token...))
 		if status != http.StatusNotFound || strings.ReplaceAll(there, "secret", "absent") != absent {

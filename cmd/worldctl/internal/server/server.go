@@ -154,6 +154,7 @@ func (s *Server) Serve(ctx context.Context, store *eventstore.Store) (err error)
 	s.frames.frames = map[*ecs.State]*sharedFrame{}
 	s.bodies = newBodies(s.config.MaxBody)
 	defer s.writers.close()
+	defer s.writers.startReceiving(ctx)()
 
 	server := &http.Server{
 		Handler:           s.handler(),

@@ -28,6 +28,8 @@ var healthGauges = []struct {
 	{"head_age_seconds", "Time since that of the newest commit.", func(h report.Health) *float64 { return h.HeadAge }},
 	{"read_model_lag_ticks", "How far the slowest read model is behind the head.", func(h report.Health) *float64 { return new(float64(h.ReadModelLag)) }},
 	{"maintenance_lag_seconds", "Time since the world's policy was last applied in full.", func(h report.Health) *float64 { return h.MaintenanceLag }},
+	{"transfers_waiting", "Transfers under way from the world or to it.", func(h report.Health) *float64 { return new(float64(h.Transfers)) }},
+	{"transfer_wait_seconds", "Time since the oldest of them was sent.", func(h report.Health) *float64 { return &h.TransferWait }},
 }
 
 // worldSeries measures, for one scrape, the first Config.MetricWorlds of the worlds

@@ -163,6 +163,7 @@ func fork(ctx context.Context, c *call) error {
 
 func rewind(ctx context.Context, c *call) error {
 	to, options := c.position("to", ecs.Head()), eventstore.RewindOptions{KeepAs: c.text("keep-as"), Takeover: c.flag("force")}
+	options.AcrossTransfers = c.flag("across-transfers")
 	c.require("to", "keep-as")
 	log, err := c.log(ctx)
 	if err := cmp.Or(err, c.grant.reachNew(options.KeepAs)); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
@@ -39,7 +40,8 @@ type writers struct {
 
 // writer is one world's place among the writers.
 type writer struct {
-	name string
+	name       string
+	receivedAt atomic.Int64 // when it was last offered transfers, in Unix nanoseconds
 
 	// Guarded by writers.mu.
 	users    int // requests and timers that have the turn or wait for it

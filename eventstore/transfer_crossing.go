@@ -1,0 +1,74 @@
+package eventstore
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/dbsqlc"
+)
+
+// Crossing names the entities that transfers took out of a world, and brought into it, in one tick.
+type Crossing struct {
+	Tick              ecs.Tick
+	Version           int // whose ids these are
+	Departed, Arrived []string
+}
+
+// Crossings returns those after a tick, oldest first, with the ones that a fork inherits.
+func (l *Log) Crossings(ctx context.Context, after ecs.Tick) (crossings []Crossing, err error) {
+	err = l.read(ctx, func(v *view) (err error) {
+		crossings, err = v.crossings(ctx, int64(after), math.MaxInt32)
+		return err
+	})
+	return crossings, err
+}
+
+func (v *view) crossings(ctx context.Context, after int64, most int32) (crossings []Crossing, err error) {
+	// The spans do not name an ancestor whose ticks were thinned, and the parents stop at one that was swept away.
+	inherited := map[int32]int64{v.row.World: math.MaxInt64}
+	for _, s := range v.spans {
+		inherited[s.Source] = max(inherited[s.Source], s.To)
+	}
+	forks, err := v.q.ListParents(ctx, v.family)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(forks, func(a, b dbsqlc.ListParentsRow) int { return cmp.Compare(b.World, a.World) }) // children first
+	for _, fork := range forks {
+		if last, ok := inherited[fork.World]; ok {
+			inherited[*fork.Parent] = max(inherited[*fork.Parent], min(last, orZero(fork.ForkTick)))
+		}
+	}
+	query := dbsqlc.ListCrossingsParams{Family: v.family, After: after, Most: most}
+	for world, last := range inherited {
+		query.Worlds, query.LastTicks = append(query.Worlds, world), append(query.LastTicks, last)
+	}
+	rows, err := v.q.ListCrossings(ctx, query)
+	for _, row := range rows {
+		c := Crossing{Tick: ecs.Tick(row.Tick), Version: int(row.Version)}
+		if err := cmp.Or(json.Unmarshal([]byte(row.Departed), &c.Departed), json.Unmarshal([]byte(row.Arrived), &c.Arrived)); err != nil {
+			return nil, fmt.Errorf("%w: the transfers of tick %d: %w", ErrCorrupt, row.Tick, err)
+		}
+		crossings = append(crossings, c)
+	}
+	return crossings, err
+}
+
+// checkRewind refuses a position that is not there, and one before a transfer unless the user insists.
+func (v *view) checkRewind(ctx context.Context, position ecs.Position, options RewindOptions) error {
+	at, err := v.resolve(ctx, position)
+	if err != nil || options.AcrossTransfers {
+		return err
+	}
+	crossings, err := v.crossings(ctx, at.Tick, 1)
+	if len(crossings) > 0 {
+		return errorf(ErrConflict, "world %q sent or received a transfer at tick %d, so a rewind to tick %d would double what left and lose what arrived; "+
+			"restore instead, or insist with --across-transfers", v.log.name, crossings[0].Tick, at.Tick)
+	}
+	return err
+}
