@@ -313,24 +313,26 @@ END
 $$;
 -- +goose StatementEnd
 
--- Private: the events of some runs of one component, chosen as by page_picks. It is
+-- Private: the events of some runs, chosen as by page_picks. NULL slots are all that the page has. It is
 -- inlined, so a column that the query does not use is not unpacked. Each OFFSET
 -- makes what is inside it be worked out once, and keeps the arrays out of the query's sorts.
 -- +goose StatementBegin
 CREATE FUNCTION worldstore.page_events(
     bits varbit, entities text, shapes text, actors text, from_tick bigint, to_tick bigint, slots integer, from_run integer, until_run integer,
     low bigint, high bigint, high_seq integer, wanted_actor integer, latest boolean)
-RETURNS TABLE (tick bigint, seq integer, entity text, data text, actor text)
+RETURNS TABLE (tick bigint, seq integer, entity text, data text, actor text, run integer)
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 BEGIN ATOMIC
     SELECT from_tick + e.ticks[i], e.seqs[i]::integer, nullif(e.ids[from_run + width_bucket(i, e.starts)], ''),
-           nullif(e.texts[CASE WHEN e.dense THEN i - e.picks[1] + 1 ELSE width_bucket(i, e.picks) END], ''), e.names[e.credits[i]]
+           nullif(e.texts[CASE WHEN e.dense THEN i - e.picks[1] + 1 ELSE width_bucket(i, e.picks) END], ''), e.names[e.credits[i]],
+           from_run + width_bucket(i, e.starts) - 1
     FROM (
         SELECT unpacked.*, unnest(unpacked.picks) AS i
         FROM (
             SELECT p.starts, p.picks, p.picks[cardinality(p.picks)] - p.picks[1] < cardinality(p.picks) AS dense,
                    worldstore.page_column(p.body, 1, p.picks) AS ticks, worldstore.page_column(p.body, 2, p.picks) AS seqs,
-                   worldstore.page_texts(entities) AS ids, worldstore.page_values(p.body, worldstore.page_texts(shapes), slots, p.picks) AS texts,
+                   worldstore.page_texts(entities) AS ids,
+                   worldstore.page_values(p.body, worldstore.page_texts(shapes), coalesce(slots, (substring(p.body, 1, 32)::integer / 4 - 5) / 2), p.picks) AS texts,
                    worldstore.page_texts(nullif(actors, '')) AS names,
                    CASE WHEN actors <> '' THEN worldstore.page_column(p.body, 3, p.picks) END AS credits
             FROM (
@@ -354,15 +356,20 @@ BEGIN ATOMIC
 END;
 -- +goose StatementEnd
 
--- Private: each component of each page of format 2, in each world that reads it.
+-- Private: each component of each page of format 2, in each world that reads it. A page that has only a
+-- few events of each is quicker to unpack whole. It is one part, with no component, and its list as crowd.
 CREATE VIEW worldstore.stored_part AS
 SELECT d.name, s.family, s.world, s.from_tick AS span_from, s.to_tick AS span_to, p.from_tick, p.to_tick, p.version,
-       c.component, p.runs[c.n] AS from_run, p.runs[c.n + 1] AS until_run, p.slots[c.n] AS slots,
+       c.component, CASE WHEN c.component IS NULL THEN p.components END AS crowd, p.runs,
+       p.runs[c.n] AS from_run, p.runs[CASE WHEN c.component IS NULL THEN cardinality(p.runs) ELSE c.n + 1 END] AS until_run,
+       CASE WHEN c.component IS NOT NULL THEN p.slots[c.n] END AS slots,
        p.bits, p.entities, coalesce(p.shapes_sql, p.shapes) AS shapes, p.actors
 FROM worldstore.directory d
 JOIN worldstore.span s ON s.family = d.family AND s.world = d.world
 JOIN worldstore.column_page p ON p.family = s.family AND p.world = s.source AND p.to_tick >= s.from_tick AND p.from_tick <= s.to_tick
-CROSS JOIN LATERAL unnest(string_to_array(p.components, E'\x1f')) WITH ORDINALITY AS c (component, n);
+CROSS JOIN LATERAL unnest(CASE
+    WHEN cardinality(p.slots) > 1 AND p.runs[cardinality(p.runs)] < 16 * cardinality(p.slots) AND p.size < 512 * cardinality(p.slots) AND 16 >= ALL (p.slots)
+    THEN '{NULL}' ELSE string_to_array(p.components, E'\x1f') END) WITH ORDINALITY AS c (component, n);
 CALL worldstore.adopt('worldstore.stored_part');
 
 -- Private: every event of every world, from rows and from pages, with the range
@@ -396,4 +403,13 @@ UNION ALL
 SELECT p.name, p.family, p.world, p.from_tick, p.to_tick, e.tick, e.seq, e.entity, p.component, e.data, e.actor, p.version, 2
 FROM worldstore.stored_part p
 CROSS JOIN LATERAL worldstore.page_events(p.bits, p.entities, p.shapes, p.actors, p.from_tick, p.to_tick, p.slots, p.from_run, p.until_run,
-    p.span_from, p.span_to, NULL, NULL, false) e;
+    p.span_from, p.span_to, NULL, NULL, false) e
+WHERE p.component IS NOT NULL
+UNION ALL
+-- These are apart so that a condition on the component reaches the parts above before they are unpacked.
+SELECT p.name, p.family, p.world, p.from_tick, p.to_tick, e.tick, e.seq, e.entity,
+       split_part(p.crowd, E'\x1f', width_bucket(e.run, p.runs)), e.data, e.actor, p.version, 2
+FROM worldstore.stored_part p
+CROSS JOIN LATERAL worldstore.page_events(p.bits, p.entities, p.shapes, p.actors, p.from_tick, p.to_tick, p.slots, p.from_run, p.until_run,
+    p.span_from, p.span_to, NULL, NULL, false) e
+WHERE p.component IS NULL;

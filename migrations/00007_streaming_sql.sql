@@ -46,13 +46,15 @@ BEGIN
           AND (high_seq IS NULL OR e.tick < high OR e.seq < high_seq)
           AND (kind IS NULL OR e.component = kind) AND (who IS NULL OR e.actor = who);
         RETURN QUERY
-        SELECT p.name, e.tick, e.seq, e.entity, p.component, e.data::jsonb, e.actor, p.version
+        SELECT p.name, e.tick, e.seq, e.entity, c.component, e.data::jsonb, e.actor, p.version
         FROM worldstore.stored_part p
         CROSS JOIN LATERAL worldstore.page_events(p.bits, p.entities, p.shapes, p.actors, p.from_tick, p.to_tick, p.slots, p.from_run, p.until_run,
             greatest(low, p.span_from), least(high, p.span_to), CASE WHEN high <= p.span_to THEN high_seq END,
             CASE WHEN who IS NOT NULL THEN array_position(string_to_array(p.actors, E'\x1f'), who) END, false) e
+        CROSS JOIN LATERAL (SELECT coalesce(p.component, split_part(p.crowd, E'\x1f', width_bucket(e.run, p.runs)))) c (component)
         WHERE p.name = w.name AND p.family = family_id AND p.to_tick BETWEEN low AND reach AND p.from_tick <= high
-          AND (kind IS NULL OR p.component = kind) AND (who IS NULL OR who = ANY (string_to_array(p.actors, E'\x1f')));
+          AND (kind IS NULL OR p.component = kind OR kind = ANY (string_to_array(p.crowd, E'\x1f'))) AND (kind IS NULL OR c.component = kind)
+          AND (who IS NULL OR who = ANY (string_to_array(p.actors, E'\x1f')));
     END IF;
 
     FOR part IN SELECT s.family, s.world, s.source, greatest(low, s.from_tick), least(high, s.to_tick) FROM worldstore.span s

@@ -89,11 +89,12 @@ BEGIN
               AND e.stored_to > low AND e.stored_to <= reach AND e.stored_from <= high AND e.tick > low AND e.tick <= high
             UNION ALL
             -- A page gives one event for a key, so any tick of its range puts that in order.
-            SELECT least(p.to_tick, p.span_to), 0, e.entity, p.component, e.data
+            SELECT least(p.to_tick, p.span_to), 0, e.entity, coalesce(p.component, split_part(p.crowd, E'\x1f', width_bucket(e.run, p.runs))), e.data
             FROM worldstore.stored_part p
             CROSS JOIN LATERAL worldstore.page_events(p.bits, p.entities, p.shapes, p.actors, p.from_tick, p.to_tick, p.slots, p.from_run, p.until_run,
                 greatest(low + 1, p.span_from), least(high, p.span_to), NULL, NULL, true) e
             WHERE p.name = w.name AND p.family = family_id AND p.to_tick > low AND p.to_tick <= reach AND p.from_tick <= high
+              AND (kind IS NULL OR p.component = kind OR kind = ANY (string_to_array(p.crowd, E'\x1f')))
         ) e
         WHERE low < high AND (kind IS NULL OR e.component = kind)
         ORDER BY 1, 2, e.tick DESC, e.seq DESC
