@@ -37,6 +37,7 @@ var operations = map[string]struct {
 	"upgrade":  {1, (*turn).upgrade},
 	"copy":     {3, (*turn).copy},
 	"compact":  {6, (*turn).compact},
+	"thin":     {3, (*turn).thin},
 	"prune":    {4, (*turn).prune},
 }
 

@@ -123,7 +123,9 @@ func checkAudit(ctx context.Context, store *eventstore.Store, want []string) err
 		if err != nil {
 			return err
 		}
-		got = append(got, entry.World+" "+entry.Name)
+		if entry.World != scratchWorld {
+			got = append(got, entry.World+" "+entry.Name)
+		}
 	}
 	if !slices.Equal(got, want) {
 		return fmt.Errorf("the audit is %q, but the model's is %q", got, want)

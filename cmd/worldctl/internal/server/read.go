@@ -176,6 +176,9 @@ func play(ctx context.Context, c *call) error {
 			return err
 		}
 		if line.Frame != nil && !withFrame {
+			if err := c.checkHeld(ctx, options.From, line.Tick); err != nil {
+				return err
+			}
 			continue
 		}
 		text = append(savefile.AppendLine(text[:0], line), '\n')

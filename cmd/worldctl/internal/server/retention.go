@@ -80,3 +80,15 @@ func maintain(ctx context.Context, c *call) error {
 	}
 	return nil
 }
+
+// checkHeld refuses to go on without a frame from a tick that was thinned away, whose state the next delta would not fit.
+func (c *call) checkHeld(ctx context.Context, from ecs.Position, found ecs.Tick) error {
+	if tick, ok := from.Tick(); !ok || tick == found {
+		return nil
+	}
+	log, err := c.log(ctx)
+	if err == nil {
+		_, err = log.ResolveExact(ctx, from)
+	}
+	return err
+}

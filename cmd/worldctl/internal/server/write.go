@@ -77,7 +77,7 @@ func linesSince(ctx context.Context, log *eventstore.Log, seen, head ecs.Tick) (
 	version, size := last.Version, 0
 	for commit, err := range log.Commits(ctx, seen+1, head) {
 		text := savefile.AppendLine(nil, ecs.Line{Commit: commit, Upgraded: commit.Version > version})
-		if size += len(text); err != nil || size > playBytes || commit.Kind == ecs.KindBase {
+		if size += len(text); err != nil || size > playBytes || commit.Kind == ecs.KindBase || commit.Kind.Thinned() {
 			return nil
 		}
 		lines, version = append(lines, text), commit.Version
