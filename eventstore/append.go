@@ -223,7 +223,7 @@ func (w *Writer) advance(commits []staged) {
 	w.durable = commits[len(commits)-1].row
 	w.stalled.Store(false)
 	w.mu.Lock()
-	w.head = w.log.commitID(w.durable)
+	w.head = w.log.commitID(w.durable, w.world.Generation)
 	if w.world.Empty {
 		w.world.Empty, w.world.First = false, commits[0].commit.Tick
 	}

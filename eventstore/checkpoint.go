@@ -156,7 +156,7 @@ func (l *Log) startMove(ctx context.Context, t transaction, move CheckpointMove)
 		}
 	}
 	at, err := v.resolve(ctx, ecs.AtTick(move.To.Tick))
-	replaced := err == nil && (!move.Time.IsZero() && !at.Time.Equal(move.Time) || !v.holds(at, CommitID{l.id, move.To.Tick, move.Checksum}))
+	replaced := err == nil && (!move.Time.IsZero() && !at.Time.Equal(move.Time) || !v.holds(at, CommitID{World: l.id, Tick: move.To.Tick, Checksum: move.Checksum}))
 	if replaced || move.To.Tick > v.world.Head && (move.Checksum != 0 || !move.Time.IsZero()) {
 		return errorf(ErrLostTicks, "%v: tick %d of world %q is not the one that was read", ErrLostTicks, move.To.Tick, l.name)
 	}

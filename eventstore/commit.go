@@ -19,9 +19,11 @@ type Header struct {
 	Kind         ecs.Kind
 	Inputs, Meta ecs.Value
 	NumEvents    int
-	Checksum     uint64 // of its logical content, events included; compaction leaves it unchanged
+	Checksum     uint64 // of its logical content, events included; compaction leaves it unchanged, and an erase may leave 0
 	Digest       uint64 // see [Entry]
 	LastID       int64  // see [Entry]
+	// Erased, which only [Log.Headers] sets, says that the tick is in the range that erases have changed.
+	Erased bool
 }
 
 func headerOf(row layout.Header) Header {
@@ -60,6 +62,7 @@ func (l *Log) Headers(ctx context.Context, from, to ecs.Tick) iter.Seq2[Header, 
 		headers := make([]Header, len(rows))
 		for i, row := range rows {
 			headers[i] = headerOf(row)
+			headers[i].Erased = v.erased(row.Tick)
 		}
 		if len(rows) == layout.BatchCommits {
 			s.To = rows[len(rows)-1].Tick

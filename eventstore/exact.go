@@ -170,12 +170,13 @@ func (l *Log) CheckUnthinned(ctx context.Context, after, to ecs.Tick) error {
 // Pin returns the world as it is now, and a handle for a reader that keeps a state between
 // calls. Where thinning has since taken the tick that a read of that handle starts after, or
 // ends at, it fails with [ErrPruned], rather than give a net change that does not fit the state.
+// After an erase its methods fail with [ErrRewound], so that a reader never mixes what that left with what it took.
 func (l *Log) Pin(ctx context.Context) (*Log, World, error) {
 	v, err := l.view(ctx, transaction{q: l.store.queries})
 	if err != nil {
 		return nil, World{}, classify(ctx, err)
 	}
-	return &Log{store: l.store, id: l.id, name: l.name, seen: &v.spans}, v.world, nil
+	return &Log{store: l.store, id: l.id, name: l.name, seen: &v.spans, generation: &v.world.Generation}, v.world, nil
 }
 
 // checkOvertaken fails with [ErrPruned] if a tick has lost its state since the world had the spans seen, unless those are nil.

@@ -3,6 +3,8 @@ package eventstore
 import (
 	"context"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
@@ -18,19 +20,28 @@ type CommitID struct {
 	World    WorldID // in which the commit was read
 	Tick     ecs.Tick
 	Checksum uint64 // as in its [Header]; 0 if it is not known
+	// Generation is the world's when the commit was read. After an erase, no reader holds the right state.
+	Generation int64
 }
 
 const commitIDFormat = "%d@%d.%d.%x"
 
 // String returns the text that [ParseCommitID] reads, which starts with the tick and "@".
 func (id CommitID) String() string {
-	return fmt.Sprintf(commitIDFormat, int64(id.Tick), id.World.family, id.World.world, id.Checksum)
+	text := fmt.Sprintf(commitIDFormat, int64(id.Tick), id.World.family, id.World.world, id.Checksum)
+	if id.Generation != 0 {
+		text += fmt.Sprintf("g%d", id.Generation)
+	}
+	return text
 }
 
 // ParseCommitID reads the result of [CommitID.String].
 func ParseCommitID(text string) (CommitID, error) {
 	var id CommitID
 	_, err := fmt.Sscanf(text, commitIDFormat, &id.Tick, &id.World.family, &id.World.world, &id.Checksum)
+	if _, generation, ok := strings.Cut(text, "g"); ok && err == nil {
+		id.Generation, err = strconv.ParseInt(generation, 10, 64)
+	}
 	if err != nil || id.Tick < 0 || id.String() != text {
 		return CommitID{}, errorf(ecs.ErrInvalid, "%.80q is not the id of a commit", text)
 	}
@@ -43,8 +54,8 @@ func Checksum(c ecs.Commit) uint64 {
 	return uint64(checksum)
 }
 
-func (l *Log) commitID(row layout.Header) CommitID {
-	return CommitID{l.id, ecs.Tick(row.Tick), uint64(row.Checksum)}
+func (l *Log) commitID(row layout.Header, generation int64) CommitID {
+	return CommitID{l.id, ecs.Tick(row.Tick), uint64(row.Checksum), generation}
 }
 
 // Holds reports whether a commit is part of this history, so that a reader who
@@ -57,7 +68,8 @@ func (l *Log) Holds(ctx context.Context, id CommitID) (held bool, err error) {
 			return nil
 		}
 		row, err := v.resolve(ctx, ecs.AtTick(id.Tick))
-		held = err == nil && v.holds(row, id)
+		bare := id.Checksum == 0 && id.Generation == 0 // a tick, with nothing known of it
+		held = err == nil && v.holds(row, id) && (bare || id.Generation == v.world.Generation)
 		return err
 	})
 	return held, err
@@ -71,7 +83,7 @@ func (v *view) holds(found layout.Header, id CommitID) bool {
 	}
 	// Prune replaces the oldest commit that it keeps by the whole state there, under another checksum.
 	replacedByPrune := v.row.Pruned && id.Tick == v.world.First
-	return id.Checksum == 0 || replacedByPrune || v.log.commitID(found).Checksum == id.Checksum
+	return id.Checksum == 0 || replacedByPrune || found.Checksum == layout.Unchecked || uint64(found.Checksum) == id.Checksum
 }
 
 // FirstOfName returns the first world that had this name, even if it has been

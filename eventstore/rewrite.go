@@ -38,18 +38,19 @@ type ownCopy struct {
 func (l *Log) rewrite(ctx context.Context, plan func(*view) (rewrite, error)) error {
 	for {
 		var step rewrite
-		var spans []layout.Span
+		var planned *view
 		err := l.read(ctx, func(v *view) (err error) {
-			spans = v.spans
-			step, err = plan(v)
+			if planned, err = v, v.checkNotErasing(); err == nil {
+				step, err = plan(v)
+			}
 			return err
 		})
 		switch {
 		case err != nil:
 		case step.inPlace != nil:
-			err = l.publishInPlace(ctx, spans, *step.inPlace, step.action)
+			err = l.publishInPlace(ctx, planned, *step.inPlace, step.action)
 		case step.ownCopy != nil:
-			err = l.publishOwnCopy(ctx, spans, *step.ownCopy, step.action)
+			err = l.publishOwnCopy(ctx, planned, *step.ownCopy, step.action)
 		}
 		if !errors.Is(err, layout.ErrStale) {
 			return err
@@ -57,18 +58,18 @@ func (l *Log) rewrite(ctx context.Context, plan func(*view) (rewrite, error)) er
 	}
 }
 
-// checkUnchanged fails with [layout.ErrStale] unless the world still has those spans, and the commit last.
-func (v *view) checkUnchanged(ctx context.Context, spans []layout.Span, last layout.Header) error {
+// checkUnchanged fails with [layout.ErrStale] unless the world still has the spans and the generation of an earlier view, and the commit last.
+func (v *view) checkUnchanged(ctx context.Context, planned *view, last layout.Header) error {
 	has, err := v.stillHas(ctx, last)
-	if err == nil && (!has || !slices.Equal(v.spans, spans)) {
+	if err == nil && (!has || !slices.Equal(v.spans, planned.spans) || v.world.Generation != planned.world.Generation) {
 		return layout.ErrStale
 	}
 	return err
 }
 
-func (l *Log) publishInPlace(ctx context.Context, spans []layout.Span, r layout.Replacement, action string) error {
+func (l *Log) publishInPlace(ctx context.Context, planned *view, r layout.Replacement, action string) error {
 	return l.within(ctx, beginChange, (*dbsqlc.Queries).LockFamilyStorage, func(v *view) error {
-		if err := v.checkUnchanged(ctx, spans, r.Headers[len(r.Headers)-1]); err != nil {
+		if err := v.checkUnchanged(ctx, planned, r.Headers[len(r.Headers)-1]); err != nil {
 			return err
 		}
 		if err := v.audit(ctx, action); err != nil {
@@ -78,7 +79,7 @@ func (l *Log) publishInPlace(ctx context.Context, spans []layout.Span, r layout.
 	})
 }
 
-func (l *Log) publishOwnCopy(ctx context.Context, spans []layout.Span, c ownCopy, action string) error {
+func (l *Log) publishOwnCopy(ctx context.Context, planned *view, c ownCopy, action string) error {
 	return l.store.transact(ctx, beginChange, func(t transaction) error {
 		// No span covers the copy yet, so it is stored before the lock is taken.
 		source, err := t.storeCopy(ctx, l.id.family, c)
@@ -92,7 +93,7 @@ func (l *Log) publishOwnCopy(ctx context.Context, spans []layout.Span, c ownCopy
 		if err != nil {
 			return err
 		}
-		if err := v.checkUnchanged(ctx, spans, c.last); err != nil {
+		if err := v.checkUnchanged(ctx, planned, c.last); err != nil {
 			return err
 		}
 		if err := v.audit(ctx, action); err != nil {

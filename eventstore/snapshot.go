@@ -1,6 +1,7 @@
 package eventstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -21,7 +22,7 @@ func (l *Log) snapshotAt(ctx context.Context, position ecs.Position) (tick ecs.T
 	var at layout.Header
 	err = l.read(ctx, func(v *view) (err error) {
 		at, err = v.resolve(ctx, position)
-		return err
+		return cmp.Or(err, v.checkNotErasing())
 	})
 	if err == nil {
 		taken, _, err = l.takeSnapshot(ctx, beginChange, at, &recentChanges{after: at.Tick}, math.MaxInt64)
@@ -48,9 +49,13 @@ func (l *Log) takeSnapshot(ctx context.Context, begin string, at layout.Header, 
 	for latest, refused := at.Tick, int64(-1); ; {
 		var base layout.Snapshot
 		var merged bool
+		var generation int64
 		err = l.read(ctx, func(v *view) (err error) {
-			if has, err := v.stillHas(ctx, at); err != nil || !has {
+			if has, err := v.stillHas(ctx, at); err != nil || !has || v.world.Erasing {
 				return err
+			}
+			if generation = v.world.Generation; v.erasedTo != nil && changes.after < *v.erasedTo {
+				*changes = recentChanges{after: at.Tick} // they may be as written, so only the log will do
 			}
 			var found bool
 			if base, found, err = v.lastSnapshot(ctx, latest); err != nil || found && base.Tick == at.Tick {
@@ -68,7 +73,7 @@ func (l *Log) takeSnapshot(ctx context.Context, begin string, at layout.Header, 
 			return v.mergeSnapshot(ctx, changes, &base, at.Tick)
 		})
 		if err == nil && merged {
-			stored, err = l.publish(ctx, begin, at, &changes.SnapshotBuilder)
+			stored, err = l.publish(ctx, begin, at, generation, &changes.SnapshotBuilder)
 		}
 		switch stale := errors.Is(err, layout.ErrStale); {
 		case stale && base.Tick != refused:
@@ -112,10 +117,14 @@ func (v *view) mergeSnapshot(ctx context.Context, changes *recentChanges, base *
 }
 
 // publish stores the snapshot of a commit, in one transaction so that it is
-// never seen in part. It stores nothing if the commit has been pruned meanwhile.
-func (l *Log) publish(ctx context.Context, begin string, at layout.Header, state *layout.SnapshotBuilder) (stored bool, err error) {
+// never seen in part. It stores nothing if the commit has been pruned meanwhile,
+// or if the generation in which the state was read has ended.
+func (l *Log) publish(ctx context.Context, begin string, at layout.Header, generation int64, state *layout.SnapshotBuilder) (stored bool, err error) {
 	// A shared lock keeps prune away, without waiting for compaction or for the family's other writers.
 	err = l.within(ctx, begin, (*dbsqlc.Queries).ShareFamily, func(v *view) (err error) {
+		if v.world.Erasing || v.world.Generation != generation {
+			return nil
+		}
 		if stored, err = v.stillHas(ctx, at); stored {
 			stored, err = v.tables.WriteSnapshot(ctx, at, state)
 		}

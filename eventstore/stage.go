@@ -195,7 +195,7 @@ func (w *Writer) checkResent(ctx context.Context, entries []Entry) error {
 			if c.Kind == "" || c.Kind == ecs.KindBase && stored.Previous >= 0 {
 				c.Kind = ecs.KindTick
 			}
-			if checksum, _ := layout.Measure(&c); checksum != stored.Checksum {
+			if checksum, _ := layout.Measure(&c); checksum != stored.Checksum && !v.erased(stored.Tick) {
 				return conflict
 			}
 		}

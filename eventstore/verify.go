@@ -51,16 +51,22 @@ func (l *Log) Verify(ctx context.Context, options VerifyOptions) (VerifyReport, 
 		if c.now, err = v.q.Now(ctx); err != nil {
 			return err
 		}
+		if v.eraseUnfinished {
+			c.report.Warnings = append(c.report.Warnings, Problem{Tick: world.First, Message: "an erase is not finished; unless it is still at work, run it again"})
+		}
 		_ = c.note(v.checkSpans()) // damage is never passed on
 		return c.checkEdges(ctx, v)
 	})
 	if err != nil || world.Empty || !c.sound {
 		return c.report, err
 	}
-	step := func(v *view, from, to int64) ([]rebuilt, int64, error) { return c.step(ctx, v, from, to) }
+	step := func(v *view, from, to int64) ([]rebuilt, int64, error) {
+		c.mixed = c.mixed || v.eraseUnfinished || v.world.Generation != world.Generation
+		return c.step(ctx, v, from, to)
+	}
 	for snapshot, err := range walk(ctx, l, world.First, world.Head, step) {
 		if err == nil && options.Repair {
-			c.report.Problems[snapshot.problem].Repaired, err = l.repair(ctx, snapshot)
+			c.report.Problems[snapshot.problem].Repaired, err = l.repair(ctx, snapshot, world.Generation)
 		}
 		if err != nil {
 			return c.report, err
@@ -74,6 +80,7 @@ type verification struct {
 	report   VerifyReport
 	state    *ecs.State // the replay so far
 	sound    bool       // the log has been whole so far, so the replay can be trusted
+	mixed    bool       // the replay has ticks from before and after an erase, so it matches no snapshot
 	previous *layout.Header
 	thinned  bool // some of the world is, or was
 
@@ -92,7 +99,8 @@ type rebuilt struct {
 
 // repair mends a snapshot's shared pages, for all who share them. If that is
 // not enough it deletes the snapshot, and stores it anew if its tick has a commit.
-func (l *Log) repair(ctx context.Context, r rebuilt) (repaired bool, err error) {
+func (l *Log) repair(ctx context.Context, r rebuilt, generation int64) (repaired bool, err error) {
+	l = &Log{store: l.store, id: l.id, name: l.name, generation: &generation} // the state may hold what an erase has taken since
 	if r.damaged.Tick == r.at.Tick {
 		if mended, err := l.mend(ctx, r); err != nil || mended {
 			return mended, err
@@ -107,7 +115,7 @@ func (l *Log) repair(ctx context.Context, r rebuilt) (repaired bool, err error) 
 	if err != nil || r.damaged.Tick != r.at.Tick {
 		return err == nil, err
 	}
-	return l.publish(ctx, beginChange, r.at, layout.SnapshotBuilderOf(r.state))
+	return l.publish(ctx, beginChange, r.at, generation, layout.SnapshotBuilderOf(r.state))
 }
 
 // mend replaces the damaged pages that a snapshot shares, and reports whether it is sound then.
@@ -202,7 +210,7 @@ func (c *verification) step(ctx context.Context, v *view, from, to int64) (repai
 	}
 	for i, commit := range commits {
 		c.checkTime(b.Headers[i])
-		c.checkTotals(&b.Headers[i], &commit)
+		c.checkTotals(&b.Headers[i], &commit, v.erased(b.Headers[i].Tick))
 		c.state.Apply(commit)
 		c.report.Commits++
 		c.report.Events += int64(len(commit.Events))
@@ -211,7 +219,7 @@ func (c *verification) step(ctx context.Context, v *view, from, to int64) (repai
 			if err != nil {
 				return nil, 0, err
 			}
-			if fault != "" && c.problem(snapshots[0].Tick, "the snapshot is damaged: "+fault) && c.sound {
+			if fault != "" && c.problem(snapshots[0].Tick, "the snapshot is damaged: "+fault) && c.sound && !c.mixed {
 				repairs = append(repairs, rebuilt{len(c.report.Problems) - 1, snapshots[0], b.Headers[i], c.state.Clone()})
 			}
 		}
@@ -220,7 +228,7 @@ func (c *verification) step(ctx context.Context, v *view, from, to int64) (repai
 }
 
 // checkTotals checks the columns that are derived from earlier commits, and so lie outside the checksum.
-func (c *verification) checkTotals(row *layout.Header, commit *ecs.Commit) {
+func (c *verification) checkTotals(row *layout.Header, commit *ecs.Commit, erased bool) {
 	previous := c.previous
 	c.previous = row
 	if previous == nil || !c.sound {
@@ -238,7 +246,7 @@ func (c *verification) checkTotals(row *layout.Header, commit *ecs.Commit) {
 	timed := row.MaxTime.Equal(latest) || row.Kind.Thinned() && row.MaxTime.After(latest)
 	_, size := layout.Measure(commit)
 	summed := row.TotalEvents == previous.TotalEvents+int64(row.Events) && row.TotalSize == previous.TotalSize+size ||
-		c.thinned && row.Source != previous.Source
+		c.thinned && row.Source != previous.Source || erased
 	if row.Size != size || !timed || !summed || row.LastID < previous.LastID {
 		c.problem(row.Tick, "the commit's running totals were altered")
 	}
@@ -270,7 +278,7 @@ func (c *verification) checkSnapshot(ctx context.Context, v *view, snapshot layo
 	state, err := v.tables.InspectSnapshot(ctx, snapshot)
 	if fault, ok := errors.AsType[layout.SnapshotFault](err); ok {
 		return fault.Error(), nil
-	} else if err != nil || !c.sound {
+	} else if err != nil || !c.sound || c.mixed {
 		return "", err
 	}
 	if changes := ecs.Diff(c.state, state); len(changes) > 0 {

@@ -1,6 +1,7 @@
 package eventstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
+	"github.com/worldstore/worldstore/internal/base/retry"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
@@ -20,6 +22,9 @@ type view struct {
 	row    dbsqlc.WorldstoreWorld
 	world  World
 	spans  []layout.Span
+
+	erasedFrom, erasedTo *int64 // nil until an erase has changed a tick
+	eraseUnfinished      bool
 }
 
 func (l *Log) view(ctx context.Context, t transaction) (*view, error) {
@@ -31,11 +36,13 @@ func (l *Log) view(ctx context.Context, t transaction) (*view, error) {
 		return nil, l.checkName(nil)
 	}
 	first := rows[0]
-	if err := l.checkName(first.WorldstoreWorld.Name); err != nil {
+	if err := cmp.Or(l.checkName(first.WorldstoreWorld.Name), l.checkGeneration(first.Generation)); err != nil {
 		return nil, err
 	}
 	v := &view{transaction: t, tables: t.tablesOf(l.id.family), log: l, family: l.id.family, row: first.WorldstoreWorld}
 	v.world = describe(v.row, first.ParentName, first.Live)
+	v.world.Generation, v.world.Erasing = first.Generation, first.Erasing
+	v.erasedFrom, v.erasedTo, v.eraseUnfinished = first.ErasedFrom, first.ErasedTo, first.Unfinished
 	for _, row := range rows {
 		v.spans = append(v.spans, layout.Span{Source: row.Source, From: row.FromTick, To: row.ToTick})
 	}
@@ -77,7 +84,7 @@ func lockFamily(q *dbsqlc.Queries, ctx context.Context, family int32) error {
 }
 
 func (l *Log) within(ctx context.Context, begin string, lock func(*dbsqlc.Queries, context.Context, int32) error, work func(*view) error) error {
-	err := l.store.transact(ctx, begin, func(t transaction) error {
+	try := func(t transaction) error {
 		if lock != nil {
 			if err := lock(t.q, ctx, l.id.family); err != nil {
 				return err
@@ -88,7 +95,13 @@ func (l *Log) within(ctx context.Context, begin string, lock func(*dbsqlc.Querie
 			return err
 		}
 		return work(v)
-	})
+	}
+	err := l.store.transact(ctx, begin, try)
+	for errors.Is(err, errErasing) {
+		if err = retry.Sleep(ctx, erasingPause); err == nil {
+			err = l.store.transact(ctx, begin, try)
+		}
+	}
 	if errors.Is(err, ErrCorrupt) {
 		return fmt.Errorf("world %q: %w", l.name, err)
 	}

@@ -1,6 +1,7 @@
 package eventstore
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"time"
@@ -50,7 +51,7 @@ func (l *Log) head(ctx context.Context) (ecs.Tick, error) {
 	if err != nil && !isNoRows(err) {
 		return 0, classify(ctx, err)
 	}
-	return ecs.Tick(row.Head), l.checkName(row.Name)
+	return ecs.Tick(row.Head), cmp.Or(l.checkName(row.Name), l.checkGeneration(row.Generation))
 }
 
 // topic names a world in notifications.

@@ -30,6 +30,9 @@ type World struct {
 	Schema ecs.Value // as given to the store, or ""
 	LastID int64     // see [Entry]
 	Live   bool      // a writer holds the lease
+
+	Generation int64 // of the family: it rises whenever an erase starts or ends
+	Erasing    bool  // an erase is at work on the family
 }
 
 func describe(row dbsqlc.WorldstoreWorld, parent *string, live bool) World {
@@ -50,6 +53,7 @@ func (s *Store) Worlds(ctx context.Context) ([]World, error) {
 	worlds := make([]World, len(rows))
 	for i, row := range rows {
 		worlds[i] = describe(row.WorldstoreWorld, row.ParentName, row.Live)
+		worlds[i].Generation, worlds[i].Erasing = row.Generation, row.Erasing
 	}
 	return worlds, nil
 }
@@ -62,7 +66,10 @@ type Log struct {
 	store *Store
 	id    WorldID
 	name  string
-	seen  *[]layout.Span // see Pin
+
+	// See Pin.
+	seen       *[]layout.Span
+	generation *int64
 }
 
 // Log finds a world by name, or fails with [ErrNotFound].
@@ -149,6 +156,9 @@ func (l *Log) Info(ctx context.Context) (info Info, err error) {
 
 // countEvents counts the events of a range. It goes span by span, since the running totals jump where a thinned one ends.
 func (v *view) countEvents(ctx context.Context, from, to int64) (events int64, err error) {
+	if v.erasedFrom != nil {
+		return v.sumEvents(ctx, from, to)
+	}
 	for _, s := range v.spansOf(from, to) {
 		before, found, err := v.totalBefore(ctx, s)
 		if err == nil && found {

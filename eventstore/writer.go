@@ -129,7 +129,7 @@ func (s *Store) OpenWriter(ctx context.Context, name string, config WriterConfig
 			return nil, errors.Join(err, w.log.release(ctx, w.epoch))
 		}
 	}
-	w.head = w.log.commitID(w.durable)
+	w.head = w.log.commitID(w.durable, w.world.Generation)
 	if config.SnapshotShare > 0 {
 		w.snapshots = startSnapshotter(ctx, w.log, config, last)
 	}

@@ -84,7 +84,7 @@ type FollowOptions struct {
 // for the first. Entities enter and leave a selection as they start and cease to match it.
 //
 // A frame can also come later, and replaces all that the caller holds. It means that history is no
-// longer what the caller saw: the world was rewound or replaced, or a failover lost ticks. Unless the options
+// longer what the caller saw: the world was rewound or replaced, data was erased, or a failover lost ticks. Unless the options
 // fix a version, an upgrade of the world comes as a delta marked Upgraded, or as a frame at that
 // tick to a follower that was upcasting or selects by references.
 //

@@ -1,5 +1,6 @@
 -- name: GetHead :one
-SELECT name, coalesce(head, -1)::bigint AS head FROM worldstore.world WHERE family = @family AND world = @world;
+SELECT w.name, coalesce(w.head, -1)::bigint AS head, f.generation
+FROM worldstore.world w JOIN worldstore.family f ON f.family = w.family WHERE w.family = @family AND w.world = @world;
 
 -- name: Notify :exec
 SELECT pg_catalog.pg_notify(@channel::text, topic) FROM pg_catalog.unnest(@topics::text[]) AS topic;

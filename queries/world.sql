@@ -47,16 +47,20 @@ DELETE FROM worldstore.span WHERE family = @family AND world = @world;
 -- name: GetWorld :many
 -- One row for each span, oldest first.
 SELECT sqlc.embed(w), p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live,
-       s.source, s.from_tick, s.to_tick
+       s.source, s.from_tick, s.to_tick, f.generation, f.erased_from, f.erased_to,
+       coalesce(f.erasing_until > clock_timestamp(), false)::boolean AS erasing, (f.erasure IS NOT NULL)::boolean AS unfinished
 FROM worldstore.world w (family, world, name, parent, fork_tick)
+JOIN worldstore.family f ON f.family = w.family
 JOIN worldstore.span s ON s.family = w.family AND s.world = w.world
 LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent
 WHERE w.family = @family AND w.world = @world
 ORDER BY s.from_tick;
 
 -- name: ListWorlds :many
-SELECT sqlc.embed(w), p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live
+SELECT sqlc.embed(w), p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live,
+       f.generation, coalesce(f.erasing_until > clock_timestamp(), false)::boolean AS erasing
 FROM worldstore.world w (family, world, name, parent, fork_tick)
+JOIN worldstore.family f ON f.family = w.family
 LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent
 WHERE w.name IS NOT NULL
 ORDER BY w.name;

@@ -93,7 +93,11 @@ func (r *Recorder) plan(ctx context.Context, kind ecs.Kind, planner func(edit.He
 	} else if r.cfg.Partial {
 		h.Hold, h.Store = r.holdSelection, r.store
 	}
-	plan, err = planner(h)
+	if kind == ecs.KindRestore {
+		plan, err = r.planBesideErase(ctx, h, planner)
+	} else {
+		plan, err = planner(h)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.holdFrom(h.State, plan.Changes)

@@ -71,7 +71,7 @@ func (r *Recorder) checkResend(ctx context.Context, line *ecs.Line) (unchecked b
 		return false, r.conflict("it is committed but not stored; roll back to replace it")
 	}
 	header, found, err := r.storedHeader(ctx, line.Tick)
-	if err != nil || header.Kind.Thinned() {
+	if err != nil || header.Kind.Thinned() || found && header.Erased {
 		return true, err
 	}
 	if !found {

@@ -23,7 +23,7 @@ const maxNames = 4096
 type Written struct {
 	// Skipped is set if the line had been stored already.
 	Skipped bool
-	// Unchecked is set too if the line could not be compared, because its tick has been thinned.
+	// Unchecked is set too if the line could not be compared, because its tick has been thinned, or is in an erased range.
 	Unchecked bool
 	// Events is the number of real changes in the new tick.
 	Events int

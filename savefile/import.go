@@ -227,7 +227,7 @@ func (im *importer) run(ctx context.Context, reader *Reader) error {
 		}
 		if written.Unchecked && !unchecked {
 			unchecked = true
-			im.opts.notify(fmt.Sprintf("tick %d has been thinned, so its line and others like it are skipped without being compared", line.Tick))
+			im.opts.notify(fmt.Sprintf("tick %d has been thinned or erased, so its line and others like it are skipped without being compared", line.Tick))
 		}
 		if last = max(last, line.Tick); written.Skipped {
 			im.skipped++

@@ -38,18 +38,20 @@ func (q *Queries) GetCheckpoint(ctx context.Context, family int32, world int32, 
 }
 
 const getHead = `-- name: GetHead :one
-SELECT name, coalesce(head, -1)::bigint AS head FROM worldstore.world WHERE family = $1 AND world = $2
+SELECT w.name, coalesce(w.head, -1)::bigint AS head, f.generation
+FROM worldstore.world w JOIN worldstore.family f ON f.family = w.family WHERE w.family = $1 AND w.world = $2
 `
 
 type GetHeadRow struct {
-	Name *string
-	Head int64
+	Name       *string
+	Head       int64
+	Generation int64
 }
 
 func (q *Queries) GetHead(ctx context.Context, family int32, world int32) (GetHeadRow, error) {
 	row := q.db.QueryRow(ctx, getHead, family, world)
 	var i GetHeadRow
-	err := row.Scan(&i.Name, &i.Head)
+	err := row.Scan(&i.Name, &i.Head, &i.Generation)
 	return i, err
 }
 

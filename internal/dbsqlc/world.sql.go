@@ -169,8 +169,10 @@ func (q *Queries) GetTag(ctx context.Context, family int32, world int32, name st
 
 const getWorld = `-- name: GetWorld :many
 SELECT w.family, w.world, w.name, w.parent, w.fork_tick, w.first_tick, w.head, w.pruned, w.version, w.last_id, w.epoch, w.lease_until, w.schema, w.past_refs, p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live,
-       s.source, s.from_tick, s.to_tick
+       s.source, s.from_tick, s.to_tick, f.generation, f.erased_from, f.erased_to,
+       coalesce(f.erasing_until > clock_timestamp(), false)::boolean AS erasing, (f.erasure IS NOT NULL)::boolean AS unfinished
 FROM worldstore.world w (family, world, name, parent, fork_tick)
+JOIN worldstore.family f ON f.family = w.family
 JOIN worldstore.span s ON s.family = w.family AND s.world = w.world
 LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent
 WHERE w.family = $1 AND w.world = $2
@@ -184,6 +186,11 @@ type GetWorldRow struct {
 	Source          int32
 	FromTick        int64
 	ToTick          int64
+	Generation      int64
+	ErasedFrom      *int64
+	ErasedTo        *int64
+	Erasing         bool
+	Unfinished      bool
 }
 
 // One row for each span, oldest first.
@@ -216,6 +223,11 @@ func (q *Queries) GetWorld(ctx context.Context, family int32, world int32) ([]Ge
 			&i.Source,
 			&i.FromTick,
 			&i.ToTick,
+			&i.Generation,
+			&i.ErasedFrom,
+			&i.ErasedTo,
+			&i.Erasing,
+			&i.Unfinished,
 		); err != nil {
 			return nil, err
 		}
@@ -257,8 +269,10 @@ func (q *Queries) ListTags(ctx context.Context, family int32, world int32) ([]Li
 }
 
 const listWorlds = `-- name: ListWorlds :many
-SELECT w.family, w.world, w.name, w.parent, w.fork_tick, w.first_tick, w.head, w.pruned, w.version, w.last_id, w.epoch, w.lease_until, w.schema, w.past_refs, p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live
+SELECT w.family, w.world, w.name, w.parent, w.fork_tick, w.first_tick, w.head, w.pruned, w.version, w.last_id, w.epoch, w.lease_until, w.schema, w.past_refs, p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live,
+       f.generation, coalesce(f.erasing_until > clock_timestamp(), false)::boolean AS erasing
 FROM worldstore.world w (family, world, name, parent, fork_tick)
+JOIN worldstore.family f ON f.family = w.family
 LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent
 WHERE w.name IS NOT NULL
 ORDER BY w.name
@@ -268,6 +282,8 @@ type ListWorldsRow struct {
 	WorldstoreWorld WorldstoreWorld
 	ParentName      *string
 	Live            bool
+	Generation      int64
+	Erasing         bool
 }
 
 func (q *Queries) ListWorlds(ctx context.Context) ([]ListWorldsRow, error) {
@@ -296,6 +312,8 @@ func (q *Queries) ListWorlds(ctx context.Context) ([]ListWorldsRow, error) {
 			&i.WorldstoreWorld.PastRefs,
 			&i.ParentName,
 			&i.Live,
+			&i.Generation,
+			&i.Erasing,
 		); err != nil {
 			return nil, err
 		}

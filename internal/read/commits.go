@@ -23,7 +23,7 @@ func CommitOf(h eventstore.Header) Commit {
 
 // ID identifies a commit of the reader's world.
 func (r *Reader) ID(c Commit) eventstore.CommitID {
-	return eventstore.CommitID{World: r.World.ID, Tick: c.Tick, Checksum: c.Checksum}
+	return eventstore.CommitID{World: r.World.ID, Tick: c.Tick, Checksum: c.Checksum, Generation: r.World.Generation}
 }
 
 // Commits yields every commit after one tick, up to another, less the events that

@@ -33,8 +33,9 @@ var feeds = struct {
 }{running: map[feedKey]*feed{}}
 
 type feedKey struct {
-	store *eventstore.Store
-	world eventstore.WorldID
+	store      *eventstore.Store
+	world      eventstore.WorldID
+	generation int64
 }
 
 // feed is the one reader of a world's new commits, shared by all its followers. It never waits for
@@ -74,7 +75,7 @@ func (r *Reader) Subscribe(ctx context.Context) (*Subscription, error) {
 	} else if h.Version > r.World.Version {
 		return nil, ErrRestart
 	}
-	head, key := CommitOf(h), feedKey{r.store, r.World.ID}
+	head, key := CommitOf(h), feedKey{r.store, r.World.ID, r.World.Generation}
 	feeds.Lock()
 	defer feeds.Unlock()
 	f := feeds.running[key]
@@ -111,7 +112,7 @@ func (s *Subscription) Close() {
 
 // unlist keeps new followers from joining. The caller holds the lock of feeds.
 func (f *feed) unlist() {
-	if key := (feedKey{f.reader.store, f.reader.World.ID}); feeds.running[key] == f {
+	if key := (feedKey{f.reader.store, f.reader.World.ID, f.reader.World.Generation}); feeds.running[key] == f {
 		delete(feeds.running, key)
 	}
 }

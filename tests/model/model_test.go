@@ -30,6 +30,7 @@ type world struct {
 	tags     map[string]ecs.Tick
 	used     map[string]bool // every entity id that its history has held
 	forkTick *ecs.Tick
+	erased   bool
 }
 
 type model map[string]world
@@ -137,7 +138,7 @@ func expand(state values, e ecs.Event) (events []ecs.Event) {
 
 // fork returns a world with the history up to an index, and no tags.
 func (w world) fork(i int) world {
-	fork := world{commits: slices.Clone(w.commits[:i+1]), used: map[string]bool{}, forkTick: &w.commits[i].Tick}
+	fork := world{commits: slices.Clone(w.commits[:i+1]), used: map[string]bool{}, forkTick: &w.commits[i].Tick, erased: w.erased}
 	for _, c := range fork.commits {
 		for _, e := range c.Events {
 			fork.used[e.Entity] = true

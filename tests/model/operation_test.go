@@ -39,6 +39,7 @@ var operations = map[string]struct {
 	"compact":  {6, (*turn).compact},
 	"thin":     {3, (*turn).thin},
 	"prune":    {4, (*turn).prune},
+	"erase":    {4, (*turn).erase},
 }
 
 // turn is one operation, applied to the store and to the model.
@@ -51,6 +52,9 @@ type turn struct {
 	other string  // the name of any world to be made, which may be taken
 	did   string  // for the report of a failure
 	audit string  // the action that the audit must gain, if any
+
+	audits  []string // more entries, each a world and an action
+	gradual bool     // it is not atomic, so a reader may see a part of it
 }
 
 // outcome compares the store's verdict with the model's, and reports whether

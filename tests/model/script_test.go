@@ -105,11 +105,12 @@ func (s script) run(t *testing.T) (transcript []string, _ error) {
 		if m = turn.model; turn.audit != "" {
 			audit = append(audit, turn.name+" "+turn.audit)
 		}
+		audit = append(audit, turn.audits...)
 		if err := checkAudit(ctx, store, audit); err != nil {
 			return transcript, err
 		}
 		for _, q := range review(turn, newDice(step.seed+1), s.long, i == len(s.steps)-1) {
-			if err := mismatch(q.text, q.ask(ctx, store), q.expect(m)); err != nil {
+			if err := mismatch(q.text, m.withoutSeq(q.ask(ctx, store)), m.withoutSeq(q.expect(m))); err != nil {
 				return transcript, err
 			}
 		}
@@ -192,16 +193,17 @@ func whileReading(ctx context.Context, t *turn, seed uint64, apply func() error)
 	err := apply()
 	finished.Store(true)
 	readers.Wait()
-	if err != nil {
+	if err != nil || t.gradual {
 		return err
 	}
 	for _, r := range slices.Concat(readings[:]...) {
+		r.answer = before.withoutSeq(r.answer)
 		// Only a rewind or a drop may cut a read short.
 		displaced := t.model[r.world].forkTick != before[r.world].forkTick || len(t.model[r.world].commits) == 0
-		if slices.Equal(r.answer, r.expect(before)) || displaced && slices.Equal(r.answer, []string{"error: " + string(replaced)}) {
+		if slices.Equal(r.answer, before.withoutSeq(r.expect(before))) || displaced && slices.Equal(r.answer, []string{"error: " + string(replaced)}) {
 			continue
 		}
-		if err := mismatch(r.text, r.answer, r.expect(t.model)); err != nil {
+		if err := mismatch(r.text, r.answer, before.withoutSeq(r.expect(t.model))); err != nil {
 			return fmt.Errorf("asked during the last step, %w\nand from before it, %w", err, mismatch("the answer", r.answer, r.expect(before)))
 		}
 	}

@@ -149,14 +149,14 @@ func askSQLWorlds() question {
 	})
 }
 
-const selectEvents = `SELECT world, tick, seq, entity, component, data::text, actor, version FROM worldstore.`
+const selectEvents = `SELECT world, tick, 'seq#' || seq, entity, component, data::text, actor, version FROM worldstore.`
 
 // eventRows lists a world's events in a range: those of one entity, or with "" all.
 func eventRows(m model, name string, from, to ecs.Tick, entity string) (lines []string) {
 	for _, c := range m[name].between(from, to) {
 		for seq, e := range c.Events {
 			if entity == "" || entity == e.Entity {
-				lines = append(lines, rowLine(name, c.Tick, seq, orNull(e.Entity), e.Component, e.Data, orNull(e.Actor), c.Version))
+				lines = append(lines, rowLine(name, c.Tick, fmt.Sprint("seq#", seq), orNull(e.Entity), e.Component, e.Data, orNull(e.Actor), c.Version))
 			}
 		}
 	}
@@ -189,13 +189,13 @@ func askSQLHistory(name, entity string, to ecs.Tick) question {
 
 // askSQLChanges takes "" for any component, entity or actor.
 func askSQLChanges(name, component, entity, actor string, from, to ecs.Tick) question {
-	const query = `SELECT tick, seq, entity, component, data::text, actor, version, time
+	const query = `SELECT tick, 'seq#' || seq, entity, component, data::text, actor, version, time
 		FROM worldstore.changes($1, $2, $3, $4, $5, $6) ORDER BY tick, seq`
 	return askSQL(query, []any{name, orNull(component), orNull(entity), orNull(actor), from, to}, func(m model) (lines []string, _ refusal) {
 		for _, c := range m[name].between(from, to) {
 			for seq, e := range c.Events {
 				if cmp.Or(component, e.Component) == e.Component && cmp.Or(entity, e.Entity) == e.Entity && cmp.Or(actor, e.Actor) == e.Actor {
-					lines = append(lines, rowLine(c.Tick, seq, orNull(e.Entity), e.Component, e.Data, orNull(e.Actor), c.Version, c.Time))
+					lines = append(lines, rowLine(c.Tick, fmt.Sprint("seq#", seq), orNull(e.Entity), e.Component, e.Data, orNull(e.Actor), c.Version, c.Time))
 				}
 			}
 		}

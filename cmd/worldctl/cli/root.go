@@ -47,7 +47,7 @@ worldctl state arena --at "10m ago" --entity 42`,
 		{"Go back", []*cobra.Command{a.tagCommand(), a.forkCommand(), a.restoreCommand(), a.rewindCommand()}},
 		{"Operate", []*cobra.Command{
 			a.serveCommand(), a.snapshotCommand(), a.verifyCommand(), a.compactCommand(), a.thinCommand(), a.pruneCommand(),
-			a.retainCommand(), a.maintainCommand(), a.dropCommand(),
+			a.retainCommand(), a.maintainCommand(), a.eraseCommand(), a.dropCommand(),
 			a.auditCommand(), a.tokenCommand(), a.dbCommand(),
 		}},
 	} {

@@ -125,10 +125,11 @@ type assembly struct {
 	commits []ecs.Commit
 	last    int // the commit that the previous event went to
 	damages []*Damage
+	holed   map[int][]pages.Placed // the events of the commits that are [Unchecked]
 }
 
 func newAssembly(rows []Header) *assembly {
-	a := &assembly{rows: rows, commits: make([]ecs.Commit, len(rows))}
+	a := &assembly{rows: rows, commits: make([]ecs.Commit, len(rows)), holed: map[int][]pages.Placed{}}
 	for i, row := range rows {
 		a.commits[i] = row.Commit()
 		if row.Events < 0 || int64(row.Events) > row.Size/pages.Overhead {
@@ -171,6 +172,8 @@ func (a *assembly) place(e *pages.Placed, version int32) {
 		return
 	}
 	switch commit := &a.commits[a.last]; {
+	case a.rows[a.last].Checksum == Unchecked && int(version) == commit.Version:
+		a.holed[a.last] = append(a.holed[a.last], *e)
 	case e.Seq >= len(commit.Events) || commit.Events[e.Seq].Component != "":
 		a.fault(e.Tick, "there is an extra event, numbered %d", e.Seq)
 	case int(version) != commit.Version:
@@ -180,9 +183,25 @@ func (a *assembly) place(e *pages.Placed, version int32) {
 	}
 }
 
+func (a *assembly) closeHoles(i int) {
+	found := a.holed[i]
+	slices.SortFunc(found, func(x, y pages.Placed) int { return x.Seq - y.Seq })
+	if len(found) != len(a.commits[i].Events) {
+		a.fault(a.rows[i].Tick, "there are %d events, and the commit counts %d", len(found), a.rows[i].Events)
+		return
+	}
+	for n := range found {
+		a.commits[i].Events[n] = found[n].Event
+	}
+}
+
 func (a *assembly) check() {
 	for i := range a.commits {
 		commit := &a.commits[i]
+		if a.rows[i].Checksum == Unchecked {
+			a.closeHoles(i)
+			continue
+		}
 		if checksum, _ := Measure(commit); checksum == a.rows[i].Checksum {
 			continue
 		}

@@ -35,7 +35,11 @@ func (t Tables) replace(ctx context.Context, b Batch, commits []ecs.Commit, seal
 	if err != nil {
 		return r, err
 	}
-	r.encoded = append(Encoded{}, encodeSegment(format, t.family, b.Source, commits, compacted(sealed))...)
+	var size int64
+	for _, h := range b.Headers {
+		size = max(size, h.Size) // only a commit that is too large by itself stays in rows
+	}
+	r.encoded = append(Encoded{}, EncodeEvents(format, t.family, b.Source, commits, size, compacted(sealed))...)
 	for _, commit := range commits {
 		r.Events += int64(len(commit.Events))
 	}

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/layoutsql"
 	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pages"
 	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pgcopy"
 )
@@ -15,27 +16,35 @@ func encodeColumnPages(g segment, commits []ecs.Commit) (t *pgcopy.Table, count 
 	for i := range commits {
 		events += len(commits[i].Events)
 	}
-	t = pgcopy.New("worldstore.column_page (family, world, to_tick, from_tick, checksum, size, version, page, runs, slots, "+
-		"first_entity, last_entity, components, actors, entities, shapes, shapes_sql, bits)", 18, 512+12*events)
+	t = newColumnPages(events)
 	pages.PackColumns(commits, g.Quick, func(p *pages.ColumnPage, forSQL string) {
-		t.Row()
-		t.Int32(g.Family)
-		t.Int32(g.World)
-		for _, n := range [...]int64{g.ToTick, g.FromTick, p.Sum(ticksOf(g)), p.Size} {
-			t.Int64(n)
-		}
-		t.Int32(g.Version)
-		t.Int32(p.Number)
-		t.Int32s(p.Runs)
-		t.Int32s(p.Slots)
-		for _, s := range [...]string{p.FirstEntity, p.LastEntity, p.Components, p.Actors, p.Entities, p.Shapes} {
-			t.Text(s)
-		}
-		t.TextOrNull(forSQL)
-		t.Bits(p.Bits)
+		addColumnPage(t, g, p, forSQL)
 		count++
 	})
 	return t, count
+}
+
+func newColumnPages(events int) *pgcopy.Table {
+	return pgcopy.New("worldstore.column_page (family, world, to_tick, from_tick, checksum, size, version, page, runs, slots, "+
+		"first_entity, last_entity, components, actors, entities, shapes, shapes_sql, bits)", 18, 512+12*events)
+}
+
+func addColumnPage(t *pgcopy.Table, g segment, p *pages.ColumnPage, forSQL string) {
+	t.Row()
+	t.Int32(g.Family)
+	t.Int32(g.World)
+	for _, n := range [...]int64{g.ToTick, g.FromTick, p.Sum(ticksOf(g)), p.Size} {
+		t.Int64(n)
+	}
+	t.Int32(g.Version)
+	t.Int32(p.Number)
+	t.Int32s(p.Runs)
+	t.Int32s(p.Slots)
+	for _, s := range [...]string{p.FirstEntity, p.LastEntity, p.Components, p.Actors, p.Entities, p.Shapes} {
+		t.Text(s)
+	}
+	t.TextOrNull(forSQL)
+	t.Bits(p.Bits)
 }
 
 var columnReaders = sync.Pool{New: func() any { return new(pages.ColumnReader) }}
@@ -60,19 +69,11 @@ func (t Tables) scanColumnPages(ctx context.Context, segments []segment, s *scan
 	for i, g := range segments {
 		var found int32
 		for ; len(rows) > 0 && rows[0].ToTick <= g.ToTick; rows, found = rows[1:], found+1 {
-			r := &rows[0]
-			page := pages.ColumnPage{
-				Number: r.Page, Size: r.Size, FirstEntity: r.FirstEntity, LastEntity: r.LastEntity, Components: r.Components,
-				Runs: r.Runs, Slots: r.Slots, Actors: r.Actors, Entities: r.Entities, Shapes: r.Shapes, Bits: r.Bits.Bytes,
+			page, err := checkedColumnPage(&rows[0], g)
+			if err != nil {
+				return i, err
 			}
-			if r.ToTick < g.ToTick {
-				return i, Damagef(r.ToTick, "there are pages but no segment")
-			} else if r.Version != g.Version {
-				return i, Damagef(g.FromTick, "a segment has version %d, and its page version %d", g.Version, r.Version)
-			} else if r.FromTick != g.FromTick || r.Page >= g.Pages || page.Sum(ticksOf(g)) != r.Checksum {
-				return i, damaged(g, pages.ErrAltered)
-			}
-			events, err := reader.Read(&page, ticksOf(g), choice, func(e *pages.Placed) { s.visit(e, g.Version) })
+			events, err := reader.Read(page, ticksOf(g), choice, func(e *pages.Placed) { s.visit(e, g.Version) })
 			if s.events += events; err != nil {
 				return i, damaged(g, err)
 			}
@@ -82,6 +83,21 @@ func (t Tables) scanColumnPages(ctx context.Context, segments []segment, s *scan
 		}
 	}
 	return len(segments), nil
+}
+
+func checkedColumnPage(r *layoutsql.ListColumnPagesRow, g segment) (*pages.ColumnPage, error) {
+	page := &pages.ColumnPage{
+		Number: r.Page, Size: r.Size, FirstEntity: r.FirstEntity, LastEntity: r.LastEntity, Components: r.Components,
+		Runs: r.Runs, Slots: r.Slots, Actors: r.Actors, Entities: r.Entities, Shapes: r.Shapes, Bits: r.Bits.Bytes,
+	}
+	if r.ToTick < g.ToTick {
+		return nil, Damagef(r.ToTick, "there are pages but no segment")
+	} else if r.Version != g.Version {
+		return nil, Damagef(g.FromTick, "a segment has version %d, and its page version %d", g.Version, r.Version)
+	} else if r.FromTick != g.FromTick || r.Page >= g.Pages || page.Sum(ticksOf(g)) != r.Checksum {
+		return nil, damaged(g, pages.ErrAltered)
+	}
+	return page, nil
 }
 
 // surveyColumnPages checks that segments have all their pages, which a filtered

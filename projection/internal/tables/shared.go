@@ -3,6 +3,7 @@ package tables
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -79,4 +80,59 @@ func (t *Target) KeepOnly(ctx context.Context, tx pgx.Tx, worlds []string) error
 		}
 	}
 	return nil
+}
+
+// DropUnused drops from shared tables those of the chosen components, and the columns of the chosen keys, in which no world has a value.
+func (t *Target) DropUnused(ctx context.Context, tx pgx.Tx, chosen func(name string) bool) error {
+	if err := t.claimSchema(ctx, tx); err != nil {
+		return err
+	}
+	pairs, err := t.catalog(ctx, tx)
+	if err != nil || !t.shared() {
+		return err
+	}
+	for component, p := range pairs {
+		if !p.whole() || !chosen(component) && !slices.ContainsFunc(p.shape.Fields, func(f field) bool { return chosen(f.Key) }) {
+			continue
+		}
+		if err := t.lock(ctx, tx, p.existing()); err != nil {
+			return err
+		}
+		statements, err := t.dropsOf(ctx, tx, component, p, chosen)
+		if err == nil {
+			err = run(ctx, tx, statements)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Target) dropsOf(ctx context.Context, tx pgx.Tx, component string, p pair, chosen func(string) bool) (statements []string, err error) {
+	unused := func(name, column string) (none bool) {
+		if err == nil && chosen(name) {
+			err = tx.QueryRow(ctx, "SELECT NOT EXISTS (SELECT FROM "+t.qualify(p.history)+" WHERE "+identifier(column)+" IS NOT NULL)", pgx.QueryExecModeExec).Scan(&none)
+		}
+		return none
+	}
+	if unused(component, "world") {
+		return []string{"DROP TABLE " + t.qualify(p.present) + ", " + t.qualify(p.history)}, nil
+	}
+	var kept []field
+	columns := p.shape.columns()
+	for i, f := range p.shape.Fields {
+		if !unused(f.Key, columns[i].name) {
+			kept = append(kept, f)
+			continue
+		}
+		for _, table := range p.existing() {
+			statements = append(statements, "ALTER TABLE "+t.qualify(table)+" DROP COLUMN "+identifier(columns[i].name))
+		}
+	}
+	if p.shape.Fields = kept; err != nil {
+		return nil, err
+	}
+	comments, err := t.comments(component, p)
+	return append(statements, comments...), err
 }

@@ -562,6 +562,36 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Pruned"}}}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/worlds/{world}/erase:
+    parameters: [$ref: "#/components/parameters/world"]
+    post:
+      operationId: erase
+      summary: Remove an entity, an actor's name or a text from the history of a world and its relatives
+      description: The token must cover all of them. Send the parameters in the body, which no proxy logs.
+      parameters: &erasure
+        - {name: entity, in: query, description: An entity that is to lose its values., schema: {type: array, items: {type: string}}}
+        - {name: descendants, in: query, description: "Also its descendants, for the ticks in which they were.", schema: {type: boolean}}
+        - {name: only, in: query, description: Only these components., schema: {type: array, items: {type: string}}}
+        - {name: actor, in: query, description: A name to replace by a random one., schema: {type: array, items: {type: string}}}
+        - {name: text, in: query, description: "A text to replace by [erased].", schema: {type: array, items: {type: string}}}
+        - {name: "yes", in: query, description: Without it nothing is erased., schema: {type: boolean}}
+        - $ref: "#/components/parameters/force"
+        - $ref: "#/components/parameters/reason"
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses: &erased
+        "200":
+          description: For each world, what went, or would.
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Erased"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/erase:
+    post:
+      operationId: eraseAll
+      summary: Erase from every world that the token covers
+      parameters: *erasure
+      requestBody: {$ref: "#/components/requestBodies/Parameters"}
+      responses: *erased
+
   /v1/worlds/{world}/rewind:
     parameters: [$ref: "#/components/parameters/world"]
     post:
@@ -1083,6 +1113,23 @@ components:
         steady_bytes: {type: integer, format: int64, description: A dry run's estimate of the size once the tiers that end are full.}
         bytes_per_day: {type: integer, format: int64, description: And of what a tier that lasts for ever adds.}
         failure: {type: string, description: Why this world was not finished.}
+    Erased:
+      type: object
+      required: [world, commits, events, first, last, in_head, audit, transfers, resumed, projected, read_models, warnings, dry_run]
+      properties:
+        world: {type: string}
+        commits: {type: integer}
+        events: {type: integer}
+        first: {type: integer, nullable: true}
+        last: {type: integer, nullable: true}
+        in_head: {type: boolean}
+        audit: {type: integer, description: Entries that held the data.}
+        transfers: {type: integer, description: Transfers under way that held it.}
+        resumed: {type: boolean, description: An earlier erase was unfinished.}
+        projected: {type: array, items: {type: string}, description: SQL schemas that the erase rebuilds.}
+        read_models: {type: array, items: {type: string}, description: "Your own, which you must rebuild."}
+        warnings: {type: array, items: {type: string}}
+        dry_run: {type: boolean}
     Pruned:
       type: object
       required: [world, first, commits, events, held_by, dry_run]

@@ -41,6 +41,7 @@ const (
 func (s *Server) routes() []route {
 	const world = "/v1/worlds/{world}"
 	const selection = " entity prefix descendants with-refs with where only without resource"
+	const erasure = "entity descendants only actor text yes force reason"
 	at := func(needs right, method, path, parameters string, body bodyKind, handle func(context.Context, *call) error) route {
 		return route{method: method, path: path, parameters: strings.Fields(parameters), body: body, right: needs, handle: handle}
 	}
@@ -84,6 +85,8 @@ func (s *Server) routes() []route {
 		long(at(operating, "POST", world+"/compact", "before", parametersBody, compact)),
 		long(at(operating, "POST", world+"/thin", "before every keep-component yes reason", parametersBody, thin)),
 		long(at(operating, "POST", world+"/prune", "before yes reason", parametersBody, prune)),
+		long(at(operating, "POST", world+"/erase", erasure, parametersBody, erase)),
+		long(at(operating, "POST", "/v1/erase", erasure, parametersBody, erase)),
 		long(at(operating, "DELETE", world, "yes force reason", noBody, drop)),
 
 		at(reading, "GET", "/v1/policies", "", noBody, listPolicies),

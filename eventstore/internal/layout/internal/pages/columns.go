@@ -102,6 +102,7 @@ func PackColumns(commits []ecs.Commit, quick bool, yield func(page *ColumnPage, 
 	events, bytes := 0, 0
 	closePage := func() {
 		if len(parts) > 0 {
+			e.gather(commits, parts)
 			page := e.encode(commits, parts, events)
 			page.Number, page.Size = number, int64(bytes)
 			yield(page, shapesForSQL(e.shapes.list))
@@ -219,8 +220,8 @@ type encoder struct {
 
 var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
+// encode makes a page of the events that have been gathered.
 func (e *encoder) encode(commits []ecs.Commit, parts []part, events int) *ColumnPage {
-	e.gather(commits, parts)
 	defer clear(e.events)
 	page := &ColumnPage{Runs: []int32{0}, FirstEntity: Escape(e.events[0].Entity)}
 	var components []string

@@ -1,0 +1,54 @@
+package eventstore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/worldstore/worldstore/eventstore/internal/layout"
+)
+
+// Root returns the id of the world at the root of a family, which a world shares with its forks and its ancestors.
+func (id WorldID) Root() WorldID { return WorldID{id.family, id.family} }
+
+func (l *Log) checkGeneration(now int64) error {
+	if l.generation != nil && *l.generation != now {
+		return errorf(ErrRewound, "data was erased from world %q while it was being read; read it again", l.name)
+	}
+	return nil
+}
+
+// errErasing has [Log.within] try again after erasingPause.
+var errErasing = errors.New("an erase is at work")
+
+const erasingPause = 100 * time.Millisecond
+
+// checkNotErasing is for work that copies history, and so might copy what an erase has yet to reach to where it has been.
+func (v *view) checkNotErasing() error {
+	if v.world.Erasing {
+		return errErasing
+	}
+	return nil
+}
+
+// erased reports whether a tick is in the range that erases have changed.
+func (v *view) erased(tick int64) bool {
+	return v.erasedFrom != nil && *v.erasedFrom <= tick && tick <= *v.erasedTo
+}
+
+// sumEvents counts the events of a range commit by commit, since the running totals still count what was erased.
+func (v *view) sumEvents(ctx context.Context, from, to int64) (events int64, err error) {
+	for _, s := range v.spansOf(from, to) {
+		for more := true; more; {
+			headers, err := v.tables.Headers(ctx, s, layout.BatchCommits)
+			if err != nil {
+				return 0, err
+			}
+			for _, h := range headers {
+				more, s.From, events = h.Tick < s.To, h.Tick+1, events+int64(h.Events)
+			}
+			more = more && len(headers) == layout.BatchCommits
+		}
+	}
+	return events, nil
+}

@@ -1,0 +1,143 @@
+package recorder
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/internal/erase"
+	"github.com/worldstore/worldstore/recorder/internal/edit"
+)
+
+// Erase is the package's [Erase] by the world's own writer, between two ticks, so it may change the
+// head. It also clears the buffer, the window, held-back samples and uncommitted changes. It waits
+// until it is done. Every tick must be confirmed, and every load collected.
+//
+// It returns what the game has to change, as [Outcome.Changes] does; values that the game
+// hands over again are recorded again. Those changes hold even beside an error.
+func (r *Recorder) Erase(ctx context.Context, options EraseOptions) (results []EraseResult, changes []ecs.Change, err error) {
+	plan, err := options.plan()
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := r.readyToErase(ctx, options.DryRun); err != nil {
+		return nil, nil, fmt.Errorf("erase from world %q: %w", r.name, err)
+	}
+	job := erase.Job{Plan: plan, Own: r.name, Begun: func(whole erase.Plan) { plan = whole }}
+	results, err = eraseFamily(ctx, r.store, r.Log(), options, job)
+	if options.DryRun || err != nil && plan.Stretches == nil {
+		return results, nil, err
+	}
+	// From the head on, the named entities are gone even if the log never had them.
+	world, stretches := r.writer.World().ID.String(), map[string][]erase.Stretch{}
+	for _, s := range plan.Stretches[world] {
+		if s.To == r.head.tick && !s.Ends {
+			s.To = math.MaxInt64
+		}
+		stretches[world] = append(stretches[world], s)
+	}
+	for _, id := range options.Entities {
+		if plan.Stretches == nil {
+			stretches[world] = append(stretches[world], erase.Stretch{Entity: id, Only: options.Only, To: math.MaxInt64})
+		}
+	}
+	plan.Stretches = stretches
+	editor := plan.Editor(world)
+	changes = r.timeline.erase(editor)
+	for _, c := range changes {
+		r.refresh(c.Entity, c.Component, c.After)
+	}
+	r.inputs, r.meta, r.headers = editor.Value(r.inputs), editor.Value(r.meta), nil
+	clear(r.names)
+	if editor.Err != nil { // in what was never stored, and now must not be
+		r.out.fail(editor.Err)
+		return results, nil, fmt.Errorf("erase from world %q: %w", r.name, editor.Err)
+	}
+	return results, r.timeline.loadedChanges(changes), err
+}
+
+// readyToErase leaves nothing on its way between the log and the timeline, which then have the same version.
+func (r *Recorder) readyToErase(ctx context.Context, dryRun bool) error {
+	if err := r.flushAll(ctx); err != nil || dryRun {
+		return err
+	}
+	t := r.timeline
+	if t.residents != nil && len(t.residents.loads) > 0 {
+		return invalid("%d loads are under way; collect them with FinishedLoads first", len(t.residents.loads))
+	}
+	if len(t.upgrade) > 0 {
+		_, err := r.Upgrade(ctx)
+		return err
+	}
+	return nil
+}
+
+// erase goes back to the start of the window, edits the state there, and plays the edited ticks. It returns how the head changed.
+func (t *timeline) erase(editor *erase.Editor) []ecs.Change {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	before, uncommitted, start := t.state.Clone(), t.uncommitted.Delta(), t.state.Tick
+	uncommitted.Undo(t.state)
+	for _, tick := range slices.Backward(t.recent) {
+		tick.Undo(t.state)
+		start = tick.header.Tick - 1
+	}
+	editor.State(max(start, 0), t.state)
+	// A partial recorder holds an entity whole or not at all, and can read one that has a new id.
+	absent := func(id string) bool { return t.residents != nil && id != "" && t.residents.entities[id] == nil }
+	play := func(c ecs.Commit) (edited ecs.Commit, d delta.Delta) {
+		edited, _ = editor.Commit(c)
+		for _, e := range edited.Events {
+			if !absent(e.Entity) {
+				d.Set(t.state, e)
+			}
+		}
+		edited.Events = nil
+		return edited, d
+	}
+	for i := range t.recent {
+		tick := &t.recent[i]
+		c := tick.header.Commit
+		c.Events = tick.Events
+		tick.header.Commit, tick.Delta = play(c)
+	}
+	_, uncommitted = play(ecs.Commit{Tick: math.MaxInt64, Events: uncommitted.Events})
+	t.uncommitted = delta.Net{}
+	t.uncommitted.Append(uncommitted)
+	for _, id := range t.state.IDs() {
+		if absent(id) {
+			t.state.SetComponents(id, nil)
+		}
+	}
+	for sample := range maps.Values(t.sampler) {
+		held := sample.held.Delta()
+		clear(sample.held)
+		for i, e := range held.Events {
+			if !editor.Removes(math.MaxInt64, e.Entity, e.Component) {
+				sample.held.Add(editor.Event(e), editor.Value(held.Before[i]))
+			}
+		}
+	}
+	return ecs.Diff(before, t.state)
+}
+
+// planBesideErase plans a restore, unless an erase is at work meanwhile, whose data it might bring back.
+func (r *Recorder) planBesideErase(ctx context.Context, h edit.Head, planner func(edit.Head) (edit.Plan, error)) (edit.Plan, error) {
+	before, err := h.Log.World(ctx)
+	if err != nil {
+		return edit.Plan{}, err
+	}
+	plan, planned := planner(h)
+	after, err := h.Log.World(ctx)
+	if err != nil {
+		return edit.Plan{}, err
+	} else if before.Erasing || after.Generation != before.Generation {
+		return edit.Plan{}, fmt.Errorf("%w: data is being erased from world %q; try again when that is done", eventstore.ErrConflict, r.name)
+	}
+	return plan, planned
+}
