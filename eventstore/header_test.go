@@ -35,8 +35,6 @@ func variedEntries(count int) []eventstore.Entry {
 		at = at.Add(time.Duration(r.IntN(40000)-5000) * time.Microsecond)
 		e.Time, e.Version, e.LastID, e.Digest = at, 1+i/(count*3/4), int64(i/7), r.Uint64()*uint64(i%2)
 		switch {
-		case i > count-20:
-			e.Time = at.AddDate(7000, 0, 0)
 		case i > count/2 && i%50 == 0:
 			e.Kind = ecs.KindMerge
 		case i > count/2 && i%61 == 0:
@@ -75,7 +73,8 @@ func headerAnswers(t *testing.T, store *eventstore.Store, name string) map[strin
 		"SELECT * FROM worldstore.commits WHERE world = '%s' ORDER BY tick",
 		"SELECT * FROM worldstore.changes('%s') ORDER BY tick, seq",
 		"SELECT * FROM worldstore.series('%s', 'Gold', 3)",
-		"SELECT worldstore.tick_at(world, time) FROM worldstore.commits WHERE world = '%s' AND tick %% 100 = 0 ORDER BY tick",
+		"SELECT worldstore.tick_at(world, time) FROM worldstore.commits WHERE world = '%s' AND tick %% 50 = 0 ORDER BY tick",
+		"SELECT worldstore.tick_at('%s', time) FROM unnest('{1970-01-01Z,1999-01-01Z,9500-01-01Z}'::timestamptz[]) time",
 		`SELECT c.tick, c.time, c.max_time, c.events, c.total_events, c.version
 		 FROM worldstore.find_world('%s') w, generate_series(0, w.head, 7) n, worldstore.find_commit(w.family, w.world, n) c ORDER BY n`,
 	} {
@@ -99,7 +98,9 @@ func TestPackingHeadersChangesNoAnswer(t *testing.T) {
 	check(w.Close(ctx))
 	log := w.Log()
 	must(log.Fork(ctx, "fork", ecs.AtTick(entries[150].Tick)))
-	fork := record(t, store, "fork", eventstore.WriterConfig{}, goldAt(entries[155].Tick, entries[160].Tick, entries[200].Tick))
+	forked := goldAt(entries[155].Tick, entries[160].Tick, entries[200].Tick)
+	forked[1].Time = time.Date(9000, 1, 1, 0, 0, 0, 1000, time.UTC)
+	fork := record(t, store, "fork", eventstore.WriterConfig{}, forked)
 	want, wantOfFork := headerAnswers(t, store, "w"), headerAnswers(t, store, "fork")
 
 	must(log.Compact(ctx, ecs.AtTick(100)))
@@ -129,7 +130,7 @@ func TestDamagedHeaderPagesAreFound(t *testing.T) {
 	t.Parallel()
 	ctx, store := t.Context(), newStore(t)
 	harms := []harm{{"DELETE FROM worldstore.header_page WHERE MINE", 10, "missing"}}
-	for _, set := range []string{"bits = ~bits", "inputs = '1'", "meta = '1'", "version = 2", "commits = 2", "to_tick = 20"} {
+	for _, set := range []string{"bits = ~bits", "inputs = '1'", "meta = '1'", "version = 2", "commits = 2", "to_tick = 20", "max_time = now()"} {
 		harms = append(harms, harm{"UPDATE worldstore.header_page SET " + set + " WHERE MINE", 10, "checksum"})
 	}
 	for i, h := range harms {

@@ -11,7 +11,7 @@ import (
 )
 
 // clockSlack is how far a commit's time may be after the database's clock, or
-// before an earlier commit's, and still be believed. SQL's find_time agrees.
+// before an earlier commit's, and still be believed. SQL's find_time and bisect_time agree.
 const clockSlack = time.Hour
 
 // Resolve returns the commit that a position means. It fails with a

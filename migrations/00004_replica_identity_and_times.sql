@@ -1,12 +1,12 @@
 -- +goose Up
 
--- Private: the last tick at or before a time, or -1. Bisection spares every commit an index entry.
+-- Private: for find_time, the last tick at or before a time, or -1. Bisection spares every commit an index entry.
 --
 -- It goes by max_time, which never falls. One commit dated more than an hour into the
 -- future would raise that for good, so from there on it goes by each commit's own time,
 -- and passes over the commits that are in the future.
 -- +goose StatementBegin
-CREATE OR REPLACE FUNCTION worldstore.find_time(family_id integer, world_id integer, low bigint, high bigint, wanted timestamptz) RETURNS bigint
+CREATE FUNCTION worldstore.bisect_time(family_id integer, world_id integer, low bigint, high bigint, wanted timestamptz) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     future timestamptz := CASE WHEN wanted <= now() + interval '1 hour' THEN now() + interval '1 hour' ELSE 'infinity' END;
@@ -28,7 +28,7 @@ BEGIN
         -- A long range that starts and ends in the future is taken to be so throughout.
         IF probe.time > future AND middle < high
            AND (high - middle <= 64 OR (worldstore.find_commit(family_id, world_id, high)).time <= future) THEN
-            later := worldstore.find_time(family_id, world_id, middle + 1, high, wanted);
+            later := worldstore.bisect_time(family_id, world_id, middle + 1, high, wanted);
             IF later >= 0 THEN
                 RETURN later;
             END IF;

@@ -12,18 +12,21 @@
 --   5     the kind: 0 for tick, 1 for thinned, 2 for inexact
 -- Go's package layout describes the others.
 CREATE TABLE worldstore.header_page (
-    family    integer NOT NULL,
-    world     integer NOT NULL,
-    from_tick bigint  NOT NULL, -- of its first commit
-    to_tick   bigint  NOT NULL, -- of its last
-    checksum  bigint  NOT NULL,
-    commits   integer NOT NULL,
-    version   integer NOT NULL,
-    inputs    text    NOT NULL, -- joined by U+001F, up to the last commit that has any
-    meta      text    NOT NULL, -- likewise
-    bits      varbit  NOT NULL,
+    family    integer     NOT NULL,
+    world     integer     NOT NULL,
+    from_tick bigint      NOT NULL, -- of its first commit
+    to_tick   bigint      NOT NULL, -- of its last
+    max_time  timestamptz NOT NULL, -- of its first
+    checksum  bigint      NOT NULL,
+    commits   integer     NOT NULL,
+    version   integer     NOT NULL,
+    inputs    text        NOT NULL, -- joined by U+001F, up to the last commit that has any
+    meta      text        NOT NULL, -- likewise
+    bits      varbit      NOT NULL,
     PRIMARY KEY (family, world, from_tick)
 );
+-- It is partial so that only a query that states the condition can use it, as with events.
+CREATE INDEX header_page_by_time ON worldstore.header_page (family, world, max_time, from_tick) WHERE commits > 0;
 
 -- +goose StatementBegin
 DO $$
@@ -106,7 +109,7 @@ BEGIN
         IF p.to_tick >= greatest(result.tick, part.from_tick) THEN
             bits := p.bits || B'';
             n := (worldstore.header_places(p, ARRAY[wanted]))[1];
-            packed.tick := (worldstore.page_column(bits, 0, ARRAY[n]))[n];
+            packed.tick := CASE WHEN p.to_tick - p.from_tick < p.commits THEN p.from_tick + n ELSE (worldstore.page_column(bits, 0, ARRAY[n]))[n] END;
             IF packed.tick >= greatest(result.tick, part.from_tick) THEN
                 micros := (worldstore.page_column(bits, 1, ARRAY[n]))[n];
                 packed.time := worldstore.header_time(micros);
@@ -121,6 +124,51 @@ BEGIN
         EXIT WHEN result.tick IS NOT NULL;
     END LOOP;
     RETURN result;
+END
+$$;
+-- +goose StatementEnd
+
+-- Private: the last tick at or before a time, or -1. Each probe of a packed commit costs
+-- several of a row, so the range is first narrowed by the last page that starts early enough.
+-- +goose StatementBegin
+CREATE OR REPLACE FUNCTION worldstore.find_time(family_id integer, world_id integer, low bigint, high bigint, wanted timestamptz) RETURNS bigint
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+DECLARE
+    part   worldstore.span;
+    p      worldstore.header_page;
+    bits   varbit;
+    n      integer := 0; -- the last commit of the page that is known to be early enough
+    later  integer;      -- the first that is known not to be
+    middle integer;
+    ticks  bigint[];
+BEGIN
+    FOR part IN SELECT * FROM worldstore.span s WHERE s.family = family_id AND s.world = world_id ORDER BY s.from_tick DESC LOOP
+        SELECT * INTO p FROM worldstore.header_page h
+        WHERE h.family = family_id AND h.world = part.source AND h.commits > 0 AND h.max_time <= wanted
+          AND h.from_tick BETWEEN greatest(part.from_tick, low) AND least(part.to_tick, high)
+        ORDER BY h.max_time DESC, h.from_tick DESC LIMIT 1;
+        CONTINUE WHEN NOT FOUND;
+        -- A commit in the future makes max_time useless.
+        EXIT WHEN (worldstore.find_commit(family_id, world_id, high)).max_time > now() + interval '1 hour';
+        bits := p.bits || B'';
+        later := p.commits;
+        WHILE n + 1 < later LOOP
+            middle := (n + later) / 2;
+            IF worldstore.header_time((worldstore.page_column(bits, 1, ARRAY[middle]))[middle]
+                                      + (worldstore.page_column(bits, 2, ARRAY[middle]))[middle]) <= wanted THEN
+                n := middle;
+            ELSE
+                later := middle;
+            END IF;
+        END LOOP;
+        ticks := worldstore.page_column(bits, 0, ARRAY[n, least(later, p.commits - 1)]);
+        low := least(ticks[n], part.to_tick, high);
+        IF later < p.commits AND ticks[later] <= part.to_tick THEN
+            high := least(high, ticks[later] - 1);
+        END IF;
+        EXIT;
+    END LOOP;
+    RETURN worldstore.bisect_time(family_id, world_id, low, high, wanted);
 END
 $$;
 -- +goose StatementEnd

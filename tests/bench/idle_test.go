@@ -25,7 +25,7 @@ func BenchmarkEmptyTicks(b *testing.B) {
 		log := must(store.Log(ctx, "w"))
 		must(log.Compact(ctx, ecs.Head()))
 		loads = append(loads, func() {
-			for tick := 1000; tick < len(entries); tick += len(entries) / 20 {
+			for tick := len(entries) / 2; tick < len(entries); tick += len(entries) / 40 {
 				must(log.State(ctx, ecs.AtTime(entries[tick].Time), eventstore.Filter{}))
 			}
 		})

@@ -42,8 +42,6 @@ func headerOf(r layoutsql.WorldstoreCommit) Header {
 	}
 }
 
-func byTick(a, b Header) int { return cmp.Compare(a.Tick, b.Tick) }
-
 // Commit returns the commit without its events.
 func (h Header) Commit() ecs.Commit {
 	return ecs.Commit{Tick: ecs.Tick(h.Tick), Time: h.Time, Version: int(h.Version), Kind: h.Kind, Inputs: h.Inputs, Meta: h.Meta}
@@ -99,47 +97,28 @@ func (t Tables) LastHeader(ctx context.Context, s Span) (header Header, found bo
 // Headers returns the headers of a span's first commits. If a page is damaged, it returns the others too.
 func (t Tables) Headers(ctx context.Context, s Span, most int32) ([]Header, error) {
 	rows, err := t.q.ListCommits(ctx, t.family, s.Source, s.From, s.To, most)
-	headers := convert(rows, headerOf)
-	if err != nil || isWhole(s, headers, most, func(h *Header) (int64, int64) { return h.Tick, h.Previous }) {
-		return headers, err
+	if err != nil {
+		return nil, err
 	}
-	packed, err := t.firstPacked(ctx, s, int(most), func(p *headerPage, i int) { headers = append(headers, p.header(i)) })
-	if packed > 0 && len(rows) > 0 {
-		slices.SortFunc(headers, byTick)
-	}
-	return headers[:min(len(headers), int(most))], err
+	link := func(h *Header) (int64, int64) { return h.Tick, h.Previous }
+	return addPacked(ctx, t, s, convert(rows, headerOf), int(most), link, (*headerPage).header)
 }
 
 // listSizes gives what it takes to bound a step before fetching anything large: the
 // ticks, sizes and versions of a span's first commits. It passes over a damaged page.
 func (t Tables) listSizes(ctx context.Context, s Span, most int32) ([]layoutsql.ListCommitSizesRow, error) {
 	rows, err := t.q.ListCommitSizes(ctx, t.family, s.Source, s.From, s.To, most)
-	if err != nil || isWhole(s, rows, most, func(r *layoutsql.ListCommitSizesRow) (int64, int64) { return r.Tick, r.Previous }) {
-		return rows, err
+	if err != nil {
+		return nil, err
 	}
-	packed, err := t.firstPacked(ctx, s, int(most), func(p *headerPage, i int) {
-		rows = append(rows, layoutsql.ListCommitSizesRow{Tick: p.columns[tickColumn][i], Size: p.columns[sizeColumn][i], Version: p.Version})
+	link := func(r *layoutsql.ListCommitSizesRow) (int64, int64) { return r.Tick, r.Previous }
+	rows, err = addPacked(ctx, t, s, rows, int(most), link, func(p *headerPage, i int) layoutsql.ListCommitSizesRow {
+		return layoutsql.ListCommitSizesRow{Tick: p.columns[tickColumn][i], Size: p.columns[sizeColumn][i], Version: p.Version}
 	})
-	if packed > 0 {
-		slices.SortFunc(rows, func(a, b layoutsql.ListCommitSizesRow) int { return cmp.Compare(a.Tick, b.Tick) })
-	}
 	if errors.Is(err, ErrCorrupt) {
-		err = nil
+		return rows, nil
 	}
-	return rows[:min(len(rows), int(most))], err
-}
-
-// isWhole reports whether rows are the first commits of a span with none left out, so that no page need be looked for.
-func isWhole[Row any](s Span, rows []Row, most int32, link func(*Row) (tick, previous int64)) bool {
-	last := s.From - 1
-	for i := range rows {
-		tick, previous := link(&rows[i])
-		if previous > last {
-			return false
-		}
-		last = tick
-	}
-	return last == s.To || len(rows) == int(most)
+	return rows, err
 }
 
 // CountCommits counts the commits of a span.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sort"
 )
 
 const (
@@ -14,25 +15,31 @@ const (
 	mostPackedText = 2000
 )
 
-// firstPacked visits a span's first packed commits in order, and counts them. It
-// passes over damaged pages, and then returns the first damage.
-func (t Tables) firstPacked(ctx context.Context, s Span, most int, visit func(p *headerPage, i int)) (count int, damage error) {
+// addPacked merges the first rows of a span with its first packed commits, which of makes like them.
+// link gives a row's tick and the one before. It passes over damaged pages, and then returns the first damage.
+func addPacked[Row any](ctx context.Context, t Tables, s Span, rows []Row, most int,
+	link func(*Row) (tick, previous int64), of func(p *headerPage, i int) Row,
+) (packed []Row, damage error) {
+	if isWhole(s, rows, most, link) {
+		return rows, nil
+	}
 	var p headerPage
-	for count < most {
-		limit := (most-count)/headerPageCommits + 2
+	for len(packed) < most {
+		limit := (most-len(packed))/headerPageCommits + 2
 		stored, err := t.q.ListHeaderPages(ctx, t.family, s.Source, s.To, s.From, int32(limit))
 		if err != nil {
-			return count, err
+			return nil, err
 		}
+		packed = slices.Grow(packed, int(min(int64(len(stored)*headerPageCommits), s.To-s.From))+1)
 		for _, page := range stored {
-			if page.ToTick < s.From || count == most {
+			if page.ToTick < s.From || len(packed) == most {
 				continue
 			} else if err := p.open(page); err != nil {
 				damage = cmp.Or(damage, err)
 				continue
 			}
-			for i, end := p.upTo(s.From-1), p.upTo(s.To); i < end && count < most; i, count = i+1, count+1 {
-				visit(&p, i)
+			for i, end := p.upTo(s.From-1), p.upTo(s.To); i < end && len(packed) < most; i++ {
+				packed = append(packed, of(&p, i))
 			}
 		}
 		if len(stored) < limit {
@@ -45,7 +52,24 @@ func (t Tables) firstPacked(ctx context.Context, s Span, most int, visit func(p 
 		}
 		s.From = reached + 1
 	}
-	return count, damage
+	if packed = append(packed, rows...); len(rows) > 0 {
+		tick := func(i int) int64 { tick, _ := link(&packed[i]); return tick }
+		sort.Slice(packed, func(i, j int) bool { return tick(i) < tick(j) })
+	}
+	return packed[:min(len(packed), most)], damage
+}
+
+// isWhole reports whether rows are the first commits of a span with none left out, so that no page need be looked for.
+func isWhole[Row any](s Span, rows []Row, most int, link func(*Row) (tick, previous int64)) bool {
+	last := s.From - 1
+	for i := range rows {
+		tick, previous := link(&rows[i])
+		if previous > last {
+			return false
+		}
+		last = tick
+	}
+	return last == s.To || len(rows) == most
 }
 
 // pagesAt visits, in order and once each, the last page that starts at or before each of some ticks.
@@ -114,7 +138,7 @@ func (t Tables) PackHeaders(ctx context.Context, s Span) (moved int, reached int
 		}
 		starts, headers = append(starts, p.FromTick), append(headers, p.headers()...)
 	}
-	slices.SortFunc(headers, byTick)
+	slices.SortFunc(headers, func(a, b Header) int { return cmp.Compare(a.Tick, b.Tick) })
 	if err := t.q.DeleteChosenCommits(ctx, t.family, s.Source, ticks, starts); err != nil {
 		return 0, 0, err
 	}

@@ -62,7 +62,7 @@ func emptyChecksum(h *Header) (checksum int64) {
 func headerPageSum(p *storedHeaderPage) int64 {
 	var parts []byte
 	for _, n := range [...]uint64{
-		uint64(p.FromTick), uint64(p.ToTick), uint64(p.Commits), uint64(p.Version),
+		uint64(p.FromTick), uint64(p.ToTick), uint64(p.MaxTime.UnixMicro()), uint64(p.Commits), uint64(p.Version),
 		xxh3.HashString(p.Inputs), xxh3.HashString(p.Meta), xxh3.Hash(p.Bits.Bytes),
 	} {
 		parts = binary.LittleEndian.AppendUint64(parts, n)
@@ -104,7 +104,7 @@ func packHeaders(headers []Header) storedHeaderPage {
 	join := func(texts []string) string { return strings.TrimRight(strings.Join(texts, "\x1f"), "\x1f") }
 	p := storedHeaderPage{
 		World: before.Source, FromTick: headers[0].Tick, ToTick: before.Tick, Commits: int32(len(headers)), Version: before.Version,
-		Inputs: join(inputs), Meta: join(meta), Bits: pgtype.Bits{Bytes: packer.Bytes()},
+		MaxTime: headers[0].MaxTime, Inputs: join(inputs), Meta: join(meta), Bits: pgtype.Bits{Bytes: packer.Bytes()},
 	}
 	p.Checksum = headerPageSum(&p)
 	return p
@@ -211,7 +211,7 @@ func firstPageOf(headers []Header) []Header {
 func encodeHeaderPages(family int32, headers []Header) Encoded {
 	var rows []Header
 	var check headerPage
-	t := pgcopy.New("worldstore.header_page (family, world, from_tick, to_tick, checksum, commits, version, inputs, meta, bits)", 10, 16*len(headers))
+	t := pgcopy.New("worldstore.header_page (family, world, from_tick, to_tick, max_time, checksum, commits, version, inputs, meta, bits)", 11, 16*len(headers))
 	for len(headers) > 0 {
 		some := firstPageOf(headers)
 		headers = headers[len(some):]
@@ -225,6 +225,7 @@ func encodeHeaderPages(family int32, headers []Header) Encoded {
 		t.Int32(p.World)
 		t.Int64(p.FromTick)
 		t.Int64(p.ToTick)
+		t.Time(p.MaxTime)
 		t.Int64(p.Checksum)
 		t.Int32(p.Commits)
 		t.Int32(p.Version)

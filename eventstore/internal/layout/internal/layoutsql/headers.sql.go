@@ -95,7 +95,7 @@ func (q *Queries) DeleteCommits(ctx context.Context, family int32, world int32, 
 }
 
 const findHeaderPages = `-- name: FindHeaderPages :many
-SELECT p.family, p.world, p.from_tick, p.to_tick, p.checksum, p.commits, p.version, p.inputs, p.meta, p.bits FROM worldstore.header_page p
+SELECT p.family, p.world, p.from_tick, p.to_tick, p.max_time, p.checksum, p.commits, p.version, p.inputs, p.meta, p.bits FROM worldstore.header_page p
 WHERE p.family = $1 AND p.world = $2 AND p.from_tick = ANY (ARRAY(
     SELECT (SELECT max(n.from_tick) FROM worldstore.header_page n WHERE n.family = $1 AND n.world = $2 AND n.from_tick <= wanted.tick)
     FROM (SELECT unnest($3::bigint[]) AS tick) wanted))
@@ -117,6 +117,7 @@ func (q *Queries) FindHeaderPages(ctx context.Context, family int32, world int32
 			&i.World,
 			&i.FromTick,
 			&i.ToTick,
+			&i.MaxTime,
 			&i.Checksum,
 			&i.Commits,
 			&i.Version,
@@ -293,7 +294,7 @@ func (q *Queries) ListCommits(ctx context.Context, family int32, world int32, fr
 }
 
 const listHeaderPages = `-- name: ListHeaderPages :many
-SELECT p.family, p.world, p.from_tick, p.to_tick, p.checksum, p.commits, p.version, p.inputs, p.meta, p.bits FROM worldstore.header_page p
+SELECT p.family, p.world, p.from_tick, p.to_tick, p.max_time, p.checksum, p.commits, p.version, p.inputs, p.meta, p.bits FROM worldstore.header_page p
 WHERE p.family = $1 AND p.world = $2 AND p.from_tick <= $3 AND p.from_tick >= coalesce(
     (SELECT max(n.from_tick) FROM worldstore.header_page n WHERE n.family = $1 AND n.world = $2 AND n.from_tick <= $4), $4)
 ORDER BY p.from_tick LIMIT $5
@@ -320,6 +321,7 @@ func (q *Queries) ListHeaderPages(ctx context.Context, family int32, world int32
 			&i.World,
 			&i.FromTick,
 			&i.ToTick,
+			&i.MaxTime,
 			&i.Checksum,
 			&i.Commits,
 			&i.Version,

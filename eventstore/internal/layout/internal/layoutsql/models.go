@@ -38,6 +38,7 @@ type WorldstoreHeaderPage struct {
 	World    int32
 	FromTick int64
 	ToTick   int64
+	MaxTime  time.Time
 	Checksum int64
 	Commits  int32
 	Version  int32
