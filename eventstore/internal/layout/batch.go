@@ -24,11 +24,11 @@ type Batch struct {
 	segments []segment // those that overlap it
 }
 
-// firstStep returns as much of the start of a span as fits some commits and bytes, without its headers.
+// firstStep returns as much of the start of a span as fits some commits and bytes. It may leave out the headers.
 func (t Tables) firstStep(ctx context.Context, whole Span, commits int32, bytes int64) (b Batch, err error) {
 	if b.Span = whole; b.From < b.To {
-		sizes, err := t.listSizes(ctx, whole, commits)
-		if err != nil {
+		var sizes []commitSize
+		if sizes, b.Headers, err = t.listSizes(ctx, whole, commits); err != nil {
 			return b, err
 		}
 		for i, commit := range sizes {
@@ -43,12 +43,13 @@ func (t Tables) firstStep(ctx context.Context, whole Span, commits int32, bytes 
 		// A segment can only be read whole, so stopping inside one would mean reading it twice.
 		b.To = min(max(b.To, b.segments[n-1].ToTick), whole.To)
 	}
+	b.Headers = slices.DeleteFunc(b.Headers, func(h Header) bool { return h.Tick > b.To })
 	return b, err
 }
 
 // FirstBatch returns as much of the start of a span as one step should read.
 func (t Tables) FirstBatch(ctx context.Context, s Span) (b Batch, err error) {
-	if b, err = t.firstStep(ctx, s, BatchCommits, batchSize); err == nil {
+	if b, err = t.firstStep(ctx, s, BatchCommits, batchSize); err == nil && b.Headers == nil {
 		b.Headers, err = t.Headers(ctx, b.Span, math.MaxInt32)
 	}
 	return b, err

@@ -37,7 +37,7 @@ func (t Tables) Compact(ctx context.Context, s Span, history func(from, to int64
 		return r, err
 	}
 	r.From = max(s.From, loose)
-	sizes, err := t.listSizes(ctx, r.Span, segmentCommits)
+	sizes, _, err := t.listSizes(ctx, r.Span, segmentCommits)
 	switch {
 	case err != nil || len(sizes) == 0 && loose < s.From: // a segment that began earlier is passing over a gap in the ticks
 		return r, err

@@ -100,25 +100,32 @@ func (t Tables) Headers(ctx context.Context, s Span, most int32) ([]Header, erro
 	if err != nil {
 		return nil, err
 	}
-	link := func(h *Header) (int64, int64) { return h.Tick, h.Previous }
-	return addPacked(ctx, t, s, convert(rows, headerOf), int(most), link, (*headerPage).header)
+	return addPacked(ctx, t, s, convert(rows, headerOf), int(most), linkOf, (*headerPage).header)
 }
 
-// listSizes gives what it takes to bound a step before fetching anything large: the
-// ticks, sizes and versions of a span's first commits. It passes over a damaged page.
-func (t Tables) listSizes(ctx context.Context, s Span, most int32) ([]layoutsql.ListCommitSizesRow, error) {
-	rows, err := t.q.ListCommitSizes(ctx, t.family, s.Source, s.From, s.To, most)
-	if err != nil {
-		return nil, err
+func linkOf(h *Header) (tick, previous int64) { return h.Tick, h.Previous }
+
+type commitSize = layoutsql.ListCommitSizesRow
+
+// listSizes gives what it takes to bound a step before fetching anything large: the ticks, sizes and versions
+// of a span's first commits. It passes over a damaged page. If it has had to read all the span's headers, it gives those too.
+func (t Tables) listSizes(ctx context.Context, s Span, most int32) (sizes []commitSize, all []Header, err error) {
+	if sizes, err = t.q.ListCommitSizes(ctx, t.family, s.Source, s.From, s.To, most); err != nil {
+		return nil, nil, err
 	}
-	link := func(r *layoutsql.ListCommitSizesRow) (int64, int64) { return r.Tick, r.Previous }
-	rows, err = addPacked(ctx, t, s, rows, int(most), link, func(p *headerPage, i int) layoutsql.ListCommitSizesRow {
-		return layoutsql.ListCommitSizesRow{Tick: p.columns[tickColumn][i], Size: p.columns[sizeColumn][i], Version: p.Version}
-	})
+	if len(sizes) == 0 && s.To-s.From < int64(most) {
+		all, err = addPacked(ctx, t, s, nil, int(most), linkOf, (*headerPage).header)
+		sizes = convert(all, func(h Header) commitSize { return commitSize{Tick: h.Tick, Size: h.Size, Version: h.Version} })
+	} else {
+		link := func(r *commitSize) (int64, int64) { return r.Tick, r.Previous }
+		sizes, err = addPacked(ctx, t, s, sizes, int(most), link, func(p *headerPage, i int) commitSize {
+			return commitSize{Tick: p.columns[tickColumn][i], Size: p.columns[sizeColumn][i], Version: p.Version}
+		})
+	}
 	if errors.Is(err, ErrCorrupt) {
-		return rows, nil
+		return sizes, nil, nil
 	}
-	return rows, err
+	return sizes, all, err
 }
 
 // CountCommits counts the commits of a span.

@@ -38,7 +38,7 @@ const (
 )
 
 // packedKinds are the kinds that come in long runs. The others are marks, which stay rows so that an index finds them.
-var packedKinds = []string{string(ecs.KindTick), "thinned", "inexact"}
+var packedKinds = []string{string(ecs.KindTick), string(ecs.KindThinned), string(ecs.KindInexact)}
 
 // A page is closed at either of these. They bound what reading one header costs.
 const (
