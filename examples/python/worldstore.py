@@ -1,4 +1,6 @@
-"""A client for `worldctl serve`, in the standard library alone. Copy it into your game.
+"""A client for `worldctl serve`, in the standard library alone, that shows the routes as they are.
+
+A game is better served by the package in clients/python.
 
 Keyword arguments are the routes' parameters, with _ for -, and a list for a repeated one:
 
@@ -80,7 +82,7 @@ class World:
 
     def follow(self, **options):
         """Yield a frame and then a delta for every commit, for ever, reconnecting where it left off."""
-        headers = {}
+        headers: dict[str, str] = {}
         while True:
             try:
                 with self._open("GET", "/stream", options, headers=headers) as response:

@@ -1,0 +1,174 @@
+// The queue of committed ticks, and the loop that sends it. A tick's number is its place after
+// the last durable one, so the queue moves up by itself when an operator's commit comes between.
+import { EventEmitter, once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { WorldstoreError } from "./error.js";
+import { explain, isTemporary, Refusal, type Line, type Server } from "./server.js";
+import type { Id, State } from "./table.js";
+
+const BATCH_BYTES = 1 << 20;
+const FIRST_RETRY_MS = 50;
+const LAST_RETRY_MS = 2000;
+
+/** How far a recorder has got. */
+export interface Status {
+  /** The newest tick, or -1. An operator's commit moves up those that are not durable. */
+  tick: number;
+  /** The newest tick that is known to be stored, or -1. */
+  durable: number;
+  bufferedBytes: number;
+  /** Why sending is held up, or has stopped. */
+  error: WorldstoreError | undefined;
+}
+
+/** A line without its number. */
+export interface Tick {
+  /** The JSON of the time and the inputs, as members of an object. */
+  header: string;
+  /** The JSON of the events, without the brackets. */
+  events: string;
+  /** At least the length of the line. */
+  bytes: number;
+}
+
+/** What an operator has done, and the game has yet to hear. */
+export interface Correction {
+  stored: State;
+  touches: (entity: Id) => boolean;
+}
+
+export class Sender {
+  correction: Correction | undefined;
+  /** Once set, nothing more is sent. */
+  failure: WorldstoreError | undefined;
+  bytes = 0;
+
+  readonly #queue: Tick[] = [];
+  readonly #progress = new EventEmitter().setMaxListeners(0);
+  #settled = 0; // how many ticks have left the queue
+  #urgent = 0; // how many ticks someone waits for
+  #batchBytes = BATCH_BYTES;
+  #delay: WorldstoreError | undefined;
+  #running = false;
+  #wake: (() => void) | undefined;
+  #request = new AbortController();
+
+  constructor(
+    private readonly server: Server,
+    private durable: number,
+    private readonly intervalMs: number,
+  ) {}
+
+  get status(): Status {
+    const { durable, bytes } = this;
+    return { tick: durable + this.#queue.length, durable, bufferedBytes: bytes, error: this.failure ?? this.#delay };
+  }
+
+  push(tick: Tick): void {
+    this.#queue.push(tick);
+    this.bytes += tick.bytes;
+    if (!this.#running) void this.#run();
+  }
+
+  async flush(timeoutMs: number): Promise<void> {
+    const target = (this.#urgent = this.#settled + this.#queue.length);
+    const signal = AbortSignal.timeout(timeoutMs);
+    this.#wake?.();
+    while (this.#settled < target) {
+      if (this.failure) throw this.failure;
+      if (signal.aborted) {
+        const cause = this.#delay?.message ?? "the server is slow";
+        throw new WorldstoreError("timeout", `${target - this.#settled} ticks are not known to be stored: ${cause}`);
+      }
+      await once(this.#progress, "progress", { signal }).catch(() => undefined);
+    }
+  }
+
+  stop(failure: WorldstoreError): void {
+    this.failure ??= failure;
+    this.#request.abort();
+    this.#wake?.();
+    this.#progress.emit("progress");
+  }
+
+  async #run(): Promise<void> {
+    this.#running = true;
+    for (let retryMs = FIRST_RETRY_MS; this.#queue.length > 0; ) {
+      if (this.#settled >= this.#urgent && this.bytes < this.#batchBytes) await this.#gather();
+      if (this.failure) break;
+      try {
+        await this.#send();
+        this.#delay = undefined;
+        retryMs = FIRST_RETRY_MS;
+        this.#progress.emit("progress");
+      } catch (error) {
+        this.#delay = explain(error);
+        if (!isTemporary(this.#delay)) return this.stop(this.#delay);
+        await sleep(retryMs * (0.5 + Math.random() / 2));
+        retryMs = Math.min(2 * retryMs, LAST_RETRY_MS);
+      }
+    }
+    this.#running = false;
+  }
+
+  /** Lets a batch build up, until someone waits for it. */
+  #gather(): Promise<void> {
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, this.intervalMs);
+      this.#wake = () => {
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+  }
+
+  async #send(): Promise<void> {
+    let body = "";
+    let count = 0;
+    let bytes = 0;
+    for (const tick of this.#queue) {
+      if (count > 0 && bytes + tick.bytes > this.#batchBytes) break;
+      bytes += tick.bytes;
+      body += `{"tick":${this.durable + ++count},${tick.header},"events":[${tick.events}]}\n`;
+    }
+    try {
+      await this.server.append(this.durable, body, (this.#request = new AbortController()));
+      this.#settle(count, this.durable + count);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      if (error.code === "conflict") await this.#giveWay(error.since);
+      else if (error.code === "too_large" && count > 1) this.#batchBytes = bytes / 2;
+      else throw error;
+    }
+  }
+
+  /** Puts the queue after an operator's commits, less its changes to the entities that they touch. */
+  async #giveWay(since: Line[] | undefined): Promise<void> {
+    const foreign = since?.find((line) => line.kind === undefined);
+    if (foreign) throw new WorldstoreError("conflict", `another game has written tick ${foreign.tick} of this world`);
+    const stored = await this.server.state(since?.at(-1)?.tick, this.#request);
+    if (!since?.[0]) {
+      // A rewind, or too much to list: the stored world replaces everything.
+      this.#settle(this.#queue.length, stored.tick);
+      this.correction = { stored, touches: () => true };
+      return;
+    }
+    // The ticks before the operator's were stored by a try whose answer was lost.
+    this.#settle(since[0].tick - 1 - this.durable, stored.tick);
+    const touched = new Set(since.flatMap((line) => line.events ?? []).map((event) => event.entity ?? null));
+    for (const tick of this.#queue) {
+      const events = JSON.parse(`[${tick.events}]`) as { entity?: string }[];
+      tick.events = JSON.stringify(events.filter((event) => !touched.has(event.entity ?? null))).slice(1, -1);
+    }
+    const earlier = this.correction?.touches;
+    this.correction = { stored, touches: (entity) => touched.has(entity) || earlier?.(entity) === true };
+  }
+
+  #settle(count: number, durable: number): void {
+    for (const tick of this.#queue.splice(0, count)) {
+      this.bytes -= tick.bytes;
+      this.#settled++;
+    }
+    this.durable = durable;
+  }
+}

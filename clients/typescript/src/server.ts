@@ -1,0 +1,107 @@
+import { WorldstoreError } from "./error.js";
+import type { State } from "./table.js";
+
+/** Names one world on one server. */
+export interface WorldOptions {
+  /** The address of `worldctl serve`, such as `http://127.0.0.1:7411`. */
+  url: string;
+  world: string;
+  /** The version that this build was made for. A newer world is refused with `too_old`. The default is 1. */
+  version?: number;
+  token?: string;
+}
+
+/** One line of a recording: a frame or a delta. */
+export interface Line extends Partial<State> {
+  tick: number;
+  version: number;
+  kind?: string;
+  events?: { entity?: string; component?: string; data?: unknown }[];
+}
+
+export type Query = Record<string, string | number | boolean | readonly string[] | undefined>;
+
+/** The server's own `--timeout`, and a little more. */
+export const SILENCE_MS = 75_000;
+
+/** An error as the server sends it. */
+export interface ErrorBody {
+  error?: { code?: string; message?: string; since?: Line[] };
+}
+
+/** An error from the server, or from a proxy in front of it. */
+export class Refusal extends WorldstoreError {
+  /** In a conflict, what has been written since. */
+  readonly since: Line[] | undefined;
+
+  constructor({ error }: ErrorBody, status = 0) {
+    const code = status === 413 ? "too_large" : status >= 500 || status === 408 || status === 429 ? "unavailable" : "invalid";
+    super(error?.code ?? code, error?.message ?? `the answer had the status ${status}`);
+    this.since = error?.since;
+  }
+}
+
+/** Gives a code to an answer that never came, or came in part. */
+export function explain(error: unknown): WorldstoreError {
+  if (error instanceof WorldstoreError) return error;
+  return new WorldstoreError("unavailable", `no answer from the server: ${String((error as Error).cause ?? error)}`);
+}
+
+export function isTemporary({ code }: WorldstoreError): boolean {
+  return ["unavailable", "timeout", "busy", "internal"].includes(code);
+}
+
+/** The routes of one world. */
+export class Server {
+  readonly version: number;
+  readonly #url: string;
+  readonly #headers: Record<string, string>;
+
+  constructor({ url, world, version = 1, token }: WorldOptions) {
+    this.version = version;
+    this.#url = `${url.replace(/\/+$/, "")}/v1/worlds/${encodeURIComponent(world)}`;
+    this.#headers = token ? { Authorization: `Bearer ${token}` } : {};
+  }
+
+  /** Returns a successful response, whose body is still to be read. */
+  async request(route: string, query: Query, init: RequestInit & { headers?: Record<string, string> }): Promise<Response> {
+    const search = new URLSearchParams({ version: String(this.version) });
+    for (const [name, value] of Object.entries(query)) {
+      if (value === undefined) continue;
+      const values = [value].flat();
+      if (values.length === 0) throw new WorldstoreError("invalid", `${name} is empty; leave it out to mean everything`);
+      for (const one of values) search.append(name, String(one));
+    }
+    const headers = { ...this.#headers, ...init.headers };
+    const response = await fetch(`${this.#url}/${route}?${search.toString()}`, { ...init, headers, redirect: "manual" });
+    if (response.ok) return response;
+    const text = await response.text();
+    const isJSON = response.headers.get("Content-Type")?.includes("json");
+    throw new Refusal(isJSON ? (JSON.parse(text) as ErrorBody) : {}, response.status);
+  }
+
+  /** Loads the head, or an earlier tick, in this build's version. */
+  async state(at?: number, abort = new AbortController()): Promise<State> {
+    const { tick, version, entities, resources } = (await this.#call("state", { at }, {}, abort)) as State;
+    if (version !== this.version) {
+      throw new WorldstoreError("invalid", `the world is at version ${version}; store a schema that leads to version ${this.version}`);
+    }
+    return { tick, version, entities, resources };
+  }
+
+  /** Resolves once the lines are durable. Sending them again is harmless. */
+  async append(after: number, body: string, abort: AbortController): Promise<void> {
+    await this.#call("ticks", { after }, { method: "POST", body }, abort);
+  }
+
+  async #call(route: string, query: Query, init: { method?: string; body?: string }, abort: AbortController): Promise<unknown> {
+    const timer = setTimeout(() => abort.abort(), SILENCE_MS);
+    try {
+      return await (await this.request(route, query, { ...init, signal: abort.signal })).json();
+    } catch (error) {
+      throw explain(error);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}
