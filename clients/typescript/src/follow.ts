@@ -1,5 +1,6 @@
+import type { IncomingMessage } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import { explain, isTemporary, Refusal, Server, SILENCE_MS } from "./server.js";
+import { explain, isTemporary, Refusal, Server } from "./server.js";
 import type { ErrorBody, Line, Query, WorldOptions } from "./server.js";
 import { Table, toChange, type Change, type Edit } from "./table.js";
 
@@ -30,14 +31,10 @@ export async function* follow(options: FollowOptions): AsyncGenerator<Update, vo
   const headers: Record<string, string> = {};
   let connected = false;
   while (!signal?.aborted) {
-    const request = new AbortController();
-    const abort = () => request.abort();
-    const silence = setTimeout(abort, SILENCE_MS);
-    signal?.addEventListener("abort", abort);
     try {
-      const response = await server.request("stream", query, { headers, signal: request.signal });
+      const response = await server.request("stream", query, { headers, signal });
       connected = true;
-      for await (const event of serverSentEvents(response, () => silence.refresh())) {
+      for await (const event of serverSentEvents(response)) {
         const data: unknown = JSON.parse(event.get("data") ?? "");
         if (event.get("event") === "error") throw new Refusal(data as ErrorBody);
         const line = data as Line;
@@ -47,10 +44,6 @@ export async function* follow(options: FollowOptions): AsyncGenerator<Update, vo
     } catch (error) {
       if (signal?.aborted) return;
       if (!connected || !isTemporary(explain(error))) throw explain(error);
-    } finally {
-      clearTimeout(silence);
-      signal?.removeEventListener("abort", abort);
-      abort();
     }
     await sleep(RECONNECT_MS * (0.5 + Math.random()));
   }
@@ -72,11 +65,10 @@ function advance(table: Table, { entities, resources = {}, events = [] }: Line):
 }
 
 /** Yields the fields of each whole event that has data. */
-async function* serverSentEvents(response: Response, onData: () => void): AsyncGenerator<Map<string, string>> {
+async function* serverSentEvents(response: IncomingMessage): AsyncGenerator<Map<string, string>> {
   let fields = new Map<string, string>();
   let rest = "";
-  for await (const chunk of response.body?.pipeThrough(new TextDecoderStream()) ?? []) {
-    onData();
+  for await (const chunk of response.setEncoding("utf8") as AsyncIterable<string>) {
     const lines = chunk.split("\n");
     lines[0] = rest + (lines[0] ?? "");
     rest = lines.pop() ?? "";

@@ -45,13 +45,13 @@ export class Sender {
 
   readonly #queue: Tick[] = [];
   readonly #progress = new EventEmitter().setMaxListeners(0);
+  readonly #stopped = new AbortController();
   #settled = 0; // how many ticks have left the queue
   #urgent = 0; // how many ticks someone waits for
   #batchBytes = BATCH_BYTES;
   #delay: WorldstoreError | undefined;
   #running = false;
   #wake: (() => void) | undefined;
-  #request = new AbortController();
 
   constructor(
     private readonly server: Server,
@@ -86,7 +86,7 @@ export class Sender {
 
   stop(failure: WorldstoreError): void {
     this.failure ??= failure;
-    this.#request.abort();
+    this.#stopped.abort();
     this.#wake?.();
     this.#progress.emit("progress");
   }
@@ -132,7 +132,7 @@ export class Sender {
       body += `{"tick":${this.durable + ++count},${tick.header},"events":[${tick.events}]}\n`;
     }
     try {
-      await this.server.append(this.durable, body, (this.#request = new AbortController()));
+      await this.server.append(this.durable, body, this.#stopped.signal);
       this.#settle(count, this.durable + count);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
@@ -146,7 +146,7 @@ export class Sender {
   async #giveWay(since: Line[] | undefined): Promise<void> {
     const foreign = since?.find((line) => line.kind === undefined);
     if (foreign) throw new WorldstoreError("conflict", `another game has written tick ${foreign.tick} of this world`);
-    const stored = await this.server.state(since?.at(-1)?.tick, this.#request);
+    const stored = await this.server.state(since?.at(-1)?.tick, this.#stopped.signal);
     if (!since?.[0]) {
       // A rewind, or too much to list: the stored world replaces everything.
       this.#settle(this.#queue.length, stored.tick);

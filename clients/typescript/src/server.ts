@@ -1,3 +1,6 @@
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
+import { json } from "node:stream/consumers";
 import { WorldstoreError } from "./error.js";
 import type { State } from "./table.js";
 
@@ -22,7 +25,14 @@ export interface Line extends Partial<State> {
 export type Query = Record<string, string | number | boolean | readonly string[] | undefined>;
 
 /** The server's own `--timeout`, and a little more. */
-export const SILENCE_MS = 75_000;
+const SILENCE_MS = 75_000;
+
+interface Extras {
+  /** Makes the request a POST. */
+  body?: string;
+  headers?: Record<string, string>;
+  signal?: AbortSignal;
+}
 
 /** An error as the server sends it. */
 export interface ErrorBody {
@@ -44,27 +54,28 @@ export class Refusal extends WorldstoreError {
 /** Gives a code to an answer that never came, or came in part. */
 export function explain(error: unknown): WorldstoreError {
   if (error instanceof WorldstoreError) return error;
-  return new WorldstoreError("unavailable", `no answer from the server: ${String((error as Error).cause ?? error)}`);
+  return new WorldstoreError("unavailable", `no answer from the server: ${String(error)}`);
 }
 
 export function isTemporary({ code }: WorldstoreError): boolean {
   return ["unavailable", "timeout", "busy", "internal"].includes(code);
 }
 
-/** The routes of one world. */
+/** The routes of one world. It does without fetch, which costs the game's thread far more. */
 export class Server {
   readonly version: number;
   readonly #url: string;
   readonly #headers: Record<string, string>;
 
   constructor({ url, world, version = 1, token }: WorldOptions) {
+    if (!/^https?:\/\//.test(url)) throw new WorldstoreError("invalid", `the URL "${url}" must begin with http:// or https://`);
     this.version = version;
     this.#url = `${url.replace(/\/+$/, "")}/v1/worlds/${encodeURIComponent(world)}`;
     this.#headers = token ? { Authorization: `Bearer ${token}` } : {};
   }
 
   /** Returns a successful response, whose body is still to be read. */
-  async request(route: string, query: Query, init: RequestInit & { headers?: Record<string, string> }): Promise<Response> {
+  async request(route: string, query: Query, { body, headers, signal }: Extras): Promise<IncomingMessage> {
     const search = new URLSearchParams({ version: String(this.version) });
     for (const [name, value] of Object.entries(query)) {
       if (value === undefined) continue;
@@ -72,17 +83,20 @@ export class Server {
       if (values.length === 0) throw new WorldstoreError("invalid", `${name} is empty; leave it out to mean everything`);
       for (const one of values) search.append(name, String(one));
     }
-    const headers = { ...this.#headers, ...init.headers };
-    const response = await fetch(`${this.#url}/${route}?${search.toString()}`, { ...init, headers, redirect: "manual" });
-    if (response.ok) return response;
-    const text = await response.text();
-    const isJSON = response.headers.get("Content-Type")?.includes("json");
-    throw new Refusal(isJSON ? (JSON.parse(text) as ErrorBody) : {}, response.status);
+    const url = `${this.#url}/${route}?${search.toString()}`;
+    const options = { method: body ? "POST" : "GET", headers: { ...this.#headers, ...headers }, signal, timeout: SILENCE_MS };
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const request = (url.startsWith("https") ? https : http).request(url, options, resolve);
+      request.on("error", reject).on("timeout", () => request.destroy(new Error("it has gone silent")));
+      request.end(body);
+    });
+    if (response.statusCode === 200) return response;
+    throw new Refusal(((await json(response).catch(() => null)) ?? {}) as ErrorBody, response.statusCode);
   }
 
   /** Loads the head, or an earlier tick, in this build's version. */
-  async state(at?: number, abort = new AbortController()): Promise<State> {
-    const { tick, version, entities, resources } = (await this.#call("state", { at }, {}, abort)) as State;
+  async state(at?: number, signal?: AbortSignal): Promise<State> {
+    const { tick, version, entities, resources } = (await this.#call("state", { at }, { signal })) as State;
     if (version !== this.version) {
       throw new WorldstoreError("invalid", `the world is at version ${version}; store a schema that leads to version ${this.version}`);
     }
@@ -90,18 +104,15 @@ export class Server {
   }
 
   /** Resolves once the lines are durable. Sending them again is harmless. */
-  async append(after: number, body: string, abort: AbortController): Promise<void> {
-    await this.#call("ticks", { after }, { method: "POST", body }, abort);
+  async append(after: number, body: string, signal: AbortSignal): Promise<void> {
+    await this.#call("ticks", { after }, { body, signal });
   }
 
-  async #call(route: string, query: Query, init: { method?: string; body?: string }, abort: AbortController): Promise<unknown> {
-    const timer = setTimeout(() => abort.abort(), SILENCE_MS);
+  async #call(route: string, query: Query, extras: Extras): Promise<unknown> {
     try {
-      return await (await this.request(route, query, { ...init, signal: abort.signal })).json();
+      return await json(await this.request(route, query, extras));
     } catch (error) {
       throw explain(error);
-    } finally {
-      clearTimeout(timer);
     }
   }
 }
