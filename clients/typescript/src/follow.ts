@@ -1,4 +1,3 @@
-import type { IncomingMessage } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { explain, isTemporary, Refusal, Server } from "./server.js";
 import type { ErrorBody, Line, Query, WorldOptions } from "./server.js";
@@ -65,10 +64,10 @@ function advance(table: Table, { entities, resources = {}, events = [] }: Line):
 }
 
 /** Yields the fields of each whole event that has data. */
-async function* serverSentEvents(response: IncomingMessage): AsyncGenerator<Map<string, string>> {
+async function* serverSentEvents(response: AsyncIterable<string>): AsyncGenerator<Map<string, string>> {
   let fields = new Map<string, string>();
   let rest = "";
-  for await (const chunk of response.setEncoding("utf8") as AsyncIterable<string>) {
+  for await (const chunk of response) {
     const lines = chunk.split("\n");
     lines[0] = rest + (lines[0] ?? "");
     rest = lines.pop() ?? "";

@@ -74,8 +74,8 @@ export class Server {
     this.#headers = token ? { Authorization: `Bearer ${token}` } : {};
   }
 
-  /** Returns a successful response, whose body is still to be read. */
-  async request(route: string, query: Query, { body, headers, signal }: Extras): Promise<IncomingMessage> {
+  /** Returns the body of a successful response, as it arrives. */
+  async request(route: string, query: Query, { body, headers, signal }: Extras): Promise<AsyncIterable<string>> {
     const search = new URLSearchParams({ version: String(this.version) });
     for (const [name, value] of Object.entries(query)) {
       if (value === undefined) continue;
@@ -90,7 +90,7 @@ export class Server {
       request.on("error", reject).on("timeout", () => request.destroy(new Error("it has gone silent")));
       request.end(body);
     });
-    if (response.statusCode === 200) return response;
+    if (response.statusCode === 200) return response.setEncoding("utf8");
     throw new Refusal(((await json(response).catch(() => null)) ?? {}) as ErrorBody, response.statusCode);
   }
 

@@ -4,23 +4,20 @@ import { WorldstoreError } from "./error.js";
 const MAX_VALUE_BYTES = 32 << 20;
 const MAX_DEPTH = 512;
 const MAX_NAME_BYTES = 1024;
-const MAX_REMEMBERED_NAMES = 1 << 16;
 
-const quotedNames = new Map<string, string>();
+/** Most names are like this, and need neither checks nor escapes. */
+const PLAIN_NAME = /^[\w-]{1,64}$/;
 
 /** Returns an id, or the name of a component or an actor, as JSON. */
 export function quote(name: string): string {
-  let quoted = quotedNames.get(name);
-  if (quoted !== undefined) return quoted;
+  if (typeof name === "string" && PLAIN_NAME.test(name)) return `"${name}"`;
   if (typeof name !== "string" || name === "" || Buffer.byteLength(name) > MAX_NAME_BYTES) {
     throw new WorldstoreError("invalid", `a name must be a string of 1 to ${MAX_NAME_BYTES} bytes: ${show(name)}`);
   }
   if (!name.isWellFormed() || /[\ufdd0-\ufdd3]/.test(name)) {
     throw new WorldstoreError("invalid", `the name ${show(name)} holds half a character, or a reserved one`);
   }
-  if (quotedNames.size >= MAX_REMEMBERED_NAMES) quotedNames.clear();
-  quotedNames.set(name, (quoted = JSON.stringify(name)));
-  return quoted;
+  return JSON.stringify(name);
 }
 
 /** Returns a value as JSON, where `null` means absent. The entity and the component are for errors. */
