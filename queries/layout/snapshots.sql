@@ -105,7 +105,8 @@ SELECT page FROM worldstore.shared_page WHERE family = @family;
 DELETE FROM worldstore.shared_page WHERE family = @family AND page = ANY (@pages::bigint[]);
 
 -- name: FreeSharedPages :exec
--- Those of some pages that no snapshot names.
+-- Those of some pages that no snapshot names. Asking for an order makes the planner take the index by page, whatever its statistics.
 DELETE FROM worldstore.shared_page h
 WHERE h.family = @family AND h.page = ANY (@pages::bigint[])
-  AND NOT EXISTS (SELECT FROM worldstore.snapshot_page p WHERE p.family = @family AND p.shared = h.page AND p.shared <> 0 OFFSET 0);
+  AND h.page IS DISTINCT FROM (
+      SELECT p.shared FROM worldstore.snapshot_page p WHERE p.family = @family AND p.shared >= h.page AND p.shared <> 0 ORDER BY p.shared LIMIT 1);

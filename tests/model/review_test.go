@@ -1,6 +1,9 @@
 package model
 
 import (
+	"context"
+	"strconv"
+
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/projection"
@@ -104,6 +107,7 @@ func everyTick(m model, name string) []question {
 		askSQLEventsBetween(name, w.first().Tick, w.head().Tick),
 		askSQLChanges(name, "", "", "", 0, w.head().Tick),
 		askVerify(name),
+		askLostPages(),
 	}
 	for _, id := range entityIDs {
 		questions = append(questions, askSQLHistory(name, id, w.head().Tick))
@@ -112,4 +116,18 @@ func everyTick(m model, name string) []question {
 		questions = append(questions, askLoad(name, ecs.AtTick(c.Tick), projection.Options{}), askSQLState(name, c.Tick), askSQLTickAt(name, c.Time))
 	}
 	return questions
+}
+
+// askLostPages looks for shared pages that have outlived their last snapshot. Verify finds those that went too soon.
+func askLostPages() question {
+	const lost = "SELECT count(*) FROM (SELECT family, page FROM worldstore.shared_page EXCEPT SELECT family, shared FROM worldstore.snapshot_page) lost"
+	return question{
+		text: "the shared pages that no snapshot names",
+		store: func(ctx context.Context, store *eventstore.Store) ([]string, error) {
+			var pages int
+			err := store.Pool().QueryRow(ctx, lost).Scan(&pages)
+			return []string{strconv.Itoa(pages)}, err
+		},
+		model: func(model) ([]string, refusal) { return []string{"0"}, accepted },
+	}
 }

@@ -174,10 +174,11 @@ func (q *Queries) FindSnapshotPages(ctx context.Context, parts []int32, lows []s
 const freeSharedPages = `-- name: FreeSharedPages :exec
 DELETE FROM worldstore.shared_page h
 WHERE h.family = $1 AND h.page = ANY ($2::bigint[])
-  AND NOT EXISTS (SELECT FROM worldstore.snapshot_page p WHERE p.family = $1 AND p.shared = h.page AND p.shared <> 0 OFFSET 0)
+  AND h.page IS DISTINCT FROM (
+      SELECT p.shared FROM worldstore.snapshot_page p WHERE p.family = $1 AND p.shared >= h.page AND p.shared <> 0 ORDER BY p.shared LIMIT 1)
 `
 
-// Those of some pages that no snapshot names.
+// Those of some pages that no snapshot names. Asking for an order makes the planner take the index by page, whatever its statistics.
 func (q *Queries) FreeSharedPages(ctx context.Context, family int32, pages []int64) error {
 	_, err := q.db.Exec(ctx, freeSharedPages, family, pages)
 	return err
