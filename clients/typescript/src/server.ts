@@ -91,7 +91,7 @@ export class Server {
       request.end(body);
     });
     if (response.statusCode === 200) return response.setEncoding("utf8");
-    throw new Refusal(((await json(response).catch(() => null)) ?? {}) as ErrorBody, response.statusCode);
+    throw new Refusal((await json(response).catch(() => null)) ?? {}, response.statusCode);
   }
 
   /** Loads the head, or an earlier tick, in this build's version. */
