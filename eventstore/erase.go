@@ -102,7 +102,7 @@ func (e *erasure) attempt(ctx context.Context) error {
 	if err := e.claimHeads(ctx); err != nil {
 		return err
 	}
-	for _, stage := range []func(context.Context) error{e.begin, e.rewriteHistory, e.clearDigests, e.end} {
+	for _, stage := range []func(context.Context) error{e.begin, e.rewriteTransfers, e.rewriteHistory, e.clearDigests, e.rewriteCrossings, e.end} {
 		if err := stage(ctx); err != nil {
 			return err
 		}
@@ -135,10 +135,11 @@ func (e *erasure) makePlan(ctx context.Context) (unfinished *erase.Plan, err err
 	})
 	plan := e.job.Plan
 	plan.Stretches = map[string][]erase.Stretch{}
-	e.foundIn(e.log.name).Resumed = unfinished != nil
+	resumed := unfinished != nil && e.stored == nil || e.foundIn(e.log.name).Resumed
+	e.foundIn(e.log.name).Resumed = resumed
 	for i := 0; i < len(e.worlds) && err == nil; i++ {
 		log := e.worlds[i].log
-		e.foundIn(log.name).Resumed = unfinished != nil
+		e.foundIn(log.name).Resumed = resumed
 		plan.Stretches[log.id.String()], err = e.job.Stretches(ctx, log.name, old.Stretches[log.id.String()])
 	}
 	e.plan = plan.Join(old)
@@ -191,9 +192,13 @@ func (e *erasure) survey(ctx context.Context, unfinished *erase.Plan) (needed bo
 		}
 		needed = needed || found.InHead
 	}
+	underWay, err := e.transfers(ctx, false)
+	if err != nil {
+		return false, err
+	}
 	err = e.log.store.transact(ctx, beginRead, func(t transaction) error {
-		others, err := e.eraseBesideHistory(ctx, t, false)
-		needed = needed || others
+		audited, err := e.rewordAudit(ctx, t, false)
+		needed = needed || audited || len(underWay) > 0
 		return err
 	})
 	return needed, err
@@ -320,7 +325,7 @@ func (e *erasure) step(ctx context.Context, work func(transaction, dbsqlc.GetEra
 // end tells every reader that what it holds is out of date.
 func (e *erasure) end(ctx context.Context) error {
 	err := e.step(ctx, func(t transaction, _ dbsqlc.GetErasureRow) error {
-		_, err := e.eraseBesideHistory(ctx, t, true)
+		_, err := e.rewordAudit(ctx, t, true)
 		return err
 	})
 	if err != nil {

@@ -122,10 +122,10 @@ func (e *erasure) clearDigests(ctx context.Context) error {
 	return nil
 }
 
-// eraseBesideHistory edits the family's other rows or, without write, only counts. It reports whether any holds the data.
-func (e *erasure) eraseBesideHistory(ctx context.Context, t transaction, write bool) (bool, error) {
+// rewordAudit edits the family's entries or, without write, only counts. It reports whether any holds the data.
+func (e *erasure) rewordAudit(ctx context.Context, t transaction, write bool) (bool, error) {
 	for _, found := range e.found {
-		found.Audit, found.Transfers = 0, 0
+		found.Audit = 0
 	}
 	worlds, err := t.eraseFromAudit(ctx, e.log.id.family, e.plan.Editor(), write)
 	for _, name := range worlds {
@@ -159,6 +159,12 @@ func (s *Store) EraseDropped(ctx context.Context, job erase.Job) (found []erase.
 		err = s.sweep(ctx, 0, true) // no family has that number
 	}
 	for i := 0; i < len(families) && err == nil; i++ {
+		var underWay []dbsqlc.WorldstoreTransfer
+		if underWay, err = s.eraseFromTransfers(ctx, families[i], nil, job.Plan, !job.DryRun); err != nil {
+			break
+		} else if len(underWay) > 0 {
+			found = append(found, erase.Found{World: underWay[0].FromName, Transfers: len(underWay)})
+		}
 		err = s.transact(ctx, beginWrite(stepIdleLimit), func(t transaction) error {
 			worlds, err := t.eraseFromAudit(ctx, families[i], job.Plan.Editor(), !job.DryRun)
 			if len(worlds) > 0 {

@@ -31,3 +31,24 @@ UPDATE worldstore.audit_entry SET who = @who, reason = @reason WHERE family = @f
 -- Those that only the audit remembers.
 SELECT DISTINCT a.family FROM worldstore.audit_entry a
 WHERE NOT EXISTS (SELECT FROM worldstore.world w WHERE w.family = a.family AND w.name IS NOT NULL);
+
+-- name: TransfersTouching :many
+-- It names no family, because any may have sent to this one.
+SELECT t.family, t.id FROM worldstore.transfer t WHERE t.family = @family OR t.to_family = sqlc.arg(family)::integer OR t.bound_for = ANY (@names::text[]);
+
+-- name: LockTransfer :many
+SELECT * FROM worldstore.transfer WHERE family = @family AND id = @id FOR UPDATE;
+
+-- name: RewriteTransfer :exec
+-- The problem may quote a value.
+UPDATE worldstore.transfer SET payload = @payload, entities = @entities, problem = '' WHERE family = @family AND id = @id;
+
+-- name: ReceiptOf :many
+SELECT state, epoch FROM worldstore.receipt WHERE family = @family AND id = @id AND leg = @leg;
+
+-- name: FamilyCrossings :many
+SELECT * FROM worldstore.crossing
+WHERE family = @family AND (world, tick) > (sqlc.arg(after_world)::integer, sqlc.arg(after_tick)::bigint) ORDER BY world, tick LIMIT @most;
+
+-- name: RewriteCrossing :exec
+UPDATE worldstore.crossing SET departed = @departed, arrived = @arrived WHERE family = @family AND world = @world AND tick = @tick;

@@ -74,6 +74,9 @@ func (o EraseOptions) plan() (erase.Plan, error) {
 	for _, actor := range o.Actors {
 		plan.Actors[actor] = "erased-" + strings.ToLower(rand.Text()[:12])
 	}
+	if len(o.Entities) > 0 {
+		plan.Chosen = []ecs.Selection{{Entities: o.Entities, Descendants: o.Descendants, Only: o.Only}}
+	}
 	if len(o.Only) == 0 {
 		plan.IDs = o.Entities
 	}

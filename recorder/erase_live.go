@@ -16,7 +16,7 @@ import (
 
 // Erase is the package's [Erase] by the world's own writer, between two ticks, so it may change the
 // head. It also clears the buffer, the window, held-back samples and uncommitted changes. It waits
-// until it is done. Every tick must be confirmed, and every load collected.
+// until it is done. Every tick must be confirmed, every load collected, and every transfer committed.
 //
 // It returns what the game has to change, as [Outcome.Changes] does; values that the game
 // hands over again are recorded again. Those changes hold even beside an error.
@@ -70,6 +70,9 @@ func (r *Recorder) readyToErase(ctx context.Context, dryRun bool) error {
 	if t.residents != nil && len(t.residents.loads) > 0 {
 		return invalid("%d loads are under way; collect them with FinishedLoads first", len(t.residents.loads))
 	}
+	if len(r.crossings.sent)+len(r.crossings.arrived) > 0 {
+		return invalid("entities have been sent or received since the last commit; commit first")
+	}
 	if len(t.upgrade) > 0 {
 		_, err := r.Upgrade(ctx)
 		return err
@@ -105,6 +108,7 @@ func (t *timeline) erase(editor *erase.Editor) []ecs.Change {
 		c := tick.header.Commit
 		c.Events = tick.Events
 		tick.header.Commit, tick.Delta = play(c)
+		tick.header.Sent, tick.header.Arrived = nil, nil // they are stored
 	}
 	_, uncommitted = play(ecs.Commit{Tick: math.MaxInt64, Events: uncommitted.Events})
 	t.uncommitted = delta.Net{}

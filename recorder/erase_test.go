@@ -275,3 +275,23 @@ func TestAnEraseThatIsCutShortIsFinishedByTheNext(t *testing.T) {
 	}
 	wantEvents(t, store, arena, "0: bob.HP=1 | 1: | 2: | 3:")
 }
+
+func TestEraseReachesTransfersUnderWay(t *testing.T) {
+	t.Parallel()
+	url, ctx := pgtest.New(t), t.Context()
+	store := connect(t, url)
+	east := openZone(t, store, "east", recorder.Config{}, "MARKann.Gold=2", `MARKpet.ChildOf="MARKann"`, `bob.Chat="MARKtext"`, `.Motto="MARKtext"`)
+	west := openZone(t, store, "west", recorder.Config{}, "cy.Gold=1")
+	must(east.Move(ctx, "west", ecs.Selection{Entities: []string{"MARKann", "bob"}, Descendants: true}, recorder.SendOptions{}))
+	results, _, err := east.Erase(ctx, recorder.EraseOptions{Entities: []string{"MARKann"}, Descendants: true, Texts: []string{"MARKtext"}})
+	if check(t, err); results[0].Transfers != 1 {
+		t.Errorf("the erase says %+v", results)
+	}
+	for line := range strings.Lines(everything(t, url, store)) {
+		if strings.Contains(line, "MARK") {
+			t.Errorf("a marker is still in %.300q", line)
+		}
+	}
+	must(west.ReceiveNow(ctx))
+	wantStored(t, store, "west", `bob.Chat="[erased]" cy.Gold=1`)
+}

@@ -72,6 +72,43 @@ func (q *Queries) FamilyAudit(ctx context.Context, family int32) ([]WorldstoreAu
 	return items, nil
 }
 
+const familyCrossings = `-- name: FamilyCrossings :many
+SELECT family, world, tick, version, departed, arrived FROM worldstore.crossing
+WHERE family = $1 AND (world, tick) > ($2::integer, $3::bigint) ORDER BY world, tick LIMIT $4
+`
+
+func (q *Queries) FamilyCrossings(ctx context.Context, family int32, afterWorld int32, afterTick int64, most int32) ([]WorldstoreCrossing, error) {
+	rows, err := q.db.Query(ctx, familyCrossings,
+		family,
+		afterWorld,
+		afterTick,
+		most,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []WorldstoreCrossing
+	for rows.Next() {
+		var i WorldstoreCrossing
+		if err := rows.Scan(
+			&i.Family,
+			&i.World,
+			&i.Tick,
+			&i.Version,
+			&i.Departed,
+			&i.Arrived,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const familySpans = `-- name: FamilySpans :many
 SELECT w.world, w.name::text AS name, w.head::bigint AS head, w.epoch, s.source, s.from_tick, least(s.to_tick, w.head)::bigint AS to_tick
 FROM worldstore.world w
@@ -145,6 +182,47 @@ func (q *Queries) GetErasure(ctx context.Context, family int32) (GetErasureRow, 
 	return i, err
 }
 
+const lockTransfer = `-- name: LockTransfer :many
+SELECT family, world, id, leg, from_name, to_name, bound_for, to_family, tick, seq, sent, version, new_ids, entities, problem, payload FROM worldstore.transfer WHERE family = $1 AND id = $2 FOR UPDATE
+`
+
+func (q *Queries) LockTransfer(ctx context.Context, family int32, iD string) ([]WorldstoreTransfer, error) {
+	rows, err := q.db.Query(ctx, lockTransfer, family, iD)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []WorldstoreTransfer
+	for rows.Next() {
+		var i WorldstoreTransfer
+		if err := rows.Scan(
+			&i.Family,
+			&i.World,
+			&i.ID,
+			&i.Leg,
+			&i.FromName,
+			&i.ToName,
+			&i.BoundFor,
+			&i.ToFamily,
+			&i.Tick,
+			&i.Seq,
+			&i.Sent,
+			&i.Version,
+			&i.NewIds,
+			&i.Entities,
+			&i.Problem,
+			&i.Payload,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const putErasure = `-- name: PutErasure :exec
 UPDATE worldstore.family
 SET generation = $1, erasure = $2, erasing_until = statement_timestamp() + $3::bigint * interval '1 microsecond'
@@ -162,6 +240,35 @@ func (q *Queries) PutErasure(ctx context.Context, generation int64, erasure *str
 	return err
 }
 
+const receiptOf = `-- name: ReceiptOf :many
+SELECT state, epoch FROM worldstore.receipt WHERE family = $1 AND id = $2 AND leg = $3
+`
+
+type ReceiptOfRow struct {
+	State string
+	Epoch int64
+}
+
+func (q *Queries) ReceiptOf(ctx context.Context, family int32, iD string, leg int32) ([]ReceiptOfRow, error) {
+	rows, err := q.db.Query(ctx, receiptOf, family, iD, leg)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ReceiptOfRow
+	for rows.Next() {
+		var i ReceiptOfRow
+		if err := rows.Scan(&i.State, &i.Epoch); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const rewordAudit = `-- name: RewordAudit :exec
 UPDATE worldstore.audit_entry SET who = $1, reason = $2 WHERE family = $3 AND id = $4
 `
@@ -174,6 +281,74 @@ func (q *Queries) RewordAudit(ctx context.Context, who string, reason string, fa
 		iD,
 	)
 	return err
+}
+
+const rewriteCrossing = `-- name: RewriteCrossing :exec
+UPDATE worldstore.crossing SET departed = $1, arrived = $2 WHERE family = $3 AND world = $4 AND tick = $5
+`
+
+type RewriteCrossingParams struct {
+	Departed string
+	Arrived  string
+	Family   int32
+	World    int32
+	Tick     int64
+}
+
+func (q *Queries) RewriteCrossing(ctx context.Context, arg RewriteCrossingParams) error {
+	_, err := q.db.Exec(ctx, rewriteCrossing,
+		arg.Departed,
+		arg.Arrived,
+		arg.Family,
+		arg.World,
+		arg.Tick,
+	)
+	return err
+}
+
+const rewriteTransfer = `-- name: RewriteTransfer :exec
+UPDATE worldstore.transfer SET payload = $1, entities = $2, problem = '' WHERE family = $3 AND id = $4
+`
+
+// The problem may quote a value.
+func (q *Queries) RewriteTransfer(ctx context.Context, payload string, entities int32, family int32, iD string) error {
+	_, err := q.db.Exec(ctx, rewriteTransfer,
+		payload,
+		entities,
+		family,
+		iD,
+	)
+	return err
+}
+
+const transfersTouching = `-- name: TransfersTouching :many
+SELECT t.family, t.id FROM worldstore.transfer t WHERE t.family = $1 OR t.to_family = $1::integer OR t.bound_for = ANY ($2::text[])
+`
+
+type TransfersTouchingRow struct {
+	Family int32
+	ID     string
+}
+
+// It names no family, because any may have sent to this one.
+func (q *Queries) TransfersTouching(ctx context.Context, family int32, names []string) ([]TransfersTouchingRow, error) {
+	rows, err := q.db.Query(ctx, transfersTouching, family, names)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []TransfersTouchingRow
+	for rows.Next() {
+		var i TransfersTouchingRow
+		if err := rows.Scan(&i.Family, &i.ID); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const widenErased = `-- name: WidenErased :exec

@@ -23,6 +23,15 @@ type WorldstoreAuditEntry struct {
 	CommitTime *time.Time
 }
 
+type WorldstoreCrossing struct {
+	Family   int32
+	World    int32
+	Tick     int64
+	Version  int32
+	Departed string
+	Arrived  string
+}
+
 type WorldstoreMaintenance struct {
 	Family    int32
 	World     int32

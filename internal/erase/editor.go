@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 	"github.com/worldstore/worldstore/internal/delta"
 )
 
@@ -177,3 +179,36 @@ func (e *Editor) State(tick ecs.Tick, state *ecs.State) (changed bool) {
 }
 
 func (e *Editor) fail(err error) { e.Err = cmp.Or(e.Err, err) }
+
+// EditLoose edits entities that are in no world, and reports whether that changed them. ownIDs says that their ids are the family's.
+func (p Plan) EditLoose(state *ecs.State, ownIDs bool) (changed bool, err error) {
+	var named []string // with the ids that upgrades have given them
+	for _, stretches := range p.Stretches {
+		for _, s := range stretches {
+			if s.Named {
+				named = append(named, s.Entity)
+			}
+		}
+	}
+	var loose []Stretch
+	for i := 0; i < len(p.Chosen) && ownIDs; i++ {
+		chosen := p.Chosen[i]
+		for _, id := range state.IDs() {
+			for at, steps := id, 0; at != "" && steps <= state.Len(); steps++ { // parents may form a ring
+				if slices.Contains(chosen.Entities, at) || slices.Contains(named, at) {
+					loose = append(loose, Stretch{Entity: id, Only: chosen.Only})
+					break
+				}
+				if at = string(state.Value(at, "ChildOf")); !chosen.Descendants {
+					break
+				} else if strings.HasPrefix(at, `"`) {
+					at = jsontext.Unquote(at)
+				}
+			}
+		}
+	}
+	p.Stretches = map[string][]Stretch{"": loose}
+	e := p.Editor("")
+	e.Names = NewNames(Plan{})
+	return e.State(0, state), e.Err
+}

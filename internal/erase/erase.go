@@ -22,6 +22,8 @@ type Plan struct {
 	Actors map[string]string // the name that replaces each
 	// IDs has the entities that go whole, for the places that only mention them.
 	IDs []string
+	// Chosen has the entities as they were asked for, and is for those under way between worlds.
+	Chosen []ecs.Selection
 	// Stretches has an entry for each world that was looked at, by the text of its id.
 	Stretches map[string][]Stretch
 }
@@ -37,6 +39,8 @@ type Stretch struct {
 	// Ends says that the commit at To+1 ends the stretch, and must set the values After.
 	Ends  bool
 	After []ecs.Component
+	// Named says that it was asked for itself, under this id or another.
+	Named bool
 	// Parent is that of a descendant which still was one at To, the head.
 	Parent string
 }
@@ -50,6 +54,7 @@ func (s *Stretch) Covers(component string) bool {
 func (p Plan) Join(unfinished Plan) Plan {
 	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
 	joined := Plan{Texts: union(p.Texts, unfinished.Texts), IDs: union(p.IDs, unfinished.IDs), Actors: map[string]string{}, Stretches: map[string][]Stretch{}}
+	joined.Chosen = slices.Concat(unfinished.Chosen, p.Chosen)
 	maps.Copy(joined.Actors, p.Actors)
 	maps.Copy(joined.Actors, unfinished.Actors)
 	for world, stretches := range p.Stretches {

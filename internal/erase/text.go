@@ -124,7 +124,9 @@ type Names struct {
 }
 
 // NewNames starts a check of a family's names.
-func NewNames(unfinished Plan) *Names { return &Names{newTexts(unfinished.Texts), map[[2]string]string{}} }
+func NewNames(unfinished Plan) *Names {
+	return &Names{newTexts(unfinished.Texts), map[[2]string]string{}}
+}
 
 func (e *Editor) name(kind, name string) string {
 	now := e.texts.replace(name)

@@ -176,6 +176,7 @@ func (f *finder) settle(ctx context.Context, tick ecs.Tick) error {
 	after, err := f.values(ctx, tick, gone)
 	for _, id := range come {
 		s := f.start(id, tick)
+		s.Named = slices.Contains(f.roots, id)
 		for _, c := range before.Components(id) {
 			s.Before = append(s.Before, strings.Clone(c.Name))
 		}
