@@ -52,7 +52,7 @@ linters:
           deny: *down-and-no-database
         upcast:
           list-mode: lax
-          files: ["${base-path}/upcast/*.go", "${base-path}/internal/read/selector/**", "!$test"]
+          files: ["${base-path}/upcast/*.go", "${base-path}/internal/erase/**", "${base-path}/internal/read/selector/**", "!$test"]
           allow:
             - github.com/worldstore/worldstore/internal/base/
             - github.com/worldstore/worldstore/internal/delta
@@ -73,6 +73,7 @@ linters:
           files: ["${base-path}/eventstore/internal/layout/**", "!$test"]
           allow:
             - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/internal/erase
             - github.com/worldstore/worldstore/ecs
             - github.com/worldstore/worldstore/eventstore/internal/layout/
           deny: *down
@@ -81,6 +82,7 @@ linters:
           files: ["${base-path}/eventstore/*.go", "!$test"]
           allow:
             - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/internal/erase
             - github.com/worldstore/worldstore/internal/postgres/
             - github.com/worldstore/worldstore/internal/dbsqlc
             - github.com/worldstore/worldstore/internal/delta
@@ -117,6 +119,7 @@ linters:
           files: ["${base-path}/recorder/internal/**", "!$test"]
           allow:
             - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/internal/erase
             - github.com/worldstore/worldstore/internal/delta
             - github.com/worldstore/worldstore/internal/read
             - github.com/worldstore/worldstore/ecs
@@ -128,6 +131,7 @@ linters:
           files: ["${base-path}/recorder/**", "!$test"]
           allow:
             - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/internal/erase
             - github.com/worldstore/worldstore/internal/delta
             - github.com/worldstore/worldstore/internal/read
             - github.com/worldstore/worldstore/ecs
