@@ -18,7 +18,9 @@ func PackValues(p StatePage) *ColumnPage {
 		sources = append(sources, source{seq: int32(len(events)), startsRun: len(events) == 0})
 		events = append(events, ecs.Event{Data: ecs.Value(c.Value)})
 	}
-	packed := e.encode([]ecs.Commit{{Events: events}}, []part{{events: sources}}, len(sources))
+	commits, parts := []ecs.Commit{{Events: events}}, []part{{events: sources}}
+	e.gather(commits, parts)
+	packed := e.encode(commits, parts, len(sources))
 	packed.Bits = append([]byte(nil), packed.Bits...) // the encoder keeps its buffer
 	e.shapes = dictionary{}
 	return packed
