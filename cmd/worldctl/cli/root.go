@@ -110,7 +110,7 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	a.warnOfRepeats(cmd)
-	if slices.ContainsFunc([]string{"where", "when", "dry-run"}, cmd.Flags().Changed) {
+	if cmd.Name() == "upgrade" || slices.ContainsFunc([]string{"where", "when", "dry-run"}, cmd.Flags().Changed) {
 		jq.Isolate() // these try a program out, and a careless one must not take the machine's memory
 	}
 	a.started = true

@@ -1,7 +1,6 @@
 package jq
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -71,12 +70,19 @@ func syntaxError(text string, err error) error {
 
 // compilePure compiles query, which it modifies, unless it reads more than its input.
 func compilePure(query *gojq.Query, variables []string) (*gojq.Code, error) {
-	shadows, err := gojq.Parse(prelude)
-	if err := cmp.Or(err, checkPure(query)); err != nil {
+	if err := checkPure(query); err != nil {
+		return nil, err
+	}
+	definitions, options := prelude, []gojq.CompilerOption{gojq.WithVariables(variables)}
+	if !inChild {
+		definitions, options = guardDefinitions+prelude, append(options, guard(query)...)
+	}
+	shadows, err := gojq.Parse(definitions)
+	if err != nil {
 		return nil, err
 	}
 	query.FuncDefs = slices.Concat(shadows.FuncDefs, query.FuncDefs)
-	return gojq.Compile(query, gojq.WithVariables(variables))
+	return gojq.Compile(query, options...)
 }
 
 func checkPure(query *gojq.Query) error {

@@ -1,0 +1,101 @@
+package jq
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/itchyny/gojq"
+
+	"github.com/worldstore/worldstore/ecs"
+)
+
+// The meter looks only between instructions, and a game cannot start child processes. So where a
+// program shares its host's memory, the built-ins that can fill it in one call check their input first.
+const maxCallBytes = 256 << 20
+
+var errCallTooLarge = fmt.Errorf("%w: it builds a value that is too large or too deep", ErrLimit)
+
+// guardDefinitions shadow those built-ins. The ones that expand a whole value weigh it,
+// since sharing makes a value of 2^100 parts cheap to build and impossible to print.
+var guardDefinitions = func() string {
+	var text strings.Builder
+	text.WriteString(`
+		def _times(l; r): r as $r | l as $l | _check_repeat($l; $r) | $l * $r;
+		def _update_times(l; r): r as $r | l |= (_check_repeat(.; $r) | . * $r);
+		def _unchecked_setpath(p; v): setpath(p; v);
+		def setpath($p; v): _check_indexes($p) | _unchecked_setpath($p; v);`)
+	for call := range strings.FieldsSeq(`tojson tostring add flatten flatten(f) join(f) format(f) sort unique
+		_tohtml _touri _tocsv _totsv _tosh _tobase64`) {
+		fmt.Fprintf(&text, "def _unchecked_%[1]s: %[1]s; def %[1]s: _check_size | _unchecked_%[1]s;", call)
+	}
+	return text.String()
+}()
+
+// guard turns each multiplication in query, which may repeat a string, into a call of
+// one of the guardDefinitions. It returns the functions that those need.
+func guard(query *gojq.Query) []gojq.CompilerOption {
+	names := map[gojq.Operator]string{gojq.OpMul: "_times", gojq.OpUpdateMul: "_update_times"}
+	visit(query, func(q *gojq.Query) {
+		if name := names[q.Op]; name != "" {
+			call := &gojq.Func{Name: name, Args: []*gojq.Query{q.Left, q.Right}}
+			*q = gojq.Query{FuncDefs: q.FuncDefs, Term: &gojq.Term{Type: gojq.TermTypeFunc, Func: call}}
+		}
+	})
+	return []gojq.CompilerOption{
+		gojq.WithFunction("_check_size", 0, 0, checkSize),
+		gojq.WithFunction("_check_repeat", 2, 2, checkRepeat),
+		gojq.WithFunction("_check_indexes", 1, 1, checkIndexes),
+	}
+}
+
+func checkSize(v any, _ []any) any {
+	if spend(v, maxCallBytes, 0) < 0 {
+		return errCallTooLarge
+	}
+	return v
+}
+
+// spend subtracts the rough size of v from budget, and gives up once it is negative.
+func spend(v any, budget, depth int) int {
+	if depth > 4*ecs.MaxDepth {
+		return -1
+	}
+	budget -= 8
+	switch v := v.(type) {
+	case string:
+		budget -= len(v)
+	case []any:
+		for i := 0; i < len(v) && budget >= 0; i++ {
+			budget = spend(v[i], budget, depth+1)
+		}
+	case map[string]any:
+		for key, member := range v {
+			if budget = spend(member, budget-len(key), depth+1); budget < 0 {
+				break
+			}
+		}
+	}
+	return budget
+}
+
+func checkRepeat(v any, operands []any) any {
+	for i, operand := range operands {
+		if text, ok := operand.(string); ok {
+			if times, _ := gojq.ToFloat64(operands[1-i]); times*float64(len(text)) > maxCallBytes {
+				return errCallTooLarge
+			}
+		}
+	}
+	return v
+}
+
+// checkIndexes refuses an index so large that padding an array up to it fills the memory.
+func checkIndexes(v any, args []any) any {
+	path, _ := args[0].([]any)
+	for _, key := range path {
+		if index, _ := gojq.ToInt(key); index > maxCallBytes/16 {
+			return errCallTooLarge
+		}
+	}
+	return v
+}
