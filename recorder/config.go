@@ -76,8 +76,11 @@ type Config struct {
 	// Window is how many confirmed ticks stay in memory for [Recorder.Clip]. Default none.
 	Window int
 
-	// Logger hears of outages, recoveries and failures. Default: the store's.
+	// Logger hears of outages, recoveries and failures. Default: the store's. If
+	// that has none, warnings about tracked types still go to [slog.Default].
 	Logger *slog.Logger
+
+	noLogger bool // neither here nor in the store
 }
 
 func (c Config) withDefaults(logger *slog.Logger) (Config, error) {
@@ -101,6 +104,8 @@ func (c Config) withDefaults(logger *slog.Logger) (Config, error) {
 	}
 	c.FlushInterval = cmp.Or(c.FlushInterval, defaultFlushInterval)
 	c.BufferBytes = cmp.Or(c.BufferBytes, defaultBufferBytes)
-	c.Logger = cmp.Or(c.Logger, logger)
+	if c.Logger == nil {
+		c.Logger, c.noLogger = logger, logger.Handler() == slog.DiscardHandler
+	}
 	return c, nil
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"reflect"
 	"slices"
@@ -94,7 +95,7 @@ func (r *Recorder) checkShape(id tableName, t reflect.Type) (tracked func(hasVal
 	}
 	now, unsaved := shape.Of(t)
 	if len(unsaved) > 0 && !r.cfg.AllowUnexported {
-		r.cfg.Logger.Warn(fmt.Sprintf("%s %q has unexported fields, which are not saved: %s; export them, or say that this is meant "+
+		r.warnOfShape(fmt.Sprintf("%s %q has unexported fields, which are not saved: %s; export them, or say that this is meant "+
 			"with the tag `json:\"-\"` or Config.AllowUnexported", id.kind(), id.name, strings.Join(unsaved, ", ")))
 	}
 	if was := s.stored[r.head.version][id.kind()][id.name]; was != nil {
@@ -130,10 +131,19 @@ func (r *Recorder) reportShapes(refuse bool, changes ...shape.Change) (err error
 		if refuse {
 			err = errors.Join(err, invalid("%w: %s", ErrShapeChanged, change.Advice(r.head.version)))
 		} else {
-			r.cfg.Logger.Warn(change.Advice(r.head.version))
+			r.warnOfShape(change.Advice(r.head.version))
 		}
 	}
 	return err
+}
+
+// warnOfShape is heard even by a game that has set no logger, since its saves are being damaged.
+func (r *Recorder) warnOfShape(message string) {
+	if r.cfg.noLogger {
+		slog.Warn(message, "world", r.name)
+	} else {
+		r.cfg.Logger.Warn(message)
+	}
 }
 
 // checkHandles runs before a commit. It reports the components that seem to have been

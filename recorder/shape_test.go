@@ -3,12 +3,14 @@ package recorder_test
 import (
 	"cmp"
 	"errors"
+	"log"
 	"log/slog"
 	"strings"
 	"testing"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/testing/pgtest"
 	"github.com/worldstore/worldstore/recorder"
 )
 
@@ -64,6 +66,24 @@ func TestAForgottenMigrationIsNoticed(t *testing.T) {
 	_, err = runBuild[health](t, store, recorder.Config{StrictShapes: true, Schema: parseSchema("versions: [{version: 2}]")}, "Life")
 	wantError(t, err, recorder.ErrShapeChanged, rename)
 	logs("")(runBuild[health](t, store, recorder.Config{StrictShapes: true, Schema: parseSchema("versions: [{version: 2, steps: [" + rename + "]}]")}, "Life"))
+}
+
+// The default logger is the whole process's, so this test runs alone.
+func TestAGameWithNoLoggerHearsOfAForgottenMigration(t *testing.T) {
+	var heard strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&heard) // where slog.Default writes
+	store := must(eventstore.Open(t.Context(), pgtest.New(t)))
+	defer store.Close()
+	must(runBuild[struct{ HP int }](t, store, recorder.Config{}, "Health"))
+	for _, logger := range []*slog.Logger{slog.New(slog.DiscardHandler), nil} {
+		rec := must(recorder.Open(t.Context(), store, arena, recorder.Config{Logger: logger}))
+		must(recorder.Track[int, struct{ HP, Max int }](rec, "Health"))
+		check(t, rec.Close(t.Context()))
+		if strings.Contains(heard.String(), ".Max is new") != (logger == nil) {
+			t.Errorf("with the logger %v, the default one heard %q", logger, heard.String())
+		}
+	}
 }
 
 func TestAWorldWithNoShapesOnlyWarnsOfARename(t *testing.T) {
