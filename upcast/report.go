@@ -87,6 +87,9 @@ func (s *Schema) DryRun(ctx context.Context, state *ecs.State, to int) (Report, 
 func (m *migration) report(step *Step, before map[string][]ecs.Component) StepReport {
 	r := StepReport{Version: step.version, Index: step.index, Step: step.String(), Failures: m.failures}
 	slices.SortStableFunc(r.Failures, func(a, b *StepError) int { return ecs.CompareIDs(a.Entity, b.Entity) })
+	if step.onWorld() && len(r.Failures) > 0 {
+		return r // it has changed nothing
+	}
 	for _, failure := range r.Failures {
 		delete(before, failure.Entity)
 	}

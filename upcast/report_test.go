@@ -37,3 +37,16 @@ func TestAGoStepRefusesToDropASlot(t *testing.T) {
 	_, err := schemaOf(t, step).State(t.Context(), stateOf(`{"1":{"Bag":["a","b","c"]}}`), 2)
 	wantInvalid(t, err, `entity "1"`, "[2]string")
 }
+
+func TestAFailedStepOnTheWorldReportsNoChange(t *testing.T) {
+	t.Parallel()
+	state := stateOf(`{"1":{"Gold":5}}`)
+	state.Set("", "Rate", "10")
+	report, err := schemaOf(t, upcast.WorldJQ(".entities")).DryRun(t.Context(), state, 2)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if step := report.Steps[0]; len(step.Failures) != 1 || step.Changed != 0 || step.Example != nil {
+		t.Errorf("got %+v", step)
+	}
+}
