@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -34,6 +35,7 @@ type app struct {
 	started    bool              // its arguments were accepted, and it has begun
 	opened     *eventstore.Store // by store
 	closers    []func()
+	lastLogged atomic.Value // the library's latest warning, as a string
 }
 
 // givenURL is the database that the user named, or "" for the local one.
@@ -163,6 +165,9 @@ func (w warnings) Handle(_ context.Context, record slog.Record) error {
 	if w.attrs != "" {
 		record.Message += fmt.Sprintf(" (%s)", w.attrs[1:])
 	}
-	w.app.warn(record.Message)
+	// A command may resolve one position several times.
+	if w.app.lastLogged.Swap(record.Message) != record.Message || record.Level >= slog.LevelError {
+		w.app.warn(record.Message)
+	}
 	return nil
 }

@@ -103,10 +103,16 @@ func isTime(p ecs.Position) bool {
 	return ok
 }
 
-// whereToLook tells a missing world from a missing tag or read model.
+// whereToLook tells a missing world from whatever else a command can name.
 func (a *app) whereToLook(world string) string {
 	other := a.command.Flags().Lookup("other")
 	switch {
+	case a.command.Name() == "revoke":
+		return "List the tokens with: " + a.suggest("token", "list")
+	case a.command.Name() == "retain":
+		return "List the policies with: " + a.suggest("retain")
+	case a.command.Flags().Changed("return"):
+		return "List the transfers with: " + a.suggest("transfers")
 	case !a.exists(world), other != nil && other.Changed && !a.exists(other.Value.String()):
 		return "List the worlds with: " + a.suggest("worlds")
 	case a.command.Name() == "project":
