@@ -218,10 +218,26 @@ END
 $$;
 -- +goose StatementEnd
 
--- Private: every commit of every world, from rows and from pages.
+-- Private: the commits of a page. It is inlined, but only after Citus has looked at the query, which would refuse these subqueries.
 --
--- Each subquery on a page runs once, and only when a commit that has passed the query's conditions
--- needs it. The ORDER BY sorts nothing: it keeps them from being pulled up and run for every commit.
+-- Each of them runs once, and only when a commit that has passed the query's conditions needs it.
+-- The ORDER BY sorts nothing: it keeps them from being pulled up and run for every commit.
+-- +goose StatementBegin
+CREATE FUNCTION worldstore.page_commits(bits varbit, from_tick bigint, to_tick bigint, commits integer, all_inputs text, all_meta text)
+RETURNS TABLE (tick bigint, "time" timestamptz, kind text, inputs text, meta text)
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT CASE WHEN to_tick - from_tick < commits THEN from_tick + n ELSE (SELECT worldstore.header_column(bits, 0, commits))[n] END,
+           (SELECT worldstore.header_times(bits, commits))[n + 1],
+           (ARRAY['tick', 'thinned', 'inexact'])[(SELECT worldstore.header_column(bits, 5, commits))[n] + 1],
+           nullif((SELECT string_to_array(all_inputs, E'\x1f'))[n + 1], ''),
+           nullif((SELECT string_to_array(all_meta, E'\x1f'))[n + 1], '')
+    FROM (SELECT generate_series(0, commits - 1) AS n) places
+    ORDER BY from_tick;
+END;
+-- +goose StatementEnd
+
+-- Private: every commit of every world, from rows and from pages.
 CREATE VIEW worldstore.stored_commit AS
 SELECT d.name, s.family, c.tick, c.time, c.version, c.kind, coalesce(c.inputs_sql, c.inputs) AS inputs, coalesce(c.meta_sql, c.meta) AS meta
 FROM worldstore.directory d
@@ -232,16 +248,7 @@ SELECT d.name, s.family, c.tick, c.time, p.version, c.kind, c.inputs, c.meta
 FROM worldstore.directory d
 JOIN worldstore.span s ON s.family = d.family AND s.world = d.world
 JOIN worldstore.header_page p ON p.family = s.family AND p.world = s.source AND p.from_tick <= s.to_tick AND p.to_tick >= s.from_tick
-CROSS JOIN LATERAL (
-    SELECT CASE WHEN p.to_tick - p.from_tick < p.commits THEN p.from_tick + n
-                ELSE (SELECT worldstore.header_column(p.bits, 0, p.commits))[n] END AS tick,
-           (SELECT worldstore.header_times(p.bits, p.commits))[n + 1] AS time,
-           (ARRAY['tick', 'thinned', 'inexact'])[(SELECT worldstore.header_column(p.bits, 5, p.commits))[n] + 1] AS kind,
-           nullif((SELECT string_to_array(p.inputs, E'\x1f'))[n + 1], '') AS inputs,
-           nullif((SELECT string_to_array(p.meta, E'\x1f'))[n + 1], '') AS meta
-    FROM (SELECT generate_series(0, p.commits - 1) AS n) places
-    ORDER BY p.from_tick
-) c
+CROSS JOIN LATERAL worldstore.page_commits(p.bits, p.from_tick, p.to_tick, p.commits, p.inputs, p.meta) c
 WHERE c.tick BETWEEN s.from_tick AND s.to_tick;
 
 CREATE OR REPLACE VIEW worldstore.commits AS

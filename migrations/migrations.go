@@ -89,6 +89,9 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 // giveWay keeps a step from holding games up, while it waits for a lock or if its process is paused.
 const giveWay = "SET LOCAL lock_timeout = '200ms'; SET LOCAL idle_in_transaction_session_timeout = '15s'"
 
+// Citus refuses to make a function after a transaction has changed shards in parallel. Plain PostgreSQL ignores the setting.
+const oneShardAtATime = "SET LOCAL citus.multi_shard_modify_mode = 'sequential'"
+
 type connection struct{ *stdlib.Conn }
 
 func (c connection) BeginTx(ctx context.Context, _ driver.TxOptions) (driver.Tx, error) {
@@ -96,7 +99,7 @@ func (c connection) BeginTx(ctx context.Context, _ driver.TxOptions) (driver.Tx,
 	if err != nil {
 		return nil, err
 	}
-	if _, err := c.ExecContext(ctx, session.Text+"; "+session.NoTimeLimit+"; "+giveWay, nil); err != nil {
+	if _, err := c.ExecContext(ctx, session.Text+"; "+session.NoTimeLimit+"; "+giveWay+"; "+oneShardAtATime, nil); err != nil {
 		_ = tx.Rollback()
 		return nil, err
 	}

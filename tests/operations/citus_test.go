@@ -20,9 +20,9 @@ import (
 	"github.com/worldstore/worldstore/recorder"
 )
 
-// perFamily is the tables that are sharded: all but those of names and tokens, and two that describe the database.
+// perFamily is the tables that are sharded: all but those of names, policies and tokens, and two that describe the database.
 const perFamily = `(SELECT oid, relname FROM pg_class WHERE relnamespace = 'worldstore'::regnamespace AND relkind = 'r'
-	AND relname NOT IN ('directory', 'first_of_name', 'format', 'schema_version', 'token')) t`
+	AND relname NOT IN ('directory', 'first_of_name', 'format', 'policy', 'schema_version', 'token')) t`
 
 // This runs on any server, so that a migration that Citus would refuse is caught without one.
 func TestEveryKeyStartsWithTheFamily(t *testing.T) {
