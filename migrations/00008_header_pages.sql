@@ -67,7 +67,7 @@ $$;
 -- Private: where in a page the last commit at or before each of some ticks is. None may be before the page.
 -- +goose StatementBegin
 CREATE FUNCTION worldstore.header_places(p worldstore.header_page, wanted bigint[]) RETURNS integer[]
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     ticks  bigint[] := CASE WHEN p.to_tick - p.from_tick >= p.commits THEN worldstore.header_column(p.bits, 0, p.commits) END;
     result integer[];

@@ -32,9 +32,10 @@ func Finalize(ctx context.Context, pool *pgxpool.Pool) (raised bool, err error) 
 // at a world, the second to append or to sweep. This release finds both by their
 // place in the table, and views follow a renaming. The new names are for the
 // operator who meets the error and looks.
-const stopFirstRelease = `
-ALTER TABLE worldstore.world RENAME fork_tick TO fork_tick_format_2;
-ALTER TABLE worldstore.commit RENAME size TO size_format_2`
+var stopFirstRelease = []string{
+	"ALTER TABLE worldstore.world RENAME fork_tick TO fork_tick_format_2",
+	"ALTER TABLE worldstore.commit RENAME size TO size_format_2",
+}
 
 func raiseFormat(ctx context.Context, db *sql.DB) (raised bool, err error) {
 	tx, err := db.BeginTx(ctx, nil)
@@ -49,8 +50,11 @@ func raiseFormat(ctx context.Context, db *sql.DB) (raised bool, err error) {
 	if rows, err := result.RowsAffected(); err != nil || rows == 0 {
 		return false, err
 	}
-	if _, err := tx.ExecContext(ctx, stopFirstRelease+"; DROP TABLE IF EXISTS worldstore.new_database"); err != nil {
-		return false, err
+	// One at a time, because Citus sends a statement's whole text to its workers.
+	for _, statement := range append(stopFirstRelease, "DROP TABLE IF EXISTS worldstore.new_database") {
+		if _, err := tx.ExecContext(ctx, statement); err != nil {
+			return false, err
+		}
 	}
 	return true, tx.Commit()
 }

@@ -36,9 +36,19 @@ WHERE c.relnamespace = 'worldstore'::regnamespace AND c.relkind = 'r'
   AND NOT EXISTS (SELECT FROM pg_catalog.pg_dist_partition p WHERE p.logicalrelid = c.oid AND (p.partmethod, p.repmodel) <> ('n', 's'))
 ORDER BY c.relname <> 'family', c.relname`
 
+// copyFunctions gives the workers the functions that read no table, which a query on a shard may
+// call. Citus finds by itself only those that a view names, or that were made after the extension.
+// It has a transaction of its own, since Citus copies no rows after it. The lock is against a second caller.
+const copyFunctions = `
+LOCK TABLE worldstore.format IN SHARE UPDATE EXCLUSIVE MODE;
+SELECT pg_catalog.create_distributed_function(oid) FROM pg_catalog.pg_proc WHERE pronamespace = 'worldstore'::regnamespace AND proparallel = 's'`
+
 // Distribute shards by family every table that is not sharded yet, in one transaction.
 func Distribute(ctx context.Context, pool *pgxpool.Pool) error {
 	if err := checkExtension(ctx, pool); err != nil {
+		return err
+	}
+	if _, err := pool.Exec(ctx, copyFunctions); err != nil {
 		return err
 	}
 	for {
