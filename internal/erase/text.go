@@ -2,6 +2,7 @@ package erase
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -93,13 +94,20 @@ func (e *Editor) mentions(v ecs.Value) ecs.Value {
 
 // Sentence returns what a person wrote without the plan's texts, nor its names and ids where they are whole words.
 func (e *Editor) Sentence(s string) string {
-	for _, id := range e.plan.IDs {
-		s = replaceWord(s, id)
+	// A name that is part of a text, as "ann" is of "ann@example.com", waits until that has gone whole.
+	var waiting []string
+	for _, word := range slices.AppendSeq(slices.Clone(e.plan.IDs), maps.Keys(e.plan.Actors)) {
+		if slices.ContainsFunc(e.plan.Texts, func(text string) bool { return text != word && strings.Contains(text, word) }) {
+			waiting = append(waiting, word)
+		} else {
+			s = replaceWord(s, word)
+		}
 	}
-	for name := range e.plan.Actors {
-		s = replaceWord(s, name)
+	s = e.texts.replace(s)
+	for _, word := range waiting {
+		s = replaceWord(s, word)
 	}
-	return e.texts.replace(s)
+	return s
 }
 
 func replaceWord(s, word string) string {
