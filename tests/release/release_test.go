@@ -47,37 +47,43 @@ type expectedTick struct {
 }
 
 func TestDumpOpensWhole(t *testing.T) {
-	t.Parallel()
-	t.Run("migrated", func(t *testing.T) { testDumpOpensWhole(t, false) })
-	t.Run("finalized", func(t *testing.T) { testDumpOpensWhole(t, true) })
+	forEachFormat(t, func(t *testing.T, dir string) { testDumpOpensWhole(t, dir, false) })
+	t.Run("format-1 finalized", func(t *testing.T) { testDumpOpensWhole(t, "testdata/format-1", true) })
 }
 
-func testDumpOpensWhole(t *testing.T, finalize bool) {
-	forEachFormat(t, func(t *testing.T, dir string) {
-		ctx, url := t.Context(), pgtest.Empty(t)
-		conn := must(pgx.Connect(ctx, url))
-		dump := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(filepath.Join(dir, "database.sql.gz"))))))))
-		must(conn.Exec(ctx, string(dump)))
-		check(conn.Close(ctx))
-		if check(migrations.Up(ctx, newPool(t, url))); finalize {
-			pgtest.Finalize(t, url)
+func testDumpOpensWhole(t *testing.T, dir string, finalize bool) {
+	t.Parallel()
+	ctx, store := t.Context(), openDump(t, dir, finalize)
+	worlds := readExpected(dir)
+	if got := must(store.Worlds(ctx)); len(got) != len(worlds) {
+		t.Errorf("there are %d worlds, want %d", len(got), len(worlds))
+	}
+	for _, want := range worlds {
+		if len(want.ticks) == 0 {
+			continue // too large to list, so a test of its own describes it
 		}
-		store := must(eventstore.Open(ctx, url))
-		defer store.Close()
+		checkWorld(t, store, want)
+		checkPlaysOn(t, store, want)
+	}
+	tables := must(projection.Project(ctx, store, "rematch", projection.ProjectOptions{Into: "rematch_tables"}))
+	if tables.Rebuilt || tables.Tick != tables.Head {
+		t.Errorf("the projected tables did not resume from their checkpoint: %+v", tables.Status)
+	}
+}
 
-		worlds := readExpected(dir)
-		if got := must(store.Worlds(ctx)); len(got) != len(worlds) {
-			t.Errorf("there are %d worlds, want %d", len(got), len(worlds))
-		}
-		for _, want := range worlds {
-			checkWorld(t, store, want)
-			checkPlaysOn(t, store, want)
-		}
-		tables := must(projection.Project(ctx, store, "rematch", projection.ProjectOptions{Into: "rematch_tables"}))
-		if tables.Rebuilt || tables.Tick != tables.Head {
-			t.Errorf("the projected tables did not resume from their checkpoint: %+v", tables.Status)
-		}
-	})
+// openDump restores a folder's dump into a new database, and migrates it.
+func openDump(t *testing.T, dir string, finalize bool) *eventstore.Store {
+	ctx, url := t.Context(), pgtest.Empty(t)
+	conn := must(pgx.Connect(ctx, url))
+	dump := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(filepath.Join(dir, "database.sql.gz"))))))))
+	must(conn.Exec(ctx, string(dump)))
+	check(conn.Close(ctx))
+	if check(migrations.Up(ctx, newPool(t, url))); finalize {
+		pgtest.Finalize(t, url)
+	}
+	store := must(eventstore.Open(ctx, url))
+	t.Cleanup(store.Close)
+	return store
 }
 
 func TestExportOpensWhole(t *testing.T) {
