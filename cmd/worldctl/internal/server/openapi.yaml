@@ -620,6 +620,7 @@ paths:
         - {name: new-ids, in: query, description: Give them ids that the other world has never used., schema: {type: boolean}}
         - $ref: "#/components/parameters/force"
         - $ref: "#/components/parameters/entity"
+        - $ref: "#/components/parameters/prefix"
         - $ref: "#/components/parameters/descendants"
         - $ref: "#/components/parameters/with-refs"
         - $ref: "#/components/parameters/with"
