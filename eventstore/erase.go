@@ -140,7 +140,12 @@ func (e *erasure) makePlan(ctx context.Context) (unfinished *erase.Plan, err err
 	for i := 0; i < len(e.worlds) && err == nil; i++ {
 		log := e.worlds[i].log
 		e.foundIn(log.name).Resumed = resumed
-		plan.Stretches[log.id.String()], err = e.job.Stretches(ctx, log.name, old.Stretches[log.id.String()])
+		plan.Stretches[log.id.String()], err = e.job.Stretches(ctx, log.name, nil, old.Stretches[log.id.String()])
+	}
+	for log, ids := range aliases(e.worlds, plan) {
+		if err == nil {
+			plan.Stretches[log.id.String()], err = e.job.Stretches(ctx, log.name, ids, old.Stretches[log.id.String()])
+		}
 	}
 	e.plan = plan.Join(old)
 	return unfinished, e.againIfMoved(ctx, err)
@@ -164,7 +169,8 @@ func (e *erasure) survey(ctx context.Context, unfinished *erase.Plan) (needed bo
 	for _, w := range e.worlds {
 		counts[w.log.name] = &erase.Count{}
 	}
-	for _, p := range pieces(e.worlds) {
+	for seen, left := e.worlds, pieces(e.worlds); len(left) > 0; {
+		p := left[0]
 		editor := e.editor(p)
 		editor.Names = names
 		for more := true; more && (thorough || !needed); {
@@ -180,6 +186,19 @@ func (e *erasure) survey(ctx context.Context, unfinished *erase.Plan) (needed bo
 				counts[w.name].Add(step.Count)
 			}
 			needed, more, p.From = needed || step.Commits > 0, step.Reached < p.To, step.Reached+1
+		}
+		// A prune or a thinning may have moved some ticks out of the source in which they were looked for.
+		if left = left[1:]; len(left) == 0 {
+			var now []familyWorld
+			err := e.log.read(ctx, func(v *view) (err error) {
+				now, err = v.familyWorlds(ctx, v.family)
+				return err
+			})
+			if err != nil {
+				return false, err
+			}
+			left = pieces(movedSince(seen, now))
+			seen = slices.DeleteFunc(now, func(w familyWorld) bool { return counts[w.log.name] == nil }) // begin notices a new world
 		}
 	}
 	for _, w := range e.worlds {
@@ -264,17 +283,21 @@ func (e *erasure) put(ctx context.Context, t transaction, generation int64, plan
 }
 
 func (e *erasure) begin(ctx context.Context) error {
-	text, err := json.Marshal(e.plan)
-	if err != nil {
-		return err
-	}
-	planned := e.worlds
-	err = e.locked(ctx, lockFamily, func(t transaction, _ dbsqlc.GetErasureRow) (err error) {
+	planned, overtaken := e.worlds, false
+	err := e.locked(ctx, lockFamily, func(t transaction, _ dbsqlc.GetErasureRow) (err error) {
 		if e.worlds, err = t.familyWorlds(ctx, e.log.id.family); err != nil {
 			return err
 		}
 		if !slices.EqualFunc(planned, e.worlds, func(a, b familyWorld) bool { return a.log.id == b.log.id && a.log.name == b.log.name }) {
 			return errEraseAgain
+		}
+		plan := e.plan
+		if overtaken = e.overtaken(planned); overtaken {
+			plan.Stretches = nil // storing the rest holds thinning back while they are found again
+		}
+		text, err := json.Marshal(plan)
+		if err != nil {
+			return err
 		}
 		for _, w := range e.worlds {
 			// Each frame that was imported since the data came held it, although only the first has an event.
@@ -285,7 +308,7 @@ func (e *erasure) begin(ctx context.Context) error {
 			}
 		}
 		e.stored = new(string(text)) // before the commit, whose answer may be lost
-		if e.job.Begun != nil {
+		if e.job.Begun != nil && !overtaken {
 			e.job.Begun(e.plan)
 		}
 		return e.put(ctx, t, e.generation+1, e.stored, e.lease)
@@ -293,7 +316,9 @@ func (e *erasure) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	e.generation, e.renewed = e.generation+1, time.Now()
+	if e.generation, e.renewed = e.generation+1, time.Now(); overtaken {
+		return errEraseAgain
+	}
 	for i, w := range e.worlds {
 		if w.head == planned[i].head {
 			continue
@@ -303,6 +328,14 @@ func (e *erasure) begin(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// overtaken reports whether thinning may have taken a commit that the plan adds events to, since the worlds were as planned.
+func (e *erasure) overtaken(planned []familyWorld) bool {
+	return slices.ContainsFunc(pieces(movedSince(planned, e.worlds)), func(p piece) bool {
+		edge, found := e.editor(p).NextEdge(ecs.Tick(p.From))
+		return found && int64(edge) <= p.To
+	})
 }
 
 // step runs one bounded change of the history. The lease is renewed under the

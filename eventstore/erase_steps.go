@@ -32,6 +32,27 @@ func (t transaction) familyWorlds(ctx context.Context, family int32) (worlds []f
 	return worlds, err
 }
 
+// movedSince returns the earlier worlds, each with only those of its ticks that are now in another source.
+func movedSince(earlier, now []familyWorld) (moved []familyWorld) {
+	for _, w := range earlier {
+		i := slices.IndexFunc(now, func(n familyWorld) bool { return n.log.id == w.log.id })
+		if i < 0 {
+			continue
+		}
+		var spans []layout.Span
+		for _, s := range now[i].spans {
+			for _, was := range w.spans {
+				if from, to := max(s.From, was.From), min(s.To, was.To); from <= to && s.Source != was.Source {
+					spans = append(spans, layout.Span{Source: s.Source, From: from, To: to})
+				}
+			}
+		}
+		w.spans = spans
+		moved = append(moved, w)
+	}
+	return moved
+}
+
 // piece is ticks of one source that the same worlds read.
 type piece struct {
 	layout.Span
@@ -67,6 +88,30 @@ func pieces(worlds []familyWorld) (all []piece) {
 	}
 	slices.SortFunc(all, func(a, b piece) int { return cmp.Or(cmp.Compare(a.To, b.To), cmp.Compare(a.Source, b.Source)) })
 	return all
+}
+
+// aliases returns, for each world, the ids that only a relative's plan erases from the ticks that they share.
+// A world that lacks the upgrade which renamed an entity does not know it by its later id.
+func aliases(worlds []familyWorld, plan erase.Plan) map[*Log][]string {
+	found := map[*Log][]string{}
+	for _, p := range pieces(worlds) {
+		named, all := map[*Log][]string{}, map[string]bool{}
+		for _, w := range p.worlds {
+			for _, s := range plan.Stretches[w.id.String()] {
+				if s.Named && int64(s.From) <= p.To && p.From <= int64(s.To) {
+					named[w], all[s.Entity] = append(named[w], s.Entity), true
+				}
+			}
+		}
+		for _, w := range p.worlds {
+			for id := range all {
+				if !slices.Contains(named[w], id) && !slices.Contains(found[w], id) {
+					found[w] = append(found[w], id)
+				}
+			}
+		}
+	}
+	return found
 }
 
 func (e *erasure) editor(p piece) *erase.Editor {

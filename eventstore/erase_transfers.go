@@ -98,7 +98,8 @@ func (e *erasure) rewriteCrossings(ctx context.Context) error {
 	edit := func(text string, tick int64) (string, error) {
 		var ids []string
 		err := json.Unmarshal([]byte(text), &ids)
-		ids = slices.DeleteFunc(ids, func(id string) bool { return editor.Removes(ecs.Tick(tick), id, "") })
+		// One that other ticks still have stays, or a restore to those would double it or lose it.
+		ids = slices.DeleteFunc(ids, func(id string) bool { return editor.Removes(ecs.Tick(tick), id, "") && !editor.Survives(id) })
 		for i, id := range ids {
 			ids[i] = editor.Event(ecs.Event{Entity: id}).Entity
 		}

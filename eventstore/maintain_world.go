@@ -11,6 +11,9 @@ import (
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
 )
 
+// expiriesPerAge bounds how often a maintainer that follows moves the start of a history, since each time writes the whole state.
+const expiriesPerAge = 100
+
 var errDryFollow = errorf(ecs.ErrInvalid, "a dry run is made once, and cannot follow")
 
 // apply works from the oldest history to the newest, so that nothing is rewritten only to be discarded.
@@ -75,7 +78,11 @@ func (p *maintenance) expire(ctx context.Context, job *thinning, age time.Durati
 	if age == Forever {
 		return nil
 	}
-	last, err := p.lastBefore(ctx, p.now.Add(-age))
+	cutoff := p.now.Add(-age)
+	if p.options.Follow {
+		cutoff = cutoff.Truncate(age / expiriesPerAge)
+	}
+	last, err := p.lastBefore(ctx, cutoff)
 	if err != nil || last < 0 {
 		return err
 	}

@@ -29,7 +29,7 @@ func (l *Log) Crossings(ctx context.Context, after ecs.Tick) (crossings []Crossi
 }
 
 func (v *view) crossings(ctx context.Context, after int64, most int32) (crossings []Crossing, err error) {
-	// The spans do not name an ancestor whose ticks were thinned, and the parents stop at one that was swept away.
+	// The spans do not name an ancestor whose ticks were thinned, so the parents are followed too.
 	inherited := map[int32]int64{v.row.World: math.MaxInt64}
 	for _, s := range v.spans {
 		inherited[s.Source] = max(inherited[s.Source], s.To)

@@ -23,9 +23,12 @@ DELETE FROM worldstore.span s WHERE s.family = @family AND s.world = @world;
 DELETE FROM worldstore.checkpoint WHERE family = @family AND world = @world;
 
 -- name: DeleteWorlds :exec
+-- One stays while it is the link by which a fork finds the crossings of an earlier ancestor.
 WITH thinnings AS (DELETE FROM worldstore.thinning t WHERE t.family = @family AND t.world = ANY (@worlds::integer[])),
      upkeep AS (DELETE FROM worldstore.maintenance m WHERE m.family = @family AND m.world = ANY (@worlds::integer[]))
-DELETE FROM worldstore.world w WHERE w.family = @family AND w.world = ANY (@worlds::integer[]) AND w.name IS NULL;
+DELETE FROM worldstore.world w WHERE w.family = @family AND w.world = ANY (@worlds::integer[]) AND w.name IS NULL
+  AND NOT (w.parent IS NOT NULL AND EXISTS (SELECT FROM worldstore.world k WHERE k.family = @family AND k.parent = w.world)
+           AND EXISTS (SELECT FROM worldstore.crossing c WHERE c.family = @family AND c.world < w.world));
 
 -- name: DeleteEmptyFamily :exec
 DELETE FROM worldstore.family f

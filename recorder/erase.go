@@ -182,9 +182,9 @@ func resultOf(f erase.Found) EraseResult {
 func eraseFamily(ctx context.Context, store *eventstore.Store, log *eventstore.Log, o EraseOptions, job erase.Job) (results []EraseResult, err error) {
 	job.DryRun, job.Takeover = o.DryRun, o.Takeover
 	warnings := map[string][]string{}
-	job.Stretches = func(ctx context.Context, world string, unfinished []erase.Stretch) (stretches []erase.Stretch, err error) {
+	job.Stretches = func(ctx context.Context, world string, aliases []string, unfinished []erase.Stretch) (stretches []erase.Stretch, err error) {
 		var sources []string
-		stretches, sources, err = stretch.Find(ctx, store, world, ecs.Selection{Entities: o.Entities, Descendants: o.Descendants, Only: o.Only}, unfinished)
+		stretches, sources, err = stretch.Find(ctx, store, world, ecs.Selection{Entities: slices.Concat(o.Entities, aliases), Descendants: o.Descendants, Only: o.Only}, unfinished)
 		if warnings[world] = nil; len(sources) > 0 {
 			warnings[world] = []string{fmt.Sprintf("an upgrade split it from %q, whose earlier values are not erased", sources)}
 		}

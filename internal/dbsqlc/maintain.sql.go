@@ -69,8 +69,11 @@ const deleteWorlds = `-- name: DeleteWorlds :exec
 WITH thinnings AS (DELETE FROM worldstore.thinning t WHERE t.family = $1 AND t.world = ANY ($2::integer[])),
      upkeep AS (DELETE FROM worldstore.maintenance m WHERE m.family = $1 AND m.world = ANY ($2::integer[]))
 DELETE FROM worldstore.world w WHERE w.family = $1 AND w.world = ANY ($2::integer[]) AND w.name IS NULL
+  AND NOT (w.parent IS NOT NULL AND EXISTS (SELECT FROM worldstore.world k WHERE k.family = $1 AND k.parent = w.world)
+           AND EXISTS (SELECT FROM worldstore.crossing c WHERE c.family = $1 AND c.world < w.world))
 `
 
+// One stays while it is the link by which a fork finds the crossings of an earlier ancestor.
 func (q *Queries) DeleteWorlds(ctx context.Context, family int32, worlds []int32) error {
 	_, err := q.db.Exec(ctx, deleteWorlds, family, worlds)
 	return err

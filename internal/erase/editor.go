@@ -67,6 +67,11 @@ func (e *Editor) Removes(tick ecs.Tick, entity, component string) bool {
 	return slices.ContainsFunc(e.stretches[entity], func(s *Stretch) bool { return s.From <= tick && tick <= s.To && s.Covers(component) })
 }
 
+// Survives reports whether an entity has values just before or after one of its stretches.
+func (e *Editor) Survives(entity string) bool {
+	return slices.ContainsFunc(e.stretches[entity], func(s *Stretch) bool { return len(s.Before)+len(s.After) > 0 })
+}
+
 // Event returns an event without the plan's texts and actors.
 func (e *Editor) Event(event ecs.Event) ecs.Event {
 	if name, ok := e.plan.Actors[event.Actor]; ok {

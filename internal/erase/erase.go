@@ -75,8 +75,8 @@ type Job struct {
 	// Own names the world whose writer is the caller, if any.
 	Own string
 
-	// Stretches finds those of a world, given the ones that an unfinished erase has for it.
-	Stretches func(ctx context.Context, world string, unfinished []Stretch) ([]Stretch, error)
+	// Stretches finds those of a world, given more ids to erase there, and the stretches that an unfinished erase has for it.
+	Stretches func(ctx context.Context, world string, aliases []string, unfinished []Stretch) ([]Stretch, error)
 	// Begun, if set, is told the whole plan once the erase is bound to happen.
 	Begun func(Plan)
 	// Cleaned runs when the history is clean. If it fails, the erase stays unfinished.
