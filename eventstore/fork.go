@@ -31,7 +31,7 @@ func (l *Log) Fork(ctx context.Context, name string, position ecs.Position) (for
 // fork adds the rows of a fork, leaving the directory to the caller.
 func (v *view) fork(ctx context.Context, name string, position ecs.Position) (World, error) {
 	at, err := v.resolveExact(ctx, position)
-	if err = cmp.Or(err, v.checkNotErasing()); err != nil {
+	if err = cmp.Or(err, v.checkEraseFinished("forked")); err != nil {
 		return World{}, err
 	}
 	schema, err := cutSchema(v.row.Schema, v.row.PastRefs, int(at.Version))

@@ -31,6 +31,15 @@ func (v *view) checkNotErasing() error {
 	return nil
 }
 
+// checkEraseFinished is for work that changes which worlds and ticks there are. An erase's plan
+// names both, and what was made from a history that is half erased would stay wrong.
+func (v *view) checkEraseFinished(verb string) error {
+	if v.eraseUnfinished && !v.world.Erasing {
+		return errorf(ErrConflict, "world %q cannot be %s while an erase is unfinished; wait for it, or run it again", v.log.name, verb)
+	}
+	return v.checkNotErasing()
+}
+
 // erased reports whether a tick is in the range that erases have changed.
 func (v *view) erased(tick int64) bool {
 	return v.erasedFrom != nil && *v.erasedFrom <= tick && tick <= *v.erasedTo

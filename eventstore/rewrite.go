@@ -43,9 +43,8 @@ func (l *Log) rewrite(ctx context.Context, plan func(*view) (rewrite, error)) er
 			if planned, err = v, v.checkNotErasing(); err == nil {
 				step, err = plan(v)
 			}
-			if err == nil && step.ownCopy != nil && v.eraseUnfinished {
-				// The erase's plan names ticks, and a net change over history that is half erased would be wrong for good.
-				err = errorf(ErrConflict, "world %q cannot be thinned or pruned while an erase is unfinished; wait for it, or run it again", l.name)
+			if err == nil && step.ownCopy != nil {
+				err = v.checkEraseFinished("thinned or pruned")
 			}
 			return err
 		})

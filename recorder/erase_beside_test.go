@@ -56,13 +56,17 @@ func TestThinningOvertakesThePlanOfAnErase(t *testing.T) {
 	}
 }
 
-func TestAnUnfinishedEraseHoldsThinAndPruneBack(t *testing.T) {
+func TestAnUnfinishedEraseHoldsThinPruneAndForkBack(t *testing.T) {
 	store, ctx, failure := newStore(t), t.Context(), errors.New("cut short")
 	log := record(t, store, recorder.Config{}, delta(0, `ann.HP=1`), delta(1, `bob.HP=1`), delta(2, `bob.HP=2`), delta(4, `bob.HP=4`))
 	wantError(t, eraseAnn(ctx, store, func() {}, failure), failure)
 	_, err := log.Thin(ctx, ecs.Head(), everyFour)
 	wantError(t, err, eventstore.ErrConflict, "erase is unfinished")
 	_, err = log.Prune(ctx, ecs.Head(), eventstore.PruneOptions{})
+	wantError(t, err, eventstore.ErrConflict, "erase is unfinished")
+	_, err = log.Fork(ctx, "f", ecs.Head())
+	wantError(t, err, eventstore.ErrConflict, "erase is unfinished")
+	_, err = log.Rewind(ctx, ecs.First(), eventstore.RewindOptions{KeepAs: "f"})
 	wantError(t, err, eventstore.ErrConflict, "erase is unfinished")
 	erase(t, store, recorder.EraseOptions{Entities: []string{"ann"}})
 	must(log.Thin(ctx, ecs.Head(), everyFour))
