@@ -211,12 +211,24 @@ func (m *migration) runPhase(ctx context.Context, steps []Step) error {
 	}
 	for n := range steps {
 		step := &steps[n]
-		m.unmatched = m.unmatched || !step.renames() && !step.matched.Load() || step.missingResource() != ""
+		m.unmatched = m.unmatched || !step.matched.Load() || step.missingResource() != "" || m.lacksAny(step.refs)
 		if step.endsPhase() {
 			return m.checkDistinct(step)
 		}
 	}
 	return nil
+}
+
+// lacksAny reports whether refs name a component that nothing has.
+func (m *migration) lacksAny(refs refPaths) bool {
+	for name := range refs {
+		if !slices.ContainsFunc(m.entities, func(e listedEntity) bool {
+			return slices.ContainsFunc(e.components, func(c ecs.Component) bool { return c.Name == name })
+		}) {
+			return true
+		}
+	}
+	return false
 }
 
 // bind gives the migration's copy of a step the resources that it reads.

@@ -127,6 +127,9 @@ func (b *batch) rename(ctx context.Context, step *Step) error {
 				e.put(c.Name, value)
 			}
 		}
+		if id != e.id && !step.matched.Load() {
+			step.matched.Store(true)
+		}
 		if failed == nil {
 			e.id = id
 		} else if err := e.settle(ctx, step, objectOf(before), failed); err != nil {

@@ -77,7 +77,10 @@ func (s *Schema) DryRun(ctx context.Context, state *ecs.State, to int) (Report, 
 		if err := m.run(ctx, steps[n:n+1]); err != nil {
 			return Report{}, err
 		}
-		report.Steps = append(report.Steps, m.report(&step, before))
+		done := m.report(&step, before)
+		if report.Steps = append(report.Steps, done); step.renames() && state.Len() > 0 && done.Renamed+len(done.Failures) == 0 {
+			report.Warnings = append(report.Warnings, fmt.Sprintf("version %d, step %d (%s) matches nothing: every entity keeps its id", step.version, step.index, &step))
+		}
 	}
 	report.Warnings = append(report.Warnings, s.Warnings()...)
 	return report, nil
@@ -169,6 +172,13 @@ func unmatched(step *Step, entities map[string][]ecs.Component) (warnings []stri
 		warn("no value has the field", fields, step.soughtField())
 	}
 	warn("there is no resource", resources, step.reads...)
+	// Refs may well name a component that nothing has at present, so only a near miss counts.
+	for _, name := range slices.Sorted(maps.Keys(step.refs)) {
+		if meant := suggest.Nearest(name, maps.Keys(components)); !components[name] && meant != "" && step.refs[meant] == nil {
+			warnings = append(warnings, fmt.Sprintf("version %d, step %d (%s) may miss references: refs name the component %q, which nothing has; did you mean %q?",
+				step.version, step.index, step, name, meant))
+		}
+	}
 	return warnings
 }
 

@@ -1,7 +1,9 @@
 package upcast_test
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/worldstore/worldstore/upcast"
@@ -48,5 +50,24 @@ func TestAFailedStepOnTheWorldReportsNoChange(t *testing.T) {
 	}
 	if step := report.Steps[0]; len(step.Failures) != 1 || step.Changed != 0 || step.Example != nil {
 		t.Errorf("got %+v", step)
+	}
+}
+
+func TestARenameWarnsOfWhatItMisses(t *testing.T) {
+	t.Parallel()
+	state := stateOf(`{"p1":{"Friend":"p2"},"p2":{"Gold":1}}`)
+	for _, c := range []struct{ program, refs, want string }{
+		{`"x" + .`, "Friend", ""},
+		{`ltrimstr("P")`, "Friend", "every entity keeps its id"},
+		{`"x" + .`, "friend", `refs name the component "friend", which nothing has; did you mean "Friend"?`},
+	} {
+		schema := parse(t, fmt.Sprintf("{versions: [{version: 2, steps: [rename_ids: {program: '%s'}]}], refs: {%s: [.]}}", c.program, c.refs))
+		report, err := schema.DryRun(t.Context(), state, 2)
+		if got := strings.Join(report.Warnings, "\n"); err != nil || !strings.HasSuffix(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%s, refs of %s: got %q, %v; want %q", c.program, c.refs, got, err, c.want)
+		}
+		if trace, err := schema.Trace(t.Context(), state, 2); err != nil || trace.Unmatched != (c.want != "") {
+			t.Errorf("%s, refs of %s: Unmatched is %v, %v", c.program, c.refs, trace.Unmatched, err)
+		}
 	}
 }
