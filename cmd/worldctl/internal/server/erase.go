@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
+	"strings"
 
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/recorder"
 )
@@ -30,7 +33,24 @@ func erase(ctx context.Context, c *call) (failed error) {
 	}
 	shapes := []report.Erase{}
 	for result, err := range c.ops.Erase(ctx, c.world, options, allow) {
-		shapes, failed = append(shapes, report.NewErase(result, options.DryRun)), cmp.Or(failed, err)
+		if failed = cmp.Or(failed, err); err == nil {
+			shapes = append(shapes, c.grant.showErase(report.NewErase(result, options.DryRun)))
+		}
+	}
+	if failed != nil && len(shapes) > 0 && !options.DryRun {
+		r := c.grant.explain(failed)
+		return refuse(r.status, r.Code, "%s; the erase is done in %s, but not in all", r.Message, display.Count(len(shapes), "world"))
 	}
 	return c.answer(shapes, failed)
+}
+
+// showErase leaves out which SQL schemas have rows of dropped worlds, since those may be any in the database.
+func (g grant) showErase(e report.Erase) report.Erase {
+	for i, warning := range e.Warnings {
+		if g.worlds != nil && strings.HasPrefix(warning, "the SQL schema ") {
+			e.Warnings[i] = "the rows of dropped worlds in SQL tables are not erased; a token for all worlds is told where they are"
+		}
+	}
+	e.Warnings = slices.Compact(e.Warnings)
+	return e
 }

@@ -3,6 +3,8 @@ package server
 import (
 	"strings"
 	"testing"
+
+	"github.com/worldstore/worldstore/projection"
 )
 
 func TestEraseChangesTheHeadOfAWorldThatTheServerHolds(t *testing.T) {
@@ -26,4 +28,24 @@ func TestEraseChangesTheHeadOfAWorldThatTheServerHolds(t *testing.T) {
 		}
 		s.refuses("POST copy/erase?entity=ann&yes", "", "403 forbidden: cover them all", s.token("narrow", "operate", "copy")...)
 	})
+}
+
+func TestEraseNamesNoOtherWorldAndSaysWhenItDidOnlyAPart(t *testing.T) {
+	t.Parallel()
+	s := start(t, Config{Token: "admin"})
+	for _, world := range []string{"secret", "shard-1", "shard-2"} {
+		s.ok("POST "+world+"/ticks", arena, admin...)
+	}
+	_, err := projection.Project(t.Context(), s.store, "secret", projection.ProjectOptions{Into: "secret"})
+	must(t, err)
+	s.ok("DELETE secret?yes", "", admin...)
+	token := s.token("support", "operate", "shard-*")
+	if got := s.ok("POST shard-1/erase?entity=ann", "", admin...); !strings.Contains(got, "secret") {
+		t.Errorf("a token for all worlds is told: %s", got)
+	}
+	if got := s.ok("POST shard-1/erase?entity=ann", "", token...); strings.Contains(got, "secret") || !strings.Contains(got, "dropped worlds") {
+		t.Errorf("a limited token is told: %s", got)
+	}
+	s.ok("POST shard-2/fork?name=staging", "", admin...)
+	s.refuses("POST /v1/erase?entity=ann&yes", "", "403 forbidden: done in 1 world,", token...)
 }
