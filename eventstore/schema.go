@@ -1,6 +1,7 @@
 package eventstore
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -15,11 +16,12 @@ import (
 // "versions" each have a "version"; package recorder checks that a schema fits
 // what has been written. A world's writer should call [Writer.SetSchema] instead.
 func (l *Log) SetSchema(ctx context.Context, schema ecs.Value) error {
-	return l.setSchema(ctx, schema, l.checkRow)
+	return l.setSchema(ctx, schema, l.checkRow, Action{})
 }
 
 // SetSchema is [Log.SetSchema], but fails with [ErrFenced] once the world has another writer.
-func (w *Writer) SetSchema(ctx context.Context, schema ecs.Value) error {
+// The action, if it has a name, goes into the audit in the same transaction.
+func (w *Writer) SetSchema(ctx context.Context, schema ecs.Value, action Action) error {
 	if err := w.takeTurn(ctx); err != nil {
 		return err
 	}
@@ -27,7 +29,7 @@ func (w *Writer) SetSchema(ctx context.Context, schema ecs.Value) error {
 	if w.failed != nil {
 		return w.failed
 	}
-	if err := w.log.setSchema(ctx, schema, w.diagnose); err != nil {
+	if err := w.log.setSchema(ctx, schema, w.diagnose, action); err != nil {
 		return err
 	}
 	w.mu.Lock()
@@ -36,12 +38,18 @@ func (w *Writer) SetSchema(ctx context.Context, schema ecs.Value) error {
 	return nil
 }
 
-func (l *Log) setSchema(ctx context.Context, schema ecs.Value, allowed func(dbsqlc.WorldstoreWorld) error) error {
-	if _, err := parseSchema(schema); err != nil {
+func (l *Log) setSchema(ctx context.Context, schema ecs.Value, allowed func(dbsqlc.WorldstoreWorld) error, action Action) error {
+	_, err := parseSchema(schema)
+	if err := cmp.Or(err, action.check()); err != nil {
 		return err
 	}
 	// Appends wait for the world's row, so a process that is paused here must soon lose it.
-	return l.store.transact(ctx, beginWrite(idleLimit(0)), func(t transaction) error { return t.putSchema(ctx, l.id, schema, allowed) })
+	return l.store.transact(ctx, beginWrite(idleLimit(0)), func(t transaction) error {
+		if err := t.putSchema(ctx, l.id, schema, allowed); err != nil || action.Name == "" {
+			return err
+		}
+		return l.addAudit(ctx, t, action, nil)
+	})
 }
 
 func (l *Log) checkRow(row dbsqlc.WorldstoreWorld) error { return l.checkName(row.Name) }

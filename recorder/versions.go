@@ -91,13 +91,22 @@ func (r *Recorder) SetSchema(ctx context.Context, schema *upcast.Schema, correct
 	}
 	document := documentToStore(schema, stored)
 	if document != "" && r.head.tick != noTick {
-		if err := r.writer.SetSchema(ctx, document); err != nil {
+		if err := r.storeSchema(ctx, schema, stored); err != nil {
 			return err
 		}
 		stored, document = schema, ""
 	}
 	r.schema, r.storedWith, r.timeline.schema = schema, stored, document
 	return nil
+}
+
+// storeSchema replaces the stored schema without a commit. A correction changes what old ticks say, so it is audited.
+func (r *Recorder) storeSchema(ctx context.Context, schema, stored *upcast.Schema) error {
+	var action eventstore.Action
+	if errors.Is(schema.Check(stored, r.head.version), upcast.ErrRewritten) {
+		action = eventstore.NewAction(ctx, "correction")
+	}
+	return r.writer.SetSchema(ctx, schema.Document(), action)
 }
 
 // upgradePending reports whether the state has been raised above the head's version.

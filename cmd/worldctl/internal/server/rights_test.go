@@ -187,6 +187,44 @@ func TestATokenLearnsNothingOfOtherWorlds(t *testing.T) {
 	}
 }
 
+func TestDryRunsWorkOnADatabaseThatRefusesWrites(t *testing.T) {
+	t.Parallel()
+	database := pgtest.New(t)
+	s := startOn(t, database, Config{})
+	s.ok("POST arena/ticks", arena+gold(5, 1)+"\n"+gold(6, 2)+"\n"+gold(20, 3))
+	s.ok("PUT /v1/policies/arena?tiers=10:forever", "")
+	must(t, s.stop())
+	_, err := s.store.Pool().Exec(t.Context(), "ALTER DATABASE "+s.store.Pool().Config().ConnConfig.Database+" SET default_transaction_read_only = on")
+	must(t, err)
+	s = startOn(t, database, Config{})
+	for line, body := range map[string]string{
+		"arena/restore?to=0&dry-run&force": "", "arena/merge?dry-run&force": `{"tick":0,"entities":{"bob":{"Gold":1}}}`,
+		"arena/upgrade?dry-run&force": goldToPurse, "arena/prune?before=6": "", "arena/thin?before=20&every=10": "",
+		"arena/erase?entity=ann&force": "", "/v1/erase?entity=ann": "", "/v1/maintain?dry-run": "",
+	} {
+		if got := s.ok("POST "+line, body); !strings.Contains(got, `"dry_run":true`) || strings.Contains(got, `"events":0`) || strings.Contains(got, `"failure"`) {
+			t.Errorf("%s: %s", line, got)
+		}
+	}
+	if status, got := s.send(s.request("POST arena/prune?before=6&yes", nil)); !strings.Contains(got, "read-only") {
+		t.Errorf("a real prune: %d %s", status, got)
+	}
+}
+
+func TestACorrectionIsAudited(t *testing.T) {
+	t.Parallel()
+	s := startArena(t, Config{})
+	schema := func(name string) string { return strings.ReplaceAll(goldToPurse, "Purse", name) }
+	s.ok("PUT arena/schema?correction", schema("Bag")) // a version that is not reached yet may change freely
+	s.ok("POST arena/upgrade", goldToPurse)
+	s.ok("POST arena/upgrade?correction&reason=typo", schema("Wallet"))
+	s.ok("POST arena/upgrade?correction&reason=again", schema("Wallet"))
+	s.ok("PUT arena/schema?correction", goldToPurse)
+	if got := s.ok("GET arena/audit", ""); strings.Count(got, `"action":"correction"`) != 2 || !strings.Contains(got, "typo") || strings.Contains(got, "again") {
+		t.Errorf("the audit: %s", got)
+	}
+}
+
 func TestRevokingEndsStreamsAndNeverOpensTheServer(t *testing.T) {
 	t.Parallel()
 	database := pgtest.New(t)
