@@ -10,7 +10,6 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/base/jq"
-	"github.com/worldstore/worldstore/internal/base/jsontext"
 	"github.com/worldstore/worldstore/internal/delta"
 	"github.com/worldstore/worldstore/internal/read"
 )
@@ -144,7 +143,7 @@ func (s *search) scan(ctx context.Context) error {
 		return err
 	}
 	passed := func(tick ecs.Tick) { s.report(tick - s.from) }
-	batch, bytes := trials{frame: frameText(p.State())}, 0
+	batch, bytes := trials{frame: jq.World(p.State())}, 0
 	batch.add(s.from, nil, nil)
 	everyTick := !s.program.Ignores("tick")
 	var inexact []ecs.Event // since the last exact commit
@@ -153,7 +152,7 @@ func (s *search) scan(ctx context.Context) error {
 			if err := s.try(ctx, batch, passed); err != nil || s.found {
 				return err
 			}
-			batch, bytes = trials{frame: frameText(p.State())}, 0
+			batch, bytes = trials{frame: jq.World(p.State())}, 0
 		}
 		var shown ecs.Commit
 		if err == nil {
@@ -195,7 +194,7 @@ func (s *search) bisect(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		one := trials{frame: frameText(state)}
+		one := trials{frame: jq.World(state)}
 		one.add(state.Tick, nil, nil)
 		if err := s.try(ctx, one, func(ecs.Tick) { low = probe + 1 }); err != nil || !s.found || low >= s.tick {
 			return err
@@ -235,28 +234,4 @@ func (s *search) shownCommit(ctx context.Context) (ecs.Commit, error) {
 		return out.Commit, err
 	}
 	return ecs.Commit{}, read.ErrRestart
-}
-
-// frameText is a state as the program sees it, less the tick.
-func frameText(state *ecs.State) ecs.Value {
-	separate := func(text []byte) []byte {
-		if text[len(text)-1] == '{' {
-			return text
-		}
-		return append(text, ',')
-	}
-	object := func(text []byte, key string, components []ecs.Component) []byte {
-		text = append(jsontext.AppendQuote(separate(text), key), ":{"...)
-		for _, c := range components {
-			text = append(append(jsontext.AppendQuote(separate(text), c.Name), ':'), c.Value...)
-		}
-		return append(text, '}')
-	}
-	text := append(object([]byte("{"), "resources", state.Components("")), `,"entities":{`...)
-	for id, components := range state.All() {
-		if id != "" {
-			text = object(text, id, components)
-		}
-	}
-	return ecs.Value(append(text, "}}"...))
 }

@@ -274,7 +274,7 @@ func (m *migration) checkDistinct(step *Step) error {
 		} else if step.spawns() {
 			cause = fmt.Errorf("it spawns %q, and so does entity %q", e.id, other.was)
 		}
-		if err := m.fail(step.failure(e.was, objectOf(e.components), cause)); err != nil {
+		if err := m.fail(step.failure(e.was, jq.Object(e.components), cause)); err != nil {
 			return err
 		}
 		holders[e.id], e.components = other, nil

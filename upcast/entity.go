@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
@@ -117,15 +118,6 @@ func (e *Entity) put(component string, value ecs.Value) {
 	}
 }
 
-// objectOf returns components as one JSON object.
-func objectOf(components []ecs.Component) ecs.Value {
-	fields := make([]field, len(components))
-	for i, c := range components {
-		fields[i] = field{quotedKey: quote(c.Name), value: string(c.Value)}
-	}
-	return ecs.Value(appendFields(nil, fields))
-}
-
 // takes reports whether a step applies to the entity.
 func (e *Entity) takes(step *Step) bool {
 	if e.failure != nil {
@@ -142,7 +134,7 @@ func (e *Entity) input(step *Step) ecs.Value {
 	if step.subject != "" {
 		return e.Value(step.subject)
 	}
-	return objectOf(e.Components())
+	return jq.Object(e.Components())
 }
 
 // run applies a step other than a jq program. If that fails, it returns the step's input too.
@@ -157,7 +149,7 @@ func (e *Entity) run(step *Step) (input ecs.Value, err error) {
 	case step.kind == entityGo || step.kind == spawnGo:
 		before := e.Components()
 		if err := cmp.Or(e.runGo(step, -1), e.checkSpawned(step)); err != nil {
-			return objectOf(before), err
+			return jq.Object(before), err
 		}
 	default:
 		err = e.runOnComponent(step, e.find(step.subject))

@@ -132,7 +132,7 @@ func (b *batch) rename(ctx context.Context, step *Step) error {
 		}
 		if failed == nil {
 			e.id = id
-		} else if err := e.settle(ctx, step, objectOf(before), failed); err != nil {
+		} else if err := e.settle(ctx, step, jq.Object(before), failed); err != nil {
 			return err
 		}
 	}

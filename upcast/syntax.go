@@ -15,6 +15,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/charset"
+	"github.com/worldstore/worldstore/internal/base/jq"
 )
 
 // decodeText returns a file as UTF-8 with \n line ends.
@@ -200,7 +201,7 @@ func toJSON(node *yaml.Node) (ecs.Value, error) {
 				return "", err
 			}
 		}
-		return objectOf(components), nil
+		return jq.Object(components), nil
 	case yaml.SequenceNode:
 		items, err := each(node, "a value", func(item *yaml.Node) (string, error) {
 			value, err := toJSON(item)

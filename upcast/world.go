@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
 	"github.com/worldstore/worldstore/internal/base/panics"
 )
@@ -59,11 +60,7 @@ func (m *migration) runOnWorld(ctx context.Context, step *Step) error {
 }
 
 func runWorldJQ(ctx context.Context, step *Step, before *ecs.State) (*ecs.State, error) {
-	var entities []ecs.Component
-	for _, id := range before.IDs() {
-		entities = append(entities, ecs.Component{Name: id, Value: objectOf(before.Components(id))})
-	}
-	result, err := step.compiled.One(ctx, `{"entities":`+objectOf(entities)+`,"resources":`+objectOf(before.Components(""))+`}`)
+	result, err := step.compiled.One(ctx, jq.World(before))
 	if err != nil {
 		return nil, err
 	}

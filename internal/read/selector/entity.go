@@ -4,7 +4,6 @@ import (
 	"iter"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // members yields the entities of the set that exist in the state.
@@ -33,17 +32,4 @@ func valueOf(components []ecs.Component, name string) ecs.Value {
 		}
 	}
 	return ""
-}
-
-// object is an entity as a Where program sees it: one key per component.
-func object(components []ecs.Component) ecs.Value {
-	text := append(make([]byte, 0, 256), '{')
-	for i, c := range components {
-		if i > 0 {
-			text = append(text, ',')
-		}
-		text = jsontext.AppendQuote(text, c.Name)
-		text = append(append(text, ':'), c.Value...)
-	}
-	return ecs.Value(append(text, '}'))
 }

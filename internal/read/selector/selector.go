@@ -229,7 +229,7 @@ func (s *Selector) narrow(ctx context.Context, state *ecs.State, reached Set) (S
 		case s.where == nil:
 			matched.ids[id] = struct{}{}
 		default:
-			ids, objects = append(ids, id), append(objects, object(components))
+			ids, objects = append(ids, id), append(objects, jq.Object(components))
 		}
 		if len(ids) == whereBatch {
 			if err := askWhere(); err != nil {
