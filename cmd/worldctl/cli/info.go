@@ -20,20 +20,16 @@ func (a *app) infoCommand() *cobra.Command {
 		Example: `worldctl info demo
 worldctl info demo --json`,
 		RunE: a.withLog(func(ctx context.Context, log *eventstore.Log, _ []string) error {
-			if a.json {
-				return a.emitInfo(ctx, log)
+			if !a.json {
+				return a.printInfo(ctx, log)
 			}
-			return a.printInfo(ctx, log)
+			shape, err := a.session(a.opened).Info(ctx, log)
+			if err != nil {
+				return err
+			}
+			return a.emit(shape)
 		}),
 	}
-}
-
-func (a *app) emitInfo(ctx context.Context, log *eventstore.Log) error {
-	shape, err := a.session(a.opened).Info(ctx, log)
-	if err != nil {
-		return err
-	}
-	return a.emit(shape)
 }
 
 func (a *app) printInfo(ctx context.Context, log *eventstore.Log) error {

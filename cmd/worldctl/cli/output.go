@@ -20,6 +20,24 @@ func emitAll[Item, Shape any](a *app, items []Item, convert func(Item) Shape) er
 	return nil
 }
 
+// printList prints what a query found: as --json output, as a table with a row for each item, or else the notice none.
+func printList[Item, Shape any](a *app, items []Item, err error, shape func(Item) Shape, none string, row func(Item) []string, columns ...display.Column) error {
+	switch {
+	case err != nil:
+		return err
+	case a.json:
+		return emitAll(a, items, shape)
+	case len(items) == 0:
+		a.notice("%s", none)
+	}
+	table := a.out.Table(columns...)
+	defer table.Flush()
+	for _, item := range items {
+		table.Add(row(item)...)
+	}
+	return nil
+}
+
 // emitLine prints a recording line as --json output.
 func (a *app) emitLine(line ecs.Line) error {
 	_, err := display.JSONWriter(a.out).Write(append(savefile.AppendLine(nil, line), '\n'))

@@ -64,21 +64,10 @@ worldctl retain 'shard-*' --delete`,
 
 func (a *app) listPolicies(ctx context.Context, store *eventstore.Store) error {
 	policies, err := store.Policies(ctx)
-	switch {
-	case err != nil:
-		return err
-	case a.json:
-		return emitAll(a, policies, report.NewPolicy)
-	case len(policies) == 0:
-		a.notice("No policies, so nothing is ever discarded.")
-	}
-	table := a.out.Table(left("PATTERN"), left("TIERS"), left("COMPACT AFTER"), left("KEEPS"))
-	defer table.Flush()
-	for _, policy := range policies {
+	return printList(a, policies, err, report.NewPolicy, "No policies, so nothing is ever discarded.", func(policy eventstore.Policy) []string {
 		p := report.NewPolicy(policy)
-		table.Add(p.Pattern, p.Tiers, p.CompactAfter, strings.Join(p.Keep, " "))
-	}
-	return nil
+		return []string{p.Pattern, p.Tiers, p.CompactAfter, strings.Join(p.Keep, " ")}
+	}, left("PATTERN"), left("TIERS"), left("COMPACT AFTER"), left("KEEPS"))
 }
 
 func (a *app) maintainCommand() *cobra.Command {

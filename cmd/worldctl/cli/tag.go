@@ -52,18 +52,7 @@ worldctl tag arena`,
 
 func (a *app) listTags(ctx context.Context, log *eventstore.Log) error {
 	tags, err := log.Tags(ctx)
-	switch {
-	case err != nil:
-		return err
-	case a.json:
-		return emitAll(a, tags, report.NewTag)
-	case len(tags) == 0:
-		a.notice("No tags.")
-	}
-	table := a.out.Table(left("TAG"), right("TICK"))
-	defer table.Flush()
-	for _, tag := range tags {
-		table.Add(tag.Name, fmt.Sprint(tag.Tick))
-	}
-	return nil
+	return printList(a, tags, err, report.NewTag, "No tags.", func(tag eventstore.Tag) []string {
+		return []string{tag.Name, fmt.Sprint(tag.Tick)}
+	}, left("TAG"), right("TICK"))
 }

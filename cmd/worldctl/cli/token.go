@@ -64,18 +64,7 @@ worldctl token create east --world shard-east --allow read,write`,
 
 func (a *app) listTokens(ctx context.Context, store *eventstore.Store, _ []string) error {
 	tokens, err := a.session(store).Tokens(ctx)
-	switch {
-	case err != nil:
-		return err
-	case a.json:
-		return emitAll(a, tokens, report.NewToken)
-	case len(tokens) == 0:
-		a.notice("No tokens.")
-	}
-	table := a.out.Table(left("NAME"), left("WORLDS"), left("ALLOW"), left("CREATED"))
-	defer table.Flush()
-	for _, t := range tokens {
-		table.Add(t.Name, strings.Join(t.Worlds, " "), strings.Join(t.Rights, ","), display.Time(t.Created))
-	}
-	return nil
+	return printList(a, tokens, err, report.NewToken, "No tokens.", func(t eventstore.Token) []string {
+		return []string{t.Name, strings.Join(t.Worlds, " "), strings.Join(t.Rights, ","), display.Time(t.Created)}
+	}, left("NAME"), left("WORLDS"), left("ALLOW"), left("CREATED"))
 }

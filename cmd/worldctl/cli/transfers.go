@@ -51,12 +51,7 @@ worldctl transfers. --force fences the writer of FROM only.`,
 	return cmd
 }
 
-func entities(n int) string {
-	if n == 1 {
-		return "1 entity"
-	}
-	return display.Number(n) + " entities"
-}
+func entities(n int) string { return display.Count(n, "entity") }
 
 func (a *app) transfersCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -97,23 +92,12 @@ worldctl transfers west --receive`,
 
 func (a *app) listTransfers(ctx context.Context, store *eventstore.Store, world string) error {
 	open, err := a.session(store).Transfers(ctx, world)
-	if err == nil && len(open) == 0 && !a.json {
-		a.notice("No transfers are under way.")
-	}
-	table := a.out.Table(left("TRANSFER"), left("FROM"), left("TO"), right("ENTITIES"), left("SENT"), left("PROBLEM"))
-	defer table.Flush()
-	for i := 0; i < len(open) && err == nil; i++ {
-		t := open[i]
-		if a.json {
-			err = a.emit(report.NewTransfer(t))
-			continue
-		}
+	return printList(a, open, err, report.NewTransfer, "No transfers are under way.", func(t eventstore.Transfer) []string {
 		if t.Returned {
 			t.To += " (returned)"
 		}
-		table.Add(t.ID, t.From, t.To, display.Number(t.Entities), display.Time(t.Sent), t.Problem)
-	}
-	return err
+		return []string{t.ID, t.From, t.To, display.Number(t.Entities), display.Time(t.Sent), t.Problem}
+	}, left("TRANSFER"), left("FROM"), left("TO"), right("ENTITIES"), left("SENT"), left("PROBLEM"))
 }
 
 func (a *app) receiveTransfers(ctx context.Context, store *eventstore.Store, world string) error {

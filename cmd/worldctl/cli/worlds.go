@@ -18,25 +18,13 @@ func (a *app) worldsCommand() *cobra.Command {
 worldctl worlds --json`,
 		RunE: a.withStore(func(ctx context.Context, store *eventstore.Store, _ []string) error {
 			worlds, err := store.Worlds(ctx)
-			if err != nil {
-				return err
-			}
-			if a.json {
-				return emitAll(a, worlds, report.NewWorld)
-			}
-			if len(worlds) == 0 {
-				a.notice("No worlds yet. Try: %s", a.suggest("demo"))
-			}
-			table := a.out.Table(left("NAME"), right("FIRST"), right("HEAD"), right("VERSION"), left("FORKED FROM"))
-			defer table.Flush()
-			for _, w := range worlds {
+			return printList(a, worlds, err, report.NewWorld, "No worlds yet. Try: "+a.suggest("demo"), func(w eventstore.World) []string {
 				first, head := fmt.Sprint(w.First), fmt.Sprint(w.Head)
 				if w.Empty {
 					first, head = "-", "-"
 				}
-				table.Add(w.Name, first, head, fmt.Sprint(w.Version), origin(w))
-			}
-			return nil
+				return []string{w.Name, first, head, fmt.Sprint(w.Version), origin(w)}
+			}, left("NAME"), right("FIRST"), right("HEAD"), right("VERSION"), left("FORKED FROM"))
 		}),
 	}
 }

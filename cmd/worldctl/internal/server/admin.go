@@ -21,10 +21,7 @@ func readAudit(ctx context.Context, c *call) error {
 
 func listTokens(ctx context.Context, c *call) error {
 	tokens, err := c.ops.Tokens(ctx)
-	if err != nil {
-		return err
-	}
-	return answerLines(c, tokens, report.NewToken)
+	return answerLines(c, tokens, err, report.NewToken)
 }
 
 func createToken(ctx context.Context, c *call) error {

@@ -37,24 +37,19 @@ func withLog(handle func(context.Context, *call, *eventstore.Log) error) func(co
 	}
 }
 
-// answerLines sends a line for each item.
-func answerLines[Item, Shape any](c *call, items []Item, shape func(Item) Shape) error {
+// answerLines sends a line for each item, unless finding them failed.
+func answerLines[Item, Shape any](c *call, items []Item, err error, shape func(Item) Shape) error {
 	out := c.output(typeLines)
-	for _, item := range items {
-		if err := report.Write(out, shape(item)); err != nil {
-			return err
-		}
+	for i := 0; i < len(items) && err == nil; i++ {
+		err = report.Write(out, shape(items[i]))
 	}
-	return nil
+	return err
 }
 
 func listWorlds(ctx context.Context, c *call) error {
 	worlds, err := c.ops.Store.Worlds(ctx)
-	if err != nil {
-		return err
-	}
 	worlds = slices.DeleteFunc(worlds, func(w eventstore.World) bool { return !c.grant.covers(w.Name) })
-	return answerLines(c, worlds, func(w eventstore.World) report.World { return c.grant.show(report.NewWorld(w)) })
+	return answerLines(c, worlds, err, func(w eventstore.World) report.World { return c.grant.show(report.NewWorld(w)) })
 }
 
 func describeWorld(ctx context.Context, c *call, log *eventstore.Log) error {
@@ -70,10 +65,7 @@ func readSize(ctx context.Context, c *call, log *eventstore.Log) error {
 
 func listTags(ctx context.Context, c *call, log *eventstore.Log) error {
 	tags, err := log.Tags(ctx)
-	if err != nil {
-		return err
-	}
-	return answerLines(c, tags, report.NewTag)
+	return answerLines(c, tags, err, report.NewTag)
 }
 
 func readSchema(ctx context.Context, c *call) error {
@@ -111,10 +103,7 @@ func readDiff(ctx context.Context, c *call) error {
 		return err
 	}
 	changes, err := c.ops.Diff(ctx, c.world, options)
-	if err != nil {
-		return err
-	}
-	return answerLines(c, changes[:min(int64(len(changes)), limit)], report.NewChange)
+	return answerLines(c, changes[:min(int64(len(changes)), limit)], err, report.NewChange)
 }
 
 func readHistory(ctx context.Context, c *call) error {

@@ -30,10 +30,7 @@ func (g grant) coversAll(pattern string) bool {
 
 func listPolicies(ctx context.Context, c *call) error {
 	policies, err := c.ops.Store.Policies(ctx)
-	if err != nil {
-		return err
-	}
-	return answerLines(c, slices.DeleteFunc(policies, func(p eventstore.Policy) bool { return !c.grant.coversAll(p.Pattern) }), report.NewPolicy)
+	return answerLines(c, slices.DeleteFunc(policies, func(p eventstore.Policy) bool { return !c.grant.coversAll(p.Pattern) }), err, report.NewPolicy)
 }
 
 // pattern returns the route's pattern, once all the parameters have been read.

@@ -28,11 +28,8 @@ func move(ctx context.Context, c *call) error {
 
 func listTransfers(ctx context.Context, c *call) error {
 	open, err := c.ops.Transfers(ctx, c.world)
-	if err != nil {
-		return err
-	}
 	open = slices.DeleteFunc(open, func(t eventstore.Transfer) bool { return !c.grant.covers(t.From) && !c.grant.covers(t.To) })
-	return answerLines(c, open, func(t eventstore.Transfer) report.Transfer { return c.grant.showTransfer(report.NewTransfer(t)) })
+	return answerLines(c, open, err, func(t eventstore.Transfer) report.Transfer { return c.grant.showTransfer(report.NewTransfer(t)) })
 }
 
 func returnTransfer(ctx context.Context, c *call) error {
@@ -48,10 +45,7 @@ func returnTransfer(ctx context.Context, c *call) error {
 
 func receive(ctx context.Context, c *call) error {
 	arrivals, err := c.ops.Receive(ctx, c.world)
-	if err != nil {
-		return err
-	}
-	return answerLines(c, arrivals, report.NewArrival)
+	return answerLines(c, arrivals, err, report.NewArrival)
 }
 
 // showTransfer hides an end from a caller who may not know of it, and the problem, which may tell of that end.
