@@ -87,10 +87,10 @@ func (r *Reader) AwaitFirstCommit(ctx context.Context) error {
 type pauses struct{ next func() time.Duration }
 
 func (p *pauses) wait(ctx context.Context, store *eventstore.Store, world string, cause error) error {
-	if p.next == nil && ctx.Err() == nil {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	} else if p.next == nil {
 		store.Logger().Warn("following was interrupted; trying again until it works", "world", world, "error", cause)
-	}
-	if p.next == nil {
 		p.next = retry.Backoff(1500 * time.Millisecond).NextBackOff
 	}
 	return retry.Sleep(ctx, p.next())

@@ -84,10 +84,8 @@ func (w *Window) Find(tick ecs.Tick) (ecs.Tick, bool) {
 		return tick, true
 	case tick < w.base.Tick || i == len(w.entries):
 		return 0, false
-	case i == 0:
-		return w.base.Tick, true
 	}
-	return w.entries[i-1].header.Tick, true
+	return w.header(i).Tick, true
 }
 
 // NextTick returns the tick of the commit after the position, which must not be the last.

@@ -149,7 +149,7 @@ func (s *Server) Serve(ctx context.Context, store *eventstore.Store) (err error)
 	s.store, s.stopping = store, ctx
 	s.sizes.known, s.sizes.running = map[eventstore.WorldID]size{}, map[eventstore.WorldID]bool{}
 	s.metrics = newMetrics(store.Pool())
-	s.writers = newWriters(store, s.config, s.metrics)
+	s.writers = &writers{store: store, config: s.config, metrics: s.metrics, worlds: map[string]*writer{}}
 	s.streams = semaphore.NewWeighted(int64(s.config.MaxStreams))
 	s.frames.frames = map[*ecs.State]*sharedFrame{}
 	s.bodies = newBodies(s.config.MaxBody)

@@ -57,10 +57,6 @@ type writer struct {
 	schema  ecs.Value // the stored schema that rec knows
 }
 
-func newWriters(store *eventstore.Store, config Config, metrics *metrics) *writers {
-	return &writers{store: store, config: config, metrics: metrics, worlds: map[string]*writer{}}
-}
-
 // inTurn runs work on a world's writer, after any requests already waiting for it.
 func (ws *writers) inTurn(ctx context.Context, name string, work func(*writer) error) error {
 	w := ws.enter(name)
