@@ -62,7 +62,7 @@ func (s *Server) stream(ctx context.Context, c *call) error {
 		return err
 	}
 	if id := c.request.Header.Get("Last-Event-ID"); id != "" {
-		if options.Resume, err = resumeFrom(ctx, log, id, first); err != nil {
+		if options.Resume, err = resumeFrom(ctx, log, id, first, world.Generation != 0); err != nil {
 			return err
 		}
 		options.From = ecs.Head()
@@ -146,8 +146,9 @@ func (s *Server) follow(ctx context.Context, c *call, options projection.FollowO
 			return err
 		}
 		// A later world of a name has other commits at the same ticks, so its ids name it too.
+		// So do those after an erase, which gives the same ticks other states.
 		id := strconv.FormatInt(int64(line.Tick), 10)
-		if commit.World != first {
+		if commit.World != first || commit.Generation != 0 {
 			id = commit.String()
 		}
 		text, release := s.frames.encode(line)
@@ -160,7 +161,7 @@ func (s *Server) follow(ctx context.Context, c *call, options projection.FollowO
 }
 
 // resumeFrom reads an event's id. It returns nil if the client must start again from a frame.
-func resumeFrom(ctx context.Context, log *eventstore.Log, id string, first eventstore.WorldID) (*projection.Resume, error) {
+func resumeFrom(ctx context.Context, log *eventstore.Log, id string, first eventstore.WorldID, erased bool) (*projection.Resume, error) {
 	commit, err := eventstore.ParseCommitID(id)
 	if err != nil {
 		tickText, timeText, timed := strings.Cut(id, "@")
@@ -169,6 +170,8 @@ func resumeFrom(ctx context.Context, log *eventstore.Log, id string, first event
 		switch {
 		case err != nil || tick < 0 || timed && timeErr != nil:
 			return nil, invalid("Last-Event-ID is %q; send the id of the last event received", id)
+		case erased: // this id is from before the erase, so the client may hold what that took
+			return nil, nil
 		case timed: // as the first release gave them out in a fork
 			return &projection.Resume{Tick: ecs.Tick(tick), Time: time.UnixMicro(micros)}, nil
 		}

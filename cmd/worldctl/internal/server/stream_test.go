@@ -82,6 +82,19 @@ func TestStreamStartsAgainFromAFrameAfterARewind(t *testing.T) {
 	}
 }
 
+func TestAClientThatWasAwayDuringAnEraseGetsAFrame(t *testing.T) {
+	t.Parallel()
+	s := startArena(t, Config{})
+	id := "4"
+	for i, entity := range []string{"bag", "ann"} { // first from a bare tick
+		s.ok("POST arena/erase?yes&entity="+entity, "")
+		s.ok("POST arena/ticks", gold(5+2*i, 1))
+		id = s.listen("arena/stream", "Last-Event-ID", id).expect(5+2*i, `"entities"`)
+		s.ok("POST arena/ticks", gold(6+2*i, 2))
+		s.listen("arena/stream", "Last-Event-ID", id).expect(6+2*i, `"events"`)
+	}
+}
+
 func TestStreamEndsWithAnErrorEvent(t *testing.T) {
 	t.Parallel()
 	s := startArena(t, holding)
