@@ -250,6 +250,7 @@ JOIN worldstore.span s ON s.family = d.family AND s.world = d.world
 JOIN worldstore.header_page p ON p.family = s.family AND p.world = s.source AND p.from_tick <= s.to_tick AND p.to_tick >= s.from_tick
 CROSS JOIN LATERAL worldstore.page_commits(p.bits, p.from_tick, p.to_tick, p.commits, p.inputs, p.meta) c
 WHERE c.tick BETWEEN s.from_tick AND s.to_tick;
+CALL worldstore.adopt('worldstore.stored_commit');
 
 CREATE OR REPLACE VIEW worldstore.commits AS
 SELECT name AS world, tick, time, version, kind, inputs::jsonb AS inputs, meta::jsonb AS meta FROM worldstore.stored_commit;
