@@ -73,7 +73,7 @@ func headerAnswers(t *testing.T, store *eventstore.Store, name string) map[strin
 		"SELECT * FROM worldstore.commits WHERE world = '%s' ORDER BY tick",
 		"SELECT * FROM worldstore.changes('%s') ORDER BY tick, seq",
 		"SELECT * FROM worldstore.series('%s', 'Gold', 3)",
-		"SELECT worldstore.tick_at(world, time) FROM worldstore.commits WHERE world = '%s' AND tick %% 50 = 0 ORDER BY tick",
+		"WITH c AS MATERIALIZED (SELECT * FROM worldstore.commits WHERE world = '%s' AND tick %% 50 = 0) SELECT worldstore.tick_at(world, time) FROM c ORDER BY tick",
 		"SELECT worldstore.tick_at('%s', time) FROM unnest('{1970-01-01Z,1999-01-01Z,9500-01-01Z}'::timestamptz[]) time",
 		`SELECT c.tick, c.time, c.max_time, c.events, c.total_events, c.version
 		 FROM worldstore.find_world('%s') w, generate_series(0, w.head, 7) n, worldstore.find_commit(w.family, w.world, n) c ORDER BY n`,

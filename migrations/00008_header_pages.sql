@@ -186,6 +186,7 @@ DECLARE
     places integer[];
     found_ticks bigint[];
     times  bigint[];
+    row_time timestamptz;
     n      integer;
 BEGIN
     FOR part IN SELECT * FROM worldstore.span s WHERE s.family = family_id AND s.world = world_id ORDER BY s.from_tick LOOP
@@ -203,11 +204,14 @@ BEGIN
             FOREACH n IN ARRAY places LOOP
                 result[i] := worldstore.header_time(times[n]);
                 -- A tick that the page lacks may be a row, or come after one.
-                IF found_ticks[n] < ticks[i] THEN
-                    result[i] := CASE WHEN found_ticks[n] < part.from_tick THEN (worldstore.find_commit(family_id, world_id, ticks[i])).time
-                        ELSE coalesce((SELECT c.time FROM worldstore.commit c
-                                       WHERE c.family = family_id AND c.world = part.source AND c.tick BETWEEN found_ticks[n] AND ticks[i]
-                                       ORDER BY c.tick DESC LIMIT 1), result[i]) END;
+                IF found_ticks[n] < part.from_tick THEN
+                    result[i] := (worldstore.find_commit(family_id, world_id, ticks[i])).time;
+                ELSIF found_ticks[n] < ticks[i] THEN
+                    -- Citus cannot run a query that is assigned to an element.
+                    SELECT c.time INTO row_time FROM worldstore.commit c
+                    WHERE c.family = family_id AND c.world = part.source AND c.tick BETWEEN found_ticks[n] AND ticks[i]
+                    ORDER BY c.tick DESC LIMIT 1;
+                    result[i] := coalesce(row_time, result[i]);
                 END IF;
                 i := i + 1;
             END LOOP;
