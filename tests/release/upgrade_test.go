@@ -65,7 +65,11 @@ func (o oldProgram) start(command string) *process {
 	p.cmd.Env = append(os.Environ(), "WORLDSTORE_URL="+o.url, "WORLDSTORE_HOME="+o.home, "WORLDSTORE_TOKEN=", "WORLDSTORE_READ_TOKEN=")
 	p.in, p.out, p.cmd.Stderr = must(p.cmd.StdinPipe()), bufio.NewReader(must(p.cmd.StdoutPipe())), &p.stderr
 	check(p.cmd.Start())
-	o.t.Cleanup(func() { _, _ = p.cmd.Process.Kill(), p.cmd.Wait() })
+	o.t.Cleanup(func() {
+		if _, _ = p.cmd.Process.Kill(), p.cmd.Wait(); o.t.Failed() && p.stderr.Len() > 0 {
+			o.t.Logf("%s: %s", command, &p.stderr)
+		}
+	})
 	return p
 }
 
@@ -83,8 +87,8 @@ func (o oldProgram) run(command string) string { return must(o.start(command).fi
 
 func (o oldProgram) waitUntil(what string, done func() bool) {
 	o.t.Helper()
-	for ; !done(); time.Sleep(20 * time.Millisecond) {
-		if o.ctx.Err() != nil {
+	for start := time.Now(); !done(); time.Sleep(50 * time.Millisecond) {
+		if time.Since(start) > 2*time.Minute {
 			o.t.Fatalf("gave up waiting until %s", what)
 		}
 	}
@@ -112,10 +116,32 @@ func recordGold(ctx context.Context, rec *recorder.Recorder, from, to ecs.Tick) 
 func TestUpgradeBesideTheFirstRelease(t *testing.T) {
 	t.Parallel()
 	path := buildFirstRelease(t)
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
 	defer cancel()
 	t.Run("by URL", func(t *testing.T) { testUpgrade(t, oldProgram{t, ctx, path, pgtest.Empty(t), t.TempDir()}) })
 	t.Run("local", func(t *testing.T) { testLocalUpgrade(t, oldProgram{t, ctx, path, "", pgtest.Home(t)}) })
+	t.Run("on Citus", func(t *testing.T) { testShardedUpgrade(t, oldProgram{t, ctx, path, pgtest.EmptyCitus(t), t.TempDir()}) })
+}
+
+// testShardedUpgrade migrates and finalizes tables that the first release has distributed.
+func testShardedUpgrade(t *testing.T, old oldProgram) {
+	ctx, pool := old.ctx, newPool(t, old.url)
+	old.run("db migrate")
+	old.run("db distribute")
+	old.importGold("arena", 0)
+	check(migrations.Up(ctx, pool))
+	old.importGold("arena", 1)
+	old.importGold("arena", 2)
+	must(migrations.Finalize(ctx, pool))
+	store := must(eventstore.Open(ctx, old.url))
+	defer store.Close()
+	must(must(store.Log(ctx, "arena")).Compact(ctx, ecs.Head()))
+	var got string
+	check(pool.QueryRow(ctx, `SELECT string_agg(data::text, ' ' ORDER BY time)
+		FROM worldstore.history('arena', 'ann') JOIN worldstore.commits USING (world, tick)`).Scan(&got))
+	if got != "0 1 2" {
+		t.Errorf("the gold was %s, want 0 1 2", got)
+	}
 }
 
 func testLocalUpgrade(t *testing.T, old oldProgram) {
@@ -207,7 +233,7 @@ func testUpgrade(t *testing.T, old oldProgram) {
 	follower := old.start("play modern --follow --json")
 	must(follower.out.ReadString('\n'))
 	old.waitUntil("both wait for a family", func() bool {
-		return number("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid' AND query LIKE '%LockFamily%'") == 2
+		return number("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE '%LockFamily%'") == 2
 	})
 
 	if !must(migrations.Finalize(ctx, pool)) || must(migrations.Finalize(ctx, pool)) || must(store.Format(ctx)) != 2 {
