@@ -211,6 +211,7 @@ func (e *erasure) survey(ctx context.Context, unfinished *erase.Plan) (needed bo
 		}
 		needed = needed || found.InHead
 	}
+	e.foundIn(e.log.name).Renamed = names.Renamed()
 	underWay, err := e.transfers(ctx, false)
 	if err != nil {
 		return false, err

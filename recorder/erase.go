@@ -52,7 +52,7 @@ type EraseResult struct {
 	Projected []string
 	// ReadModels names the application's own, which it must rebuild.
 	ReadModels []string
-	// Warnings names other places that may still hold the data.
+	// Warnings names other places that may still hold the data, and the components that a text renames.
 	Warnings []string
 }
 
@@ -201,6 +201,9 @@ func eraseFamily(ctx context.Context, store *eventstore.Store, log *eventstore.L
 	for i := 0; i < len(found) && err == nil; i++ {
 		result := resultOf(found[i])
 		result.Warnings, result.Projected = warnings[result.World], schemasOf(kept, result.World)
+		for _, name := range found[i].Renamed {
+			result.Warnings = append(result.Warnings, fmt.Sprintf("a text is part of the name of the component %q, so erasing it renames that component", name))
+		}
 		result.ReadModels, err = ownReadModels(ctx, store, result.World)
 		if result.World == log.Name() && err == nil {
 			var more []string

@@ -108,4 +108,6 @@ type Found struct {
 	Audit, Transfers int
 	// Resumed says that an earlier erase of the family was unfinished.
 	Resumed bool
+	// Renamed lists the family's components whose names hold a text. Only the world that was asked has them.
+	Renamed []string
 }

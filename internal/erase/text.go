@@ -136,6 +136,17 @@ func NewNames(unfinished Plan) *Names {
 	return &Names{newTexts(unfinished.Texts), map[[2]string]string{}}
 }
 
+// Renamed returns, in order, the components seen so far whose names change.
+func (n *Names) Renamed() (components []string) {
+	for now, was := range n.was {
+		if now[0] == "component" && now[1] != was {
+			components = append(components, was)
+		}
+	}
+	slices.Sort(components)
+	return components
+}
+
 func (e *Editor) name(kind, name string) string {
 	now := e.texts.replace(name)
 	if e.Names == nil || !strings.Contains(now, Mark) {

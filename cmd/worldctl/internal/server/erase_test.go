@@ -16,7 +16,7 @@ func TestEraseChangesTheHeadOfAWorldThatTheServerHolds(t *testing.T) {
 		s.refuses("POST arena/erase?entity=ann&olny=Gold&yes", "", "400 invalid: olny")
 		s.refuses("POST arena/erase?yes", "", "400 invalid: nothing to erase")
 		s.refuses("POST nowhere/erase?entity=ann&yes", "", "404 not_found")
-		s.includes("POST /v1/erase?entity=ann", "", `"world":"copy"`, `"in_head":true`, `"dry_run":true`)
+		s.includes("POST /v1/erase?entity=ann", "", `"world":"copy"`, `"in_head":true`, `"dry_run":true`, "stores the data again")
 		s.includes("POST arena/erase", `{"entity":["ann"],"descendants":true,"yes":true}`, `"world":"copy"`, `"dry_run":false`)
 		for _, world := range []string{"arena", "copy"} {
 			if state := s.ok("GET "+world+"/state", ""); strings.Contains(state, `"ann"`) {
