@@ -54,7 +54,9 @@ type crossings struct {
 // In a replay the entities leave, and nothing is sent.
 func (r *Recorder) Send(to string, selection ecs.Selection, opts SendOptions) (d Departure, err error) {
 	err = r.guard(func() error {
-		if !r.idle() {
+		if err := checkTravellers(selection); err != nil {
+			return err
+		} else if !r.idle() {
 			return ErrNotReady
 		}
 		leaving, err := r.choose(r.background, selection, r.timeline.loaded)
@@ -71,8 +73,11 @@ func (r *Recorder) Send(to string, selection ecs.Selection, opts SendOptions) (d
 // Earlier ticks must have been confirmed. If only the wait fails, the departure comes with the error.
 func (r *Recorder) Move(ctx context.Context, to string, selection ecs.Selection, opts SendOptions) (d Departure, err error) {
 	err = r.guard(func() error {
+		if err := checkTravellers(selection); err != nil {
+			return err
+		}
 		err := r.readyForOwnTick(ctx)
-		if err == nil && r.cfg.Partial && !selection.IsZero() {
+		if err == nil && r.cfg.Partial {
 			_, err = r.holdSelection(ctx, selection)
 		}
 		if err != nil {
@@ -127,21 +132,28 @@ func (r *Recorder) readyForOwnTick(ctx context.Context) error {
 	return r.upgradeGame(ctx)
 }
 
-// choose copies the eligible entities of a selection from a drained timeline.
-func (r *Recorder) choose(ctx context.Context, selection ecs.Selection, eligible func(id string) bool) (*ecs.State, error) {
+// checkTravellers refuses a selection that is not of whole entities.
+func checkTravellers(selection ecs.Selection) error {
 	switch {
 	case len(selection.Only)+len(selection.Without)+len(selection.Resources) > 0:
-		return nil, invalid("entities travel whole and resources stay, so --only, --without and --resource cannot be used")
+		return invalid("entities travel whole and resources stay, so --only, --without and --resource cannot be used")
 	case selection.IsZero():
-		return nil, invalid("the selection names no entities; choose some, as with --entity")
+		return invalid("the selection names no entities; choose some, as with --entity")
 	}
+	return nil
+}
+
+// choose copies the eligible entities of a selection from a drained timeline.
+func (r *Recorder) choose(ctx context.Context, selection ecs.Selection, eligible func(id string) bool) (*ecs.State, error) {
 	chooser, err := selector.New(selection, r.schema)
 	if err = cmp.Or(err, r.upgradeGame(ctx)); err != nil {
 		return nil, err
 	}
 	state := r.timeline.state
 	for _, id := range selection.Entities {
-		if id == "" || state.Components(id) == nil || !eligible(id) {
+		if !eligible(id) {
+			return nil, fmt.Errorf("entity %q: %w among those that are loaded", id, eventstore.ErrNotFound)
+		} else if id == "" || state.Components(id) == nil {
 			return nil, fmt.Errorf("entity %q: %w", id, eventstore.ErrNotFound)
 		}
 	}

@@ -278,6 +278,10 @@ func TestTransfersThatAreRefused(t *testing.T) {
 	}
 	_, err := east.Send("west", ecs.Selection{Entities: []string{"ann", "bob"}}, recorder.SendOptions{})
 	wantError(t, err, eventstore.ErrNotFound, "bob")
+	partial := openZone(t, store, "north", recorder.Config{Partial: true}, "cat.Gold=1")
+	check(t, partial.Unload("cat"))
+	_, err = partial.Send("west", ecs.Selection{Entities: []string{"cat"}}, recorder.SendOptions{})
+	wantError(t, err, eventstore.ErrNotFound, "those that are loaded")
 	for _, to := range []string{"east", "", "a\nb"} {
 		_, err = east.Send(to, annAndHers, recorder.SendOptions{})
 		wantError(t, err, ecs.ErrInvalid)

@@ -113,6 +113,10 @@ func (a *app) whereToLook(world string) string {
 		return "List the policies with: " + a.suggest("retain")
 	case a.command.Flags().Changed("return"):
 		return "List the transfers with: " + a.suggest("transfers")
+	case a.command.Name() == "move" && !a.exists(a.command.Flags().Arg(1)):
+		return "List the worlds with: " + a.suggest("worlds")
+	case a.command.Name() == "move" && a.exists(world):
+		return "List its entities with: " + a.suggest("state", world)
 	case !a.exists(world), other != nil && other.Changed && !a.exists(other.Value.String()):
 		return "List the worlds with: " + a.suggest("worlds")
 	case a.command.Name() == "project":
