@@ -119,7 +119,10 @@ func (v *view) thinEnd(ctx context.Context, job *thinning, start layout.Header) 
 	if job.report.HeldBy = ""; err != nil || held > last.Tick {
 		return last, closed, err
 	}
-	if job.report.HeldBy = name; held <= next[0].Tick {
+	if held < int64(v.world.Head) { // one that has read everything is not behind
+		job.report.HeldBy = name
+	}
+	if held <= next[0].Tick {
 		return start, false, nil
 	}
 	at, err := v.commitAt(ctx, held)

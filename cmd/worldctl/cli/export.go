@@ -47,7 +47,9 @@ worldctl export demo | worldctl import copy -`,
 	}
 	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
 		options := savefile.ExportOptions{From: from.Position, To: to.Position, Selection: *selection}
-		a.session(store).CheckSelection(ctx, projection.Options{Selection: *selection}, ops.Range{World: args[0], From: from.Position, To: to.Position})
+		session, span := a.session(store), ops.Range{World: args[0], From: from.Position, To: to.Position}
+		session.CheckSelection(ctx, projection.Options{Selection: *selection}, span)
+		session.NoteThinnedWithin(ctx, span)
 		if *output == "-" {
 			var w io.Writer = a.out // byte for byte, unless a terminal is to read it
 			if a.out.Terminal() {

@@ -103,7 +103,9 @@ worldctl maintain --follow`,
 				a.printMaintained(report.NewMaintain(r, options.DryRun))
 			}
 		}
-		if worlds == 0 {
+		if worlds == 0 && len(args) > 0 {
+			a.notice("No world that fits %q has a policy, so there is nothing to do. List the policies with: %s", args[0], a.suggest("retain"))
+		} else if worlds == 0 {
 			a.notice("No world has a policy, so there is nothing to do. See: %s", a.suggest("help", "retain"))
 		} else if failed > 0 {
 			return fmt.Errorf("maintain failed on %d of %s", failed, display.Count(worlds, "world"))

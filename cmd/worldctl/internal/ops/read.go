@@ -47,9 +47,7 @@ func (s *Session) History(ctx context.Context, r Range, query eventstore.History
 		if first > last { // nothing happened in the window
 			return
 		}
-		if errors.Is(log.CheckUnthinned(ctx, first-1, last), eventstore.ErrThinned) {
-			s.warnf("some of this history was thinned, and has only each interval's net change and the events of kept components")
-		}
+		s.noteThinnedTicks(ctx, log, first, last)
 		unseen := setOf([]string{query.Actor}, query.Actors)
 		events, followed := log.History(ctx, first, last, query), false
 		if asWritten = asWritten || len(query.Entities) == 0; !asWritten {

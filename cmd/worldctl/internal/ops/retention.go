@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -34,6 +35,20 @@ func (s *Session) NoteThinned(ctx context.Context, world string, positions ...ec
 		if errors.Is(err, eventstore.ErrThinned) {
 			s.Warn(err.Error())
 		}
+	}
+}
+
+// NoteThinnedWithin warns if a range lacks events that thinning removed. It only gives advice.
+func (s *Session) NoteThinnedWithin(ctx context.Context, r Range) {
+	r.From = cmp.Or(r.From, ecs.First())
+	if log, first, last, err := s.window(ctx, r); err == nil && first <= last {
+		s.noteThinnedTicks(ctx, log, first, last)
+	}
+}
+
+func (s *Session) noteThinnedTicks(ctx context.Context, log *eventstore.Log, first, last ecs.Tick) {
+	if errors.Is(log.CheckUnthinned(ctx, first-1, last), eventstore.ErrThinned) {
+		s.warnf("some of this history was thinned, and has only each interval's net change and the events of kept components")
 	}
 }
 

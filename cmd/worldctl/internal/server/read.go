@@ -143,6 +143,7 @@ func export(ctx context.Context, c *call) error {
 	if c.err != nil {
 		return c.err
 	}
+	c.ops.NoteThinnedWithin(ctx, ops.Range{World: c.world, From: options.From, To: options.To})
 	_, err := export(ctx, c.ops.Store, c.world, c.output(mediaType), options)
 	return err
 }
