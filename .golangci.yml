@@ -37,7 +37,7 @@ linters:
         # The layers of docs/architecture.md, from the bottom. Each lists what it may import of this module.
         base:
           list-mode: lax
-          files: ["${base-path}/internal/base/**", "!${base-path}/internal/base/jq/**", "!$test"]
+          files: ["${base-path}/internal/base/**", "!$test"]
           allow:
             - github.com/worldstore/worldstore/internal/base/
           deny: &down-and-no-database
@@ -45,7 +45,7 @@ linters:
             - { pkg: github.com/jackc/pgx, desc: this layer knows no database }
         values:
           list-mode: lax
-          files: ["${base-path}/ecs/**", "${base-path}/internal/delta/**", "${base-path}/internal/base/jq/**", "!$test"]
+          files: ["${base-path}/ecs/**", "${base-path}/internal/delta/**", "${base-path}/internal/jq/**", "!$test"]
           allow:
             - github.com/worldstore/worldstore/internal/base/
             - github.com/worldstore/worldstore/ecs
@@ -56,6 +56,7 @@ linters:
           allow:
             - github.com/worldstore/worldstore/internal/base/
             - github.com/worldstore/worldstore/internal/delta
+            - github.com/worldstore/worldstore/internal/jq
             - github.com/worldstore/worldstore/ecs
             - github.com/worldstore/worldstore/upcast
           deny: *down-and-no-database
@@ -96,6 +97,7 @@ linters:
           allow:
             - github.com/worldstore/worldstore/internal/base/
             - github.com/worldstore/worldstore/internal/delta
+            - github.com/worldstore/worldstore/internal/jq
             - github.com/worldstore/worldstore/internal/read
             - github.com/worldstore/worldstore/ecs
             - github.com/worldstore/worldstore/eventstore
@@ -107,6 +109,7 @@ linters:
           allow:
             - github.com/worldstore/worldstore/internal/base/
             - github.com/worldstore/worldstore/internal/delta
+            - github.com/worldstore/worldstore/internal/jq
             - github.com/worldstore/worldstore/internal/read
             - github.com/worldstore/worldstore/ecs
             - github.com/worldstore/worldstore/eventstore

@@ -9,8 +9,8 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/internal/jq"
 	"github.com/worldstore/worldstore/internal/read"
 )
 

@@ -8,8 +8,8 @@ import (
 	"iter"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
+	"github.com/worldstore/worldstore/internal/jq"
 	"github.com/worldstore/worldstore/savefile/internal/jsonline"
 	"github.com/worldstore/worldstore/savefile/internal/source"
 )

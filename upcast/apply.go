@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
+	"github.com/worldstore/worldstore/internal/jq"
 )
 
 // Entity upcasts one entity's components, or the resources if id is empty. The

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
+	"github.com/worldstore/worldstore/internal/jq"
 )
 
 // Document returns the form in which a schema is stored with a world: a schema

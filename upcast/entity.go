@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
+	"github.com/worldstore/worldstore/internal/jq"
 )
 
 // Entity is one entity on its way through the steps. A function given to

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
+	"github.com/worldstore/worldstore/internal/jq"
 )
 
 // childOf is the component whose value is always a reference, to the parent.

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
 	"github.com/worldstore/worldstore/internal/base/panics"
+	"github.com/worldstore/worldstore/internal/jq"
 )
 
 // RenameIDs gives each entity the id that a jq program makes of its present one, and

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
+	"github.com/worldstore/worldstore/internal/jq"
 )
 
 // kind is a step's name in a schema file.

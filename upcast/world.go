@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
 	"github.com/worldstore/worldstore/internal/base/panics"
+	"github.com/worldstore/worldstore/internal/jq"
 )
 
 // WorldJQ runs a jq program, under the rules of [JQ], on the whole world. Its input and its

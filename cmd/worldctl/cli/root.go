@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/worldstore/worldstore/internal/base/jq"
+	"github.com/worldstore/worldstore/internal/jq"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )

@@ -7,7 +7,7 @@ import (
 	"os"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/server"
-	"github.com/worldstore/worldstore/internal/base/jq"
+	"github.com/worldstore/worldstore/internal/jq"
 	"github.com/spf13/cobra"
 )
 

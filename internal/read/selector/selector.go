@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
+	"github.com/worldstore/worldstore/internal/jq"
 	"github.com/worldstore/worldstore/upcast"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/internal/jq"
 	"github.com/worldstore/worldstore/upcast"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/internal/base/jq"
 	"github.com/worldstore/worldstore/internal/base/panics"
+	"github.com/worldstore/worldstore/internal/jq"
 )
 
 const (

@@ -3,7 +3,7 @@ package jq_test
 import (
 	"testing"
 
-	"github.com/worldstore/worldstore/internal/base/jq"
+	"github.com/worldstore/worldstore/internal/jq"
 )
 
 func TestIgnoresOnlyWhatCannotMatter(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
+	"github.com/worldstore/worldstore/internal/jq"
 )
 
 func TestMatchEditedHereAndInAChild(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
+	"github.com/worldstore/worldstore/internal/jq"
 )
 
 func one(ctx context.Context, program string, input ecs.Value, limits jq.Limits) (ecs.Value, error) {

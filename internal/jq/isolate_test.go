@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/jq"
+	"github.com/worldstore/worldstore/internal/jq"
 )
 
 // doubled is a value of 2^60 parts, which costs nothing to build as they are shared.
