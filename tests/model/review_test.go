@@ -30,7 +30,9 @@ func (d dice) question(m model, name string) question {
 				options.Selection = ecs.Selection{}
 			}
 		}
-		return askPlay(name, options)
+		q := askPlay(name, options)
+		q.untraced = options.AsWritten && w.head().Version < 4
+		return q
 	case 5:
 		return askCommits(name, from, to)
 	case 6:
