@@ -115,9 +115,13 @@ func (t *turn) adoptErased(ctx context.Context, name string, options recorder.Er
 
 var seqCell = regexp.MustCompile(`seq#\d+`)
 
+func (m model) anyErased() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(m)), func(w world) bool { return w.erased })
+}
+
 // withoutSeq hides the numbers of events once anything has been erased, which may leave holes in them. Their order still shows.
 func (m model) withoutSeq(lines []string) []string {
-	if !slices.ContainsFunc(slices.Collect(maps.Values(m)), func(w world) bool { return w.erased }) {
+	if !m.anyErased() {
 		return lines
 	}
 	hidden := slices.Clone(lines)

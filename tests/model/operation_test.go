@@ -204,7 +204,10 @@ func (t *turn) misuse(ctx context.Context) error {
 		t.did, line.Events = "a bad name after a good event", append(line.Events, ecs.Event{Entity: "a\xff", Component: "Name", Data: "1"})
 	}
 	_, err := outcome(t.onRecorder(ctx, config, func(rec *recorder.Recorder) error {
-		_, err := rec.Write(ctx, line)
+		written, err := rec.Write(ctx, line)
+		if err == nil && written.Unchecked && t.model.anyErased() {
+			return eventstore.ErrConflict // an erased tick cannot be compared, so the line is skipped with a notice
+		}
 		return err
 	}), want)
 	return err
