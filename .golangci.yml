@@ -141,6 +141,7 @@ linters:
             - github.com/worldstore/worldstore/eventstore
             - github.com/worldstore/worldstore/upcast
             - github.com/worldstore/worldstore/internal/postgres/
+            - github.com/worldstore/worldstore/projection
             - github.com/worldstore/worldstore/recorder
           deny: *down
         ops:

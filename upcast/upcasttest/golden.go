@@ -14,7 +14,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
-	"github.com/worldstore/worldstore/savefile" //nolint:depguard // a game's tests import this package; upcast never does
+	"github.com/worldstore/worldstore/savefile"
 	"github.com/worldstore/worldstore/upcast"
 )
 
