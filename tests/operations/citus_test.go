@@ -35,7 +35,7 @@ func TestEveryKeyStartsWithTheFamily(t *testing.T) {
 			UNION ALL
 			SELECT indexrelid::regclass || ' does not start with the family' FROM pg_index
 			WHERE indrelid = t.oid AND pg_get_indexdef(indexrelid, 1, false) <> 'family'
-				AND (indisunique OR t.relname <> 'audit_entry') -- the audit is also read across families
+				AND (indisunique OR t.relname NOT IN ('audit_entry', 'transfer')) -- these are also read across families
 			UNION ALL
 			SELECT t.relname || ' has a trigger or a foreign key' FROM pg_trigger WHERE tgrelid = t.oid
 		) faults (fault)`)
