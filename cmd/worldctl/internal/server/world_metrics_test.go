@@ -44,13 +44,14 @@ func TestWorldMetricsAgreeWithInfoAndAreBounded(t *testing.T) {
 	}
 	s.includes("GET /metrics?world=c*", "", `head_age_seconds{world="c\"d"}`, "worlds_omitted 0")
 
+	s.ok("POST arena/ticks", gold(5, 1))
 	s.ok("PUT /v1/policies/arena?tiers=all:1h", "")
 	s.ok("POST /v1/maintain", "")
-	if s.metric(`world_retention_held{read_model="board",world="arena"}`) != 1 {
-		t.Error("the read model that holds the policy back is not named")
-	}
+	eventually(t, "the read model that holds the policy back is named", func() bool { // the server's own maintainer may have the turn
+		all = s.ok("GET /metrics", "")
+		return strings.Contains(all, `world_retention_held{read_model="board",world="arena"} 1`)
+	})
 
-	all = s.ok("GET /metrics", "")
 	alerts, err := os.ReadFile("../../../../examples/prometheus/alerts.yml")
 	must(t, err)
 	for _, name := range regexp.MustCompile(`worldstore_\w+`).FindAllString(string(alerts), -1) {

@@ -154,6 +154,7 @@ func (p *page) open(address string) {
 	p.t.Helper()
 	// Without a new query, the browser would only move within the page that it has.
 	p.do(chromedp.Navigate(p.url + "/?" + rand.Text() + "#" + address))
+	p.until("document.readyState", "complete")
 }
 
 // press sends each character with its key, as a keyboard does. chromedp.KeyEvent sends
