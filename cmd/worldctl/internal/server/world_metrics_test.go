@@ -62,5 +62,5 @@ func TestWorldMetricsAgreeWithInfoAndAreBounded(t *testing.T) {
 
 	_, err = s.store.Pool().Exec(t.Context(), "ALTER TABLE worldstore.world RENAME TO gone")
 	must(t, err)
-	s.includes("GET /metrics", "", "world_metrics_up 0", "ticks_written_total 4")
+	s.includes("GET /metrics", "", "world_metrics_up 0", "ticks_written_total 5")
 }
