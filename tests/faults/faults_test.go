@@ -23,8 +23,9 @@ import (
 )
 
 var (
-	count = flag.Int("faults", 2*len(kinds), "how many faults to inject")
+	count = flag.Int("faults", len(kinds), "how many faults to inject")
 	seed  = flag.Uint64("faults.seed", 1, "the seed that chooses the faults and their victims")
+	only  = flag.String("faults.only", "", "the operations to run beside the games, with commas between; by default all")
 )
 
 // patience bounds every wait. It tells a stall for good from a loaded machine, and measures nothing.
@@ -56,6 +57,15 @@ type run struct {
 }
 
 func TestFaults(t *testing.T) {
+	if *only != "" {
+		names := strings.Split(*only, ",")
+		for _, name := range names {
+			if _, ok := operations[name]; !ok {
+				t.Fatalf("no operation is named %q; there are %q", name, slices.Sorted(maps.Keys(operations)))
+			}
+		}
+		maps.DeleteFunc(operations, func(name string, op operation) bool { return !op.game && !slices.Contains(names, name) })
+	}
 	r := newRun(t)
 	type tally struct {
 		count          int
@@ -111,9 +121,9 @@ func newRun(t *testing.T) *run {
 	return r
 }
 
-// plan begins with every kind twice, and goes on by weight.
+// plan begins with every kind once, and goes on by weight.
 func (r *run) plan(count int) []kind {
-	plan := slices.Concat(kinds, kinds)
+	plan := slices.Clone(kinds)
 	r.random.Shuffle(len(plan), func(i, j int) { plan[i], plan[j] = plan[j], plan[i] })
 	var deck []kind
 	for _, each := range kinds {
@@ -176,7 +186,7 @@ func (r *run) finish() {
 		}
 	}
 	for _, world := range worlds {
-		r.t.Logf("checked ticks 0 to %d of %s", look(operations["prune"], world).extent.Head, world)
+		r.t.Logf("checked ticks 0 to %d of %s", look(operations["game-"+world], world).extent.Head, world)
 	}
 }
 

@@ -105,7 +105,7 @@ type orders struct {
 const (
 	exitFenced = 3
 	// rest is the pause between rounds.
-	rest = 150 * time.Millisecond
+	rest = 300 * time.Millisecond
 )
 
 // work is the main function of a worker process. It returns only a failure.
