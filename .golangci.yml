@@ -52,10 +52,11 @@ linters:
           deny: *down-and-no-database
         upcast:
           list-mode: lax
-          files: ["${base-path}/upcast/*.go", "${base-path}/internal/erase/**", "${base-path}/internal/read/selector/**", "!$test"]
+          files: ["${base-path}/upcast/*.go", "${base-path}/internal/erase/**", "${base-path}/internal/private/**", "${base-path}/internal/read/selector/**", "!$test"]
           allow:
             - github.com/worldstore/worldstore/internal/base/
             - github.com/worldstore/worldstore/internal/delta
+            - github.com/worldstore/worldstore/internal/erase
             - github.com/worldstore/worldstore/internal/jq
             - github.com/worldstore/worldstore/ecs
             - github.com/worldstore/worldstore/upcast
@@ -86,6 +87,7 @@ linters:
             - github.com/worldstore/worldstore/internal/erase
             - github.com/worldstore/worldstore/internal/postgres/
             - github.com/worldstore/worldstore/internal/dbsqlc
+            - github.com/worldstore/worldstore/internal/private
             - github.com/worldstore/worldstore/internal/delta
             - github.com/worldstore/worldstore/ecs
             - github.com/worldstore/worldstore/eventstore/
@@ -96,6 +98,7 @@ linters:
           files: ["${base-path}/internal/read/**", "!$test"]
           allow:
             - github.com/worldstore/worldstore/internal/base/
+            - github.com/worldstore/worldstore/internal/private
             - github.com/worldstore/worldstore/internal/delta
             - github.com/worldstore/worldstore/internal/jq
             - github.com/worldstore/worldstore/internal/read
@@ -123,6 +126,7 @@ linters:
           allow:
             - github.com/worldstore/worldstore/internal/base/
             - github.com/worldstore/worldstore/internal/erase
+            - github.com/worldstore/worldstore/internal/private
             - github.com/worldstore/worldstore/internal/delta
             - github.com/worldstore/worldstore/internal/read
             - github.com/worldstore/worldstore/ecs
@@ -135,6 +139,7 @@ linters:
           allow:
             - github.com/worldstore/worldstore/internal/base/
             - github.com/worldstore/worldstore/internal/erase
+            - github.com/worldstore/worldstore/internal/private
             - github.com/worldstore/worldstore/internal/delta
             - github.com/worldstore/worldstore/internal/read
             - github.com/worldstore/worldstore/ecs

@@ -7,10 +7,7 @@ import (
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
 )
 
-// Descendants returns a state of the component ChildOf alone, as written. It has at least the entities
-// that descend from the given ones, or from any whose id starts with a prefix. In a large
-// world of format 2 it reads few others. To load those entities, use projection.Load.
-func (l *Log) Descendants(ctx context.Context, position ecs.Position, entities, prefixes []string) (state *ecs.State, err error) {
+func (l privateLog) Descendants(ctx context.Context, position ecs.Position, entities, prefixes []string) (state *ecs.State, err error) {
 	roots := layout.NewFilter(append([]string{}, entities...), nil).WithPrefixes(prefixes)
 	childOf := layout.NewFilter(nil, []string{"ChildOf"})
 	err = l.read(ctx, func(v *view) error {

@@ -34,7 +34,7 @@ const eraseLease = 10 * time.Second
 // errEraseAgain starts an erase over: its lease ran out, another took it, or a world changed before it began.
 var errEraseAgain = errors.New("the family changed while it was being erased")
 
-// erasure is one call of [Log.Erase].
+// erasure is one call of [privateLog.Erase].
 type erasure struct {
 	log   *Log
 	job   erase.Job
@@ -50,12 +50,11 @@ type erasure struct {
 	claimed    map[int32]*Writer
 }
 
-// Erase is the part of recorder.Erase that rewrites the family's stored history. Call that instead.
-func (l *Log) Erase(ctx context.Context, job erase.Job) (found []erase.Found, err error) {
+func (l privateLog) Erase(ctx context.Context, job erase.Job) (found []erase.Found, err error) {
 	if err := l.store.needFormat2(ctx, l.store.queries, "erase"); err != nil {
 		return nil, err
 	}
-	e := erasure{log: l, job: job, lease: eraseLease, found: map[string]*erase.Found{}}
+	e := erasure{log: l.Log, job: job, lease: eraseLease, found: map[string]*erase.Found{}}
 	for err = e.attempt(ctx); errors.Is(err, errEraseAgain); {
 		// Only a first attempt takes another's lease, or two would take turns for ever.
 		if err = l.read(ctx, (*view).checkNotErasing); err == nil {

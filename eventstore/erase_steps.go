@@ -194,8 +194,7 @@ func (t transaction) eraseFromAudit(ctx context.Context, family int32, editor *e
 	return worlds, err
 }
 
-// EraseDropped is the part of recorder.EraseAll for the families that have no world left. Call that instead.
-func (s *Store) EraseDropped(ctx context.Context, job erase.Job) (found []erase.Found, err error) {
+func (s *Store) eraseDropped(ctx context.Context, job erase.Job) (found []erase.Found, err error) {
 	if err := s.needFormat2(ctx, s.queries, "erase"); err != nil {
 		return nil, err
 	}

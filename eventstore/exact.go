@@ -132,8 +132,7 @@ func (v *view) firstAfter(ctx context.Context, after, to int64, test func(layout
 	return layout.Header{}, false, nil
 }
 
-// CheckUnthinned fails with [ErrThinned] if thinning has taken any event after one tick, up to another.
-func (l *Log) CheckUnthinned(ctx context.Context, after, to ecs.Tick) error {
+func (l privateLog) CheckUnthinned(ctx context.Context, after, to ecs.Tick) error {
 	return l.read(ctx, func(v *view) error {
 		stretches, err := v.stretches(ctx)
 		if err != nil {

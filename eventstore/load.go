@@ -88,9 +88,7 @@ func (v *view) foldBatch(ctx context.Context, state *ecs.State, from, to int64) 
 	return b.To, v.tables.Fold(ctx, state, b)
 }
 
-// StateSize says, at little cost, about how many bytes the whole state takes once loaded: as
-// of the last snapshot or, if there is none, of the first commit. It is 0 for an empty world.
-func (l *Log) StateSize(ctx context.Context) (bytes int64, err error) {
+func (l privateLog) StateSize(ctx context.Context) (bytes int64, err error) {
 	err = l.read(ctx, func(v *view) error {
 		last, found, err := v.lastSnapshot(ctx, int64(v.world.Head))
 		if bytes = last.Size; err != nil || found || v.world.Empty {

@@ -104,24 +104,9 @@ func (v *view) commitsAfter(ctx context.Context, tick int64, most int) (found []
 	return found, nil
 }
 
-// TimeWarning says why a position that is a time may not mean the commit that
+// timeWarning says why a position that is a time may not mean the commit that
 // its user has in mind, or returns "". That is so if the world's clock ran back
-// across it, or if it passes over a commit dated more than an hour into the
-// future. Whatever resolves such a position also logs the warning.
-func (l *Log) TimeWarning(ctx context.Context, position ecs.Position) (warning string, err error) {
-	if _, ok := position.Time(); !ok {
-		return "", nil
-	}
-	err = l.read(ctx, func(v *view) error {
-		found, err := v.find(ctx, position)
-		if err == nil {
-			warning, err = v.timeWarning(ctx, position, found)
-		}
-		return err
-	})
-	return warning, err
-}
-
+// across it, or if it passes over a commit dated more than an hour into the future.
 func (v *view) timeWarning(ctx context.Context, position ecs.Position, found layout.Header) (string, error) {
 	at, ok := position.Time()
 	if !ok {

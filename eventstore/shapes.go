@@ -6,8 +6,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 )
 
-// Shapes returns what [Log.SetShapes] has stored, by version.
-func (l *Log) Shapes(ctx context.Context) (map[int]ecs.Value, error) {
+func (l privateLog) Shapes(ctx context.Context) (map[int]ecs.Value, error) {
 	rows, err := l.store.queries.ListShapes(ctx, l.id.family, l.id.world)
 	shapes := map[int]ecs.Value{}
 	for _, row := range rows {
@@ -16,9 +15,7 @@ func (l *Log) Shapes(ctx context.Context) (map[int]ecs.Value, error) {
 	return shapes, classify(ctx, err)
 }
 
-// SetShapes stores package recorder's description of a game's types in one version, which
-// means nothing to the store. A fork inherits those up to its own version.
-func (l *Log) SetShapes(ctx context.Context, version int, shapes ecs.Value) error {
+func (l privateLog) SetShapes(ctx context.Context, version int, shapes ecs.Value) error {
 	if err := checkValue(shapes); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/internal/testing/pgtest"
 )
 
@@ -151,7 +152,7 @@ func TestRangesAndTreesOfALargeWorld(t *testing.T) {
 				got := must(log.State(ctx, ecs.Head(), eventstore.Filter{Entities: []string{"v0007"}, Prefixes: []string{prefix, prefix + "1"}}))
 				same(t, "the prefix "+prefix, valuesOf(got), valuesOf(want))
 
-				links := must(log.Descendants(ctx, ecs.Head(), []string{"v0051"}, []string{"v007"}))
+				links := must(private.LogOf(log).Descendants(ctx, ecs.Head(), []string{"v0051"}, []string{"v007"}))
 				same(t, "the tree", descendantsIn(links), descendantsIn(whole))
 				same(t, "only a part was read", links.Len() < villagers/3, format == 2)
 			}

@@ -10,17 +10,10 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
+	"github.com/worldstore/worldstore/internal/private"
 )
 
-// Crossing names the entities that transfers took out of a world, and brought into it, in one tick.
-type Crossing struct {
-	Tick              ecs.Tick
-	Version           int // whose ids these are
-	Departed, Arrived []string
-}
-
-// Crossings returns those after a tick, oldest first, with the ones that a fork inherits.
-func (l *Log) Crossings(ctx context.Context, after ecs.Tick) (crossings []Crossing, err error) {
+func (l privateLog) Crossings(ctx context.Context, after ecs.Tick) (crossings []private.Crossing, err error) {
 	err = l.read(ctx, func(v *view) (err error) {
 		crossings, err = v.crossings(ctx, int64(after), math.MaxInt32)
 		return err
@@ -28,7 +21,7 @@ func (l *Log) Crossings(ctx context.Context, after ecs.Tick) (crossings []Crossi
 	return crossings, err
 }
 
-func (v *view) crossings(ctx context.Context, after int64, most int32) (crossings []Crossing, err error) {
+func (v *view) crossings(ctx context.Context, after int64, most int32) (crossings []private.Crossing, err error) {
 	// The spans do not name an ancestor whose ticks were thinned, so the parents are followed too.
 	inherited := map[int32]int64{v.row.World: math.MaxInt64}
 	for _, s := range v.spans {
@@ -50,7 +43,7 @@ func (v *view) crossings(ctx context.Context, after int64, most int32) (crossing
 	}
 	rows, err := v.q.ListCrossings(ctx, query)
 	for _, row := range rows {
-		c := Crossing{Tick: ecs.Tick(row.Tick), Version: int(row.Version)}
+		c := private.Crossing{Tick: ecs.Tick(row.Tick), Version: int(row.Version)}
 		if err := cmp.Or(json.Unmarshal([]byte(row.Departed), &c.Departed), json.Unmarshal([]byte(row.Arrived), &c.Arrived)); err != nil {
 			return nil, fmt.Errorf("%w: the transfers of tick %d: %w", ErrCorrupt, row.Tick, err)
 		}

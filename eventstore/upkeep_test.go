@@ -3,6 +3,7 @@ package eventstore_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"runtime"
 	"strings"
 	"sync"
@@ -77,7 +78,8 @@ func TestACommitDatedInTheFuture(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	var notice string
-	store := connectWith(t, pgtest.New(t), eventstore.Config{}, func(c *pgxpool.Config) {
+	var warnings strings.Builder
+	store := connectWith(t, pgtest.New(t), eventstore.Config{Logger: slog.New(slog.NewTextHandler(&warnings, nil))}, func(c *pgxpool.Config) {
 		c.ConnConfig.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { notice = n.Message }
 	})
 	for name, run := range map[string][2]int{"one": {1, 1}, "first": {0, 0}, "long": {20, 280}, "last": {150, 299}} {
@@ -96,8 +98,9 @@ func TestACommitDatedInTheFuture(t *testing.T) {
 				want = run[0] - 1
 			}
 			at := ecs.AtTime(epoch.Add(time.Duration(2*i) * time.Second))
+			warnings.Reset()
 			same(t, fmt.Sprint(name, " at ", at), must(log.Resolve(ctx, at)).Tick, history[want].Tick)
-			warning := must(log.TimeWarning(ctx, at))
+			warning := warnings.String()
 			same(t, fmt.Sprint(name, " at ", at, " warns: ", warning), strings.Contains(warning, "dated 3026"), i+1 >= run[0])
 		}
 		report := must(log.Verify(ctx, eventstore.VerifyOptions{}))

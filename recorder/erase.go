@@ -13,6 +13,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/erase"
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/projection"
 	"github.com/worldstore/worldstore/recorder/internal/stretch"
 )
@@ -160,7 +161,7 @@ func EraseAll(ctx context.Context, store *eventstore.Store, options EraseAllOpti
 		if options.Match != nil {
 			return
 		}
-		dropped, err := store.EraseDropped(ctx, erase.Job{Plan: plan, DryRun: options.DryRun})
+		dropped, err := private.EraseDropped(ctx, store, erase.Job{Plan: plan, DryRun: options.DryRun})
 		for _, found := range dropped {
 			if !yield(resultOf(found), nil) {
 				return
@@ -193,7 +194,7 @@ func eraseFamily(ctx context.Context, store *eventstore.Store, log *eventstore.L
 	job.Cleaned = func(ctx context.Context, plan erase.Plan, worlds []string) error {
 		return rebuildProjected(ctx, store, worlds, plan.Texts)
 	}
-	found, err := log.Erase(ctx, job)
+	found, err := private.LogOf(log).Erase(ctx, job)
 	var kept []projection.Projected
 	if err == nil {
 		kept, err = projection.ListProjected(ctx, store)

@@ -9,6 +9,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	plans "github.com/worldstore/worldstore/internal/erase"
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/internal/testing/pgtest"
 	"github.com/worldstore/worldstore/recorder"
 	"github.com/worldstore/worldstore/recorder/internal/stretch"
@@ -16,7 +17,7 @@ import (
 
 // eraseAnn erases her and her descendants, and calls planned whenever it has found them.
 func eraseAnn(ctx context.Context, store *eventstore.Store, planned func(), cleaned error) error {
-	_, err := must(store.Log(ctx, arena)).Erase(ctx, plans.Job{
+	_, err := private.LogOf(must(store.Log(ctx, arena))).Erase(ctx, plans.Job{
 		Stretches: func(ctx context.Context, world string, _ []string, unfinished []plans.Stretch) ([]plans.Stretch, error) {
 			defer planned()
 			found, _, err := stretch.Find(ctx, store, world, ecs.Selection{Entities: []string{"ann"}, Descendants: true}, unfinished)
@@ -101,7 +102,7 @@ func TestCrossingsOutliveThinningAndDroppedAncestors(t *testing.T) {
 	write(t, rec, delta(100, `bob.HP=6`))
 	check(t, rec.Close(ctx))
 	must(log.Thin(ctx, ecs.Head(), eventstore.ThinOptions{Every: eventstore.Step{Ticks: 100}}))
-	if crossings := must(log.Crossings(ctx, 0)); len(crossings) != 1 {
+	if crossings := must(private.LogOf(log).Crossings(ctx, 0)); len(crossings) != 1 {
 		t.Errorf("the crossings are %+v", crossings)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/internal/read/selector"
 	"github.com/worldstore/worldstore/upcast"
 )
@@ -92,7 +93,7 @@ func (p *replay) run(ctx context.Context) error {
 		return err
 	}
 	p.result.From, p.result.To = from.Tick, from.Tick
-	crossings, err := p.log.Crossings(ctx, from.Tick)
+	crossings, err := private.LogOf(p.log).Crossings(ctx, from.Tick)
 	if err != nil {
 		return err
 	}
@@ -116,7 +117,7 @@ func (p *replay) run(ctx context.Context) error {
 			return &eventstore.RangeError{World: p.world, Position: ecs.AtTick(p.result.To), First: commit.Tick, Head: to.Tick, Pruned: true}
 		}
 		if commit.Kind.Thinned() {
-			return cmp.Or(p.log.CheckUnthinned(ctx, p.result.To, commit.Tick), eventstore.ErrThinned)
+			return cmp.Or(private.LogOf(p.log).CheckUnthinned(ctx, p.result.To, commit.Tick), eventstore.ErrThinned)
 		}
 		if err := p.play(ctx, commit); err != nil {
 			return fmt.Errorf("tick %d: %w", commit.Tick, err)
@@ -143,7 +144,7 @@ func (p *replay) open(ctx context.Context) (from, to eventstore.Header, err erro
 	if to.Tick < from.Tick {
 		return from, to, invalid("a game cannot be stepped backwards, from tick %d to %d", from.Tick, to.Tick)
 	}
-	if err := cmp.Or(p.log.CheckUnthinned(ctx, from.Tick, to.Tick), p.opts.Schema.Check(nil, to.Version)); err != nil {
+	if err := cmp.Or(private.LogOf(p.log).CheckUnthinned(ctx, from.Tick, to.Tick), p.opts.Schema.Check(nil, to.Version)); err != nil {
 		return from, to, err
 	}
 	state, err := p.log.State(ctx, ecs.AtTick(from.Tick), eventstore.Filter{})

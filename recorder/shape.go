@@ -15,6 +15,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/panics"
 	"github.com/worldstore/worldstore/internal/base/shape"
+	"github.com/worldstore/worldstore/internal/private"
 )
 
 // ErrShapeChanged reports, under [Config.StrictShapes], that a build's types are not those that its version was saved with.
@@ -61,7 +62,7 @@ func (r *Recorder) loadShapes(ctx context.Context) error {
 	if r.head.tick == noTick {
 		return nil
 	}
-	documents, err := r.Log().Shapes(ctx)
+	documents, err := private.LogOf(r.Log()).Shapes(ctx)
 	for version, document := range documents {
 		var set shapeSet
 		err = errors.Join(err, json.Unmarshal([]byte(document), &set))
@@ -226,7 +227,7 @@ func (r *Recorder) storeShapes(version int, set shapeSet, tick ecs.Tick) {
 		defer cancel()
 		if err := panics.Catch(func() error {
 			document, err := ecs.Encode(set)
-			return errors.Join(err, r.Log().SetShapes(ctx, version, document))
+			return errors.Join(err, private.LogOf(r.Log()).SetShapes(ctx, version, document))
 		}); err != nil {
 			r.cfg.Logger.Warn("could not store the shapes of the tracked types", "error", err)
 		}

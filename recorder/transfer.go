@@ -11,6 +11,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/internal/read/selector"
 	"github.com/worldstore/worldstore/recorder/internal/edit"
 )
@@ -221,8 +222,8 @@ func (r *Recorder) takeCrossings(header *eventstore.Entry) {
 }
 
 // uncommittedCrossing is what the log does not have yet, for a restore.
-func (r *Recorder) uncommittedCrossing() eventstore.Crossing {
-	c := eventstore.Crossing{Tick: r.NextTick(), Version: r.head.version}
+func (r *Recorder) uncommittedCrossing() private.Crossing {
+	c := private.Crossing{Tick: r.NextTick(), Version: r.head.version}
 	for _, t := range r.crossings.sent {
 		c.Departed = append(c.Departed, t.State.IDs()...)
 	}

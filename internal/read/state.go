@@ -10,6 +10,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/base/panics"
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/internal/read/selector"
 )
 
@@ -130,7 +131,7 @@ func (r *Reader) descendants(ctx context.Context, at eventstore.Header) (selecto
 	if err != nil {
 		return selector.Set{}, err
 	}
-	links, err := r.Log.Descendants(ctx, ecs.AtTick(at.Tick), chosen.Entities, chosen.Prefixes)
+	links, err := private.LogOf(r.Log).Descendants(ctx, ecs.AtTick(at.Tick), chosen.Entities, chosen.Prefixes)
 	if err != nil {
 		return selector.Set{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/base/errkind"
 	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/upcast"
 )
 
@@ -24,8 +25,8 @@ type Head struct {
 	Tick     ecs.Tick
 	LastID   int64
 	IDPrefix string
-	Unstored []ecs.Event         // changes that State has and Log does not
-	Crossing eventstore.Crossing // the transfers among them
+	Unstored []ecs.Event      // changes that State has and Log does not
+	Crossing private.Crossing // the transfers among them
 	// Hold is set if State has only some entities. It adds those of a selection,
 	// and returns their ids. An upgrade needs a whole State.
 	Hold  func(context.Context, ecs.Selection) ([]string, error)

@@ -12,6 +12,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/base/suggest"
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/internal/read"
 	"github.com/worldstore/worldstore/internal/read/selector"
 )
@@ -77,7 +78,7 @@ func (h Head) Restore(ctx context.Context, opts RestoreOptions) (plan Plan, err 
 	var past *ecs.State
 	if len(request.By) > 0 {
 		if past, err = h.undo(ctx, request, opts.Selection, sel, &plan); err == nil { // afterwards, since thinning may overtake it
-			err = h.Log.CheckUnthinned(ctx, plan.To, h.Tick)
+			err = private.LogOf(h.Log).CheckUnthinned(ctx, plan.To, h.Tick)
 		}
 	} else if past, err = h.bothEnds(ctx, plan.To, opts.Selection, sel, sel.Named()); err == nil {
 		plan.Changes, err = sel.Diff(ctx, h.State, past)

@@ -10,6 +10,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/internal/private"
 )
 
 // TransferActor is the actor of the events by which entities leave and arrive.
@@ -59,12 +60,12 @@ func (h Head) skipTravellers(ctx context.Context, plan *Plan) (bool, error) {
 
 // travellers returns the entities that crossed after a tick, by their ids in the head's version.
 func (h Head) travellers(ctx context.Context, after ecs.Tick) (map[string]crossed, error) {
-	crossings, err := h.Log.Crossings(ctx, after)
+	crossings, err := private.LogOf(h.Log).Crossings(ctx, after)
 	if err != nil {
 		return nil, err
 	}
 	found, version := map[string]crossed{}, 0
-	for _, c := range append(crossings, h.Crossing, eventstore.Crossing{Version: h.State.Version}) {
+	for _, c := range append(crossings, h.Crossing, private.Crossing{Version: h.State.Version}) {
 		if c.Version == 0 || c.Version > h.State.Version { // a live writer may have moved on since a dry run began
 			continue
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/worldstore/worldstore/internal/base/errkind"
 	"github.com/worldstore/worldstore/internal/base/glob"
 	"github.com/worldstore/worldstore/internal/base/suggest"
+	"github.com/worldstore/worldstore/internal/private"
 )
 
 // NoteThinned warns of each position at which a read gets no exact state. Like the checks of names, it only gives advice.
@@ -47,7 +48,7 @@ func (s *Session) NoteThinnedWithin(ctx context.Context, r Range) {
 }
 
 func (s *Session) noteThinnedTicks(ctx context.Context, log *eventstore.Log, first, last ecs.Tick) {
-	if errors.Is(log.CheckUnthinned(ctx, first-1, last), eventstore.ErrThinned) {
+	if errors.Is(private.LogOf(log).CheckUnthinned(ctx, first-1, last), eventstore.ErrThinned) {
 		s.warnf("some of this history was thinned, and has only each interval's net change and the events of kept components")
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/projection"
 	"github.com/worldstore/worldstore/savefile"
 )
@@ -59,7 +60,7 @@ func describeWorld(ctx context.Context, c *call, log *eventstore.Log) error {
 }
 
 func readSize(ctx context.Context, c *call, log *eventstore.Log) error {
-	bytes, err := log.StateSize(ctx)
+	bytes, err := private.LogOf(log).StateSize(ctx)
 	return c.answer(map[string]int64{"bytes": bytes}, err)
 }
 
