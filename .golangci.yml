@@ -118,6 +118,7 @@ linters:
             - github.com/worldstore/worldstore/eventstore
             - github.com/worldstore/worldstore/upcast
             - github.com/worldstore/worldstore/internal/postgres/
+            - github.com/worldstore/worldstore/internal/private
             - github.com/worldstore/worldstore/projection/
           deny: *down
         edit:

@@ -14,7 +14,6 @@ import (
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/erase"
 	"github.com/worldstore/worldstore/internal/private"
-	"github.com/worldstore/worldstore/projection"
 	"github.com/worldstore/worldstore/recorder/internal/stretch"
 )
 
@@ -195,9 +194,9 @@ func eraseFamily(ctx context.Context, store *eventstore.Store, log *eventstore.L
 		return rebuildProjected(ctx, store, worlds, plan.Texts)
 	}
 	found, err := private.LogOf(log).Erase(ctx, job)
-	var kept []projection.Projected
+	var kept []private.Projected
 	if err == nil {
-		kept, err = projection.ListProjected(ctx, store)
+		kept, err = private.ListProjected(ctx, store)
 	}
 	for i := 0; i < len(found) && err == nil; i++ {
 		result := resultOf(found[i])

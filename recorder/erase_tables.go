@@ -8,12 +8,13 @@ import (
 	"strings"
 
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/projection"
 )
 
 const projectPrefix = "project:"
 
-func schemasOf(kept []projection.Projected, world string) (schemas []string) {
+func schemasOf(kept []private.Projected, world string) (schemas []string) {
 	for _, p := range kept {
 		if p.World == world {
 			schemas = append(schemas, p.Into)
@@ -24,7 +25,7 @@ func schemasOf(kept []projection.Projected, world string) (schemas []string) {
 
 // rebuildProjected goes by the tables, since they outlive a checkpoint that was forgotten or rewound away.
 func rebuildProjected(ctx context.Context, store *eventstore.Store, worlds, texts []string) error {
-	kept, err := projection.ListProjected(ctx, store)
+	kept, err := private.ListProjected(ctx, store)
 	if err != nil {
 		return err
 	}
@@ -43,7 +44,7 @@ func rebuildProjected(ctx context.Context, store *eventstore.Store, worlds, text
 			err = projection.Forget(ctx, store, p.World, result.Name) // it would hold pruning back
 		}
 		if err == nil && len(texts) > 0 {
-			err = p.DropUnused(ctx, store, func(name string) bool {
+			err = private.DropUnused(ctx, store, p, func(name string) bool {
 				return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(name, text) })
 			})
 		}
@@ -68,7 +69,7 @@ func ownReadModels(ctx context.Context, store *eventstore.Store, world string) (
 }
 
 // orphanedTables warns of the tables of dropped worlds, which nothing can rebuild.
-func orphanedTables(ctx context.Context, store *eventstore.Store, kept []projection.Projected) (warnings []string, err error) {
+func orphanedTables(ctx context.Context, store *eventstore.Store, kept []private.Projected) (warnings []string, err error) {
 	var schemas []string
 	for _, p := range kept {
 		if _, err := store.Log(ctx, p.World); errors.Is(err, eventstore.ErrNotFound) {

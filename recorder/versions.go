@@ -9,6 +9,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/recorder/internal/edit"
 	"github.com/worldstore/worldstore/upcast"
 )
@@ -42,12 +43,13 @@ func checkSchema(schema, stored *upcast.Schema, headVersion int, correct bool) e
 
 // checkFormat refuses a schema that the first release could not read, while that may still use the database.
 func checkFormat(ctx context.Context, store *eventstore.Store, schema *upcast.Schema) error {
-	if schema.Format() == 1 {
+	needed := private.StepsOf(schema).Format()
+	if needed == 1 {
 		return nil
 	}
 	format, err := store.Format(ctx)
-	if err == nil && format < schema.Format() {
-		err = fmt.Errorf("a schema with steps across entities, or with refs in a version, needs format %d: %w", schema.Format(), eventstore.ErrNotFinalized)
+	if err == nil && format < needed {
+		err = fmt.Errorf("a schema with steps across entities, or with refs in a version, needs format %d: %w", needed, eventstore.ErrNotFinalized)
 	}
 	return err
 }

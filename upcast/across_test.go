@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/upcast"
 )
 
@@ -76,8 +77,8 @@ func TestStepsAcrossEntities(t *testing.T) {
 		`"player:1/1":{"ChildOf":"player:1","Item":"pie"},"rat":{"Threat":{"player:1":1.10,"player:9":2}}}`
 	for _, schema := range []*upcast.Schema{parse(t, acrossYAML), acrossInGo(t)} {
 		start := stateOf(town)
-		trace, err := schema.Trace(t.Context(), start, 4)
-		if err != nil || textOf(trace.State) != want || textOf(start) != town || trace.Unmatched || schema.Format() != 2 {
+		trace, err := private.StepsOf(schema).Trace(t.Context(), start, 4)
+		if err != nil || textOf(trace.State) != want || textOf(start) != town || trace.Unmatched || private.StepsOf(schema).Format() != 2 {
 			t.Fatalf("got %+v, %v", trace, err)
 		}
 		if origins := map[string]string{"player:1": "p1", "player:1/0": "p1", "player:1/1": "p1"}; !maps.Equal(trace.Origins, origins) {
@@ -162,7 +163,7 @@ func TestARenameKeepsTheRefsThatItFollowed(t *testing.T) {
 	if err = errors.Join(err, pinned.Check(stored, 2)); err != nil || textOf(got) != `{"n1":{"Target":{"id":"n1"}}}` {
 		t.Fatalf("got %v, %v", got, err)
 	}
-	if refs := pinned.Until(2).Refs("Target", `"n1"`); !slices.Equal(refs, []string{"n1"}) || pinned.Until(1).Format() != 1 {
+	if refs := pinned.Until(2).Refs("Target", `"n1"`); !slices.Equal(refs, []string{"n1"}) || private.StepsOf(pinned.Until(1)).Format() != 1 {
 		t.Errorf("version 2 finds %q", refs)
 	}
 }

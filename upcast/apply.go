@@ -11,6 +11,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/jq"
+	"github.com/worldstore/worldstore/internal/private"
 )
 
 // Entity upcasts one entity's components, or the resources if id is empty. The
@@ -49,8 +50,8 @@ func (s *Schema) State(ctx context.Context, state *ecs.State, to int) (*ecs.Stat
 }
 
 // Part is [Schema.State] for some of a world's entities, such as one player's save. It fails
-// with [ErrPartial] at a step on the whole world. Unless the part is known to have all of
-// its world's resources, it also fails if an entity meets a step that reads one which it lacks.
+// with [ErrPartial] at a step on the whole world. So it does if an entity meets a step that reads a
+// resource which the part lacks, unless allResources says that the world lacks it too.
 func (s *Schema) Part(ctx context.Context, part *ecs.State, to int, allResources bool) (*ecs.State, error) {
 	return s.upcast(ctx, part, to, extent{someEntities: true, someResources: !allResources})
 }
@@ -66,23 +67,12 @@ func (s *Schema) upcast(ctx context.Context, state *ecs.State, to int, holds ext
 	return m.state(state.Tick, to), nil
 }
 
-// Trace is an upcast state, with how it came about.
-type Trace struct {
-	State *ecs.State
-	// Origins has, for each entity that was renamed or spawned, the former id of it or
-	// of its source. One that a step on the whole world made has none.
-	Origins map[string]string
-	// Unmatched is set if a step found nothing to work on, which [Schema.DryRun] can explain.
-	Unmatched bool
-}
-
-// Trace is [Schema.State] that says more, and always returns a copy.
-func (s *Schema) Trace(ctx context.Context, state *ecs.State, to int) (Trace, error) {
+func (s privateSteps) Trace(ctx context.Context, state *ecs.State, to int) (private.Trace, error) {
 	m, err := s.migrate(ctx, state, to, extent{})
 	if err != nil {
-		return Trace{}, err
+		return private.Trace{}, err
 	}
-	t := Trace{State: m.state(state.Tick, to), Origins: map[string]string{}, Unmatched: m.unmatched}
+	t := private.Trace{State: m.state(state.Tick, to), Origins: map[string]string{}, Unmatched: m.unmatched}
 	for _, e := range m.entities {
 		if e.id != e.origin && e.origin != "" && len(e.components) > 0 {
 			t.Origins[e.id] = e.origin

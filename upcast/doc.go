@@ -15,7 +15,7 @@
 //   - Write a step in Go: [Func], [EntityFunc]; make it known to schema files and
 //     stored schemas with [Register].
 //   - Reach across entities: [Step.Reading], [SpawnFunc], [RenameIDsFunc], [WorldFunc],
-//     and their twins in jq; [Schema.Reach] says how far steps do.
+//     and their twins in jq.
 //   - Upcast: [Schema.State], [Schema.Part], [Schema.Entity]; try it first with [Schema.DryRun].
 //   - Follow and rewrite references: [Schema.Refs], [Schema.RewriteRefs].
 //   - Keep a schema with a world: [Schema.Document], [FromDocument], [Schema.Check].

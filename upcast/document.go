@@ -55,9 +55,7 @@ func (refs refPaths) document(canonical bool) string {
 	return "{" + strings.Join(members, ",") + "}"
 }
 
-// Format returns the oldest format of database that can store the schema: 2 if
-// it has steps or refs that programs which know only format 1 cannot read.
-func (s *Schema) Format() int {
+func (s privateSteps) Format() int {
 	for version := 2; version <= s.Version(); version++ {
 		if _, own := s.versionRefs[version]; own || slices.ContainsFunc(s.between(version-1, version), func(step Step) bool {
 			return len(step.reads) > 0 || step.spawns() || step.onWorld() || step.compiled != nil && step.compiled.HasVariables()

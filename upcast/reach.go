@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/private"
 )
 
 // Reading returns the step with the resources that it may read, as the steps before it
@@ -42,20 +43,14 @@ func (s *Step) missingResource() string {
 	return ""
 }
 
-// Reach says how far some steps reach beyond the entity that they work on.
-type Reach struct {
-	// Resources lists those that decide what the steps do, as the older version names them.
-	Resources []string
-	Spawns    bool // one entity may become several
-	Renames   bool // ids may change
-	World     bool // a step sees the whole world
+// privateSteps has the methods of [private.Steps], which documents them.
+type privateSteps struct{ *Schema }
+
+func init() {
+	private.StepsOf = func(schema any) private.Steps { return privateSteps{schema.(*Schema)} }
 }
 
-// OneEntity reports whether each entity is upcast from its own components alone, and keeps its id.
-func (r Reach) OneEntity() bool { return len(r.Resources) == 0 && !r.Spawns && !r.Renames && !r.World }
-
-// Reach describes the steps from one version to another.
-func (s *Schema) Reach(from, to int) (r Reach) {
+func (s privateSteps) Reach(from, to int) (r private.Reach) {
 	steps := s.between(from, to)
 	for i := len(steps) - 1; i >= 0; i-- {
 		step := &steps[i]
@@ -68,28 +63,4 @@ func (s *Schema) Reach(from, to int) (r Reach) {
 	slices.Sort(r.Resources)
 	r.Resources = slices.Compact(r.Resources)
 	return r
-}
-
-// SourceIDs is [Schema.Sources] for entities, with "" for the resources. It returns nil,
-// meaning all, if ids is nil or a step in between renames ids or sees the whole world.
-func (s *Schema) SourceIDs(ids []string, from, to int) []string {
-	reach := s.Reach(from, to)
-	if ids == nil || reach.World || reach.Renames && slices.ContainsFunc(ids, func(id string) bool { return id != "" }) {
-		return nil
-	}
-	sources := slices.Clone(ids)
-	if len(reach.Resources) > 0 {
-		sources = append(sources, "")
-	}
-	if reach.Spawns {
-		for _, id := range ids {
-			for end := range id {
-				if end > 0 {
-					sources = append(sources, id[:end])
-				}
-			}
-		}
-	}
-	slices.Sort(sources)
-	return slices.Compact(sources)
 }

@@ -23,9 +23,7 @@ func RenameIDsFunc(name string, rename func(id string) (string, error)) Step {
 	return Step{kind: renameIDsGo, name: name, rename: rename}
 }
 
-// Renamed returns what the steps between two versions that rename ids make of each
-// of the given ones, whether or not it exists. One on which a step fails gives "".
-func (s *Schema) Renamed(ctx context.Context, ids []string, from, to int) ([]string, error) {
+func (s privateSteps) Renamed(ctx context.Context, ids []string, from, to int) ([]string, error) {
 	steps, err := s.plan(from, to)
 	ids = slices.Clone(ids)
 	for n := 0; n < len(steps) && err == nil; n++ {

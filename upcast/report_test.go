@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/upcast"
 )
 
@@ -66,7 +67,7 @@ func TestARenameWarnsOfWhatItMisses(t *testing.T) {
 		if got := strings.Join(report.Warnings, "\n"); err != nil || !strings.HasSuffix(got, c.want) || c.want == "" && got != "" {
 			t.Errorf("%s, refs of %s: got %q, %v; want %q", c.program, c.refs, got, err, c.want)
 		}
-		if trace, err := schema.Trace(t.Context(), state, 2); err != nil || trace.Unmatched != (c.want != "") {
+		if trace, err := private.StepsOf(schema).Trace(t.Context(), state, 2); err != nil || trace.Unmatched != (c.want != "") {
 			t.Errorf("%s, refs of %s: Unmatched is %v, %v", c.program, c.refs, trace.Unmatched, err)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package private holds what package eventstore offers to the rest of this module only.
+// Package private holds what the public packages offer to the rest of this module only.
 // Exported there, it could never change again.
 package private
 

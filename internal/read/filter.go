@@ -33,7 +33,7 @@ func (r *Reader) filter(entities selector.Set, components []string, oldest, newe
 			ids = append(ids, "")
 		}
 		// The steps from the oldest version include those from every later one. A prefix has the sources that an id would.
-		if ids = r.Schema.SourceIDs(append(ids, entities.Prefixes()...), oldest, r.Version); ids != nil && len(ids) <= maxFilterEntities+1 {
+		if ids = r.steps.Reach(oldest, r.Version).SourceIDs(append(ids, entities.Prefixes()...)); ids != nil && len(ids) <= maxFilterEntities+1 {
 			f.Entities, f.Prefixes = ids, entities.Prefixes()
 		}
 	}

@@ -27,10 +27,6 @@ type era struct {
 
 // eras divides the history of a world that is not empty. It finds the upgrades by bisection.
 func (r *Reader) eras(ctx context.Context) ([]*era, error) {
-	changesIDs := func(from, to int) bool {
-		reach := r.Schema.Reach(from, to)
-		return reach.Spawns || reach.Renames
-	}
 	var eras []*era
 	for from := r.World.First; ; {
 		start, err := r.Log.Resolve(ctx, ecs.AtTick(from))
@@ -38,7 +34,7 @@ func (r *Reader) eras(ctx context.Context) ([]*era, error) {
 			return nil, err
 		}
 		e := &era{from, r.World.Head, start.Version, r.World.Version, map[string]bool{}, map[string]bool{}}
-		if eras = append(eras, e); !changesIDs(e.first, e.last) {
+		if eras = append(eras, e); !r.steps.Reach(e.first, e.last).ChangesIDs() {
 			return eras, nil
 		}
 		e.to, e.last, from = e.from, e.first, r.World.Head
@@ -48,7 +44,7 @@ func (r *Reader) eras(ctx context.Context) ([]*era, error) {
 			if err != nil {
 				return nil, err
 			}
-			if changesIDs(e.first, at.Version) {
+			if r.steps.Reach(e.first, at.Version).ChangesIDs() {
 				from = at.Tick
 			} else {
 				e.to, e.last = middle, at.Version
@@ -63,7 +59,7 @@ func (r *Reader) Lineage(ctx context.Context, ids []string, thorough bool) ([]Er
 	if r.World.Empty {
 		return nil, nil
 	}
-	if reach := r.Schema.Reach(1, r.World.Version); !reach.Spawns && !reach.Renames {
+	if !r.steps.Reach(1, r.World.Version).ChangesIDs() {
 		return []Era{{From: r.World.First, To: r.World.Head, Entities: ids}}, nil
 	}
 	eras, err := r.eras(ctx)
@@ -89,7 +85,7 @@ func (r *Reader) place(ctx context.Context, eras []*era, id string) (found bool,
 		}
 	}
 	for version := eras[0].first - 1; version >= 1; version-- {
-		renamed, err := r.Schema.Renamed(ctx, []string{id}, version, eras[0].first)
+		renamed, err := r.steps.Renamed(ctx, []string{id}, version, eras[0].first)
 		if err == nil && renamed[0] != "" && renamed[0] != id {
 			found, err = r.occurs(ctx, eras[0], renamed[0])
 		}
@@ -161,11 +157,11 @@ func (r *Reader) links(ctx context.Context, older, newer *era, ids []string, bac
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	reach, state, everyone := r.Schema.Reach(older.last, newer.first), &ecs.State{}, map[string]bool{}
+	reach, state, everyone := r.steps.Reach(older.last, newer.first), &ecs.State{}, map[string]bool{}
 	if reach.Spawns || backward {
 		filter := eventstore.Filter{Entities: append([]string{""}, ids...)}
 		if backward || reach.World {
-			filter.Entities = r.Schema.SourceIDs(ids, older.last, newer.first)
+			filter.Entities = reach.SourceIDs(ids)
 		}
 		if state, err = r.Log.State(ctx, ecs.AtTick(older.to), filter); err != nil {
 			return nil, err
@@ -177,7 +173,7 @@ func (r *Reader) links(ctx context.Context, older, newer *era, ids []string, bac
 		}
 	}
 	ids = slices.Concat(ids, state.IDs(), listOf(everyone))
-	renamed, err := r.Schema.Renamed(ctx, ids, older.last, newer.first)
+	renamed, err := r.steps.Renamed(ctx, ids, older.last, newer.first)
 	if err != nil {
 		return nil, err
 	}
@@ -190,7 +186,7 @@ func (r *Reader) links(ctx context.Context, older, newer *era, ids []string, bac
 	if !reach.Spawns {
 		return links, nil
 	}
-	trace, err := r.Schema.Trace(ctx, state, newer.first)
+	trace, err := r.steps.Trace(ctx, state, newer.first)
 	itself := make(map[link]bool, len(links))
 	for _, l := range links {
 		itself[l] = true
@@ -219,7 +215,7 @@ func (r *Reader) everRemoved(ctx context.Context, e *era) (map[string]bool, erro
 		}
 	}
 	for version, ids := range byVersion {
-		renamed, err := r.Schema.Renamed(ctx, listOf(ids), version, e.last)
+		renamed, err := r.steps.Renamed(ctx, listOf(ids), version, e.last)
 		if err != nil {
 			return nil, err
 		}
@@ -235,7 +231,7 @@ func listOf(set map[string]bool) []string { return slices.SortedFunc(maps.Keys(s
 // History is projection.History.
 func (r *Reader) History(ctx context.Context, from, to ecs.Tick, query eventstore.HistoryQuery) iter.Seq2[eventstore.HistoryEvent, error] {
 	ids := slices.DeleteFunc(slices.Clone(query.Entities), func(id string) bool { return id == "" })
-	if reach := r.Schema.Reach(1, r.World.Version); len(ids) == 0 || !reach.Spawns && !reach.Renames || r.World.Empty {
+	if len(ids) == 0 || !r.steps.Reach(1, r.World.Version).ChangesIDs() || r.World.Empty {
 		return r.Log.History(ctx, from, to, query)
 	}
 	return func(yield func(eventstore.HistoryEvent, error) bool) {
@@ -266,7 +262,7 @@ func (r *Reader) History(ctx context.Context, from, to ecs.Tick, query eventstor
 
 // withFormerIDs extends entities of the head's version with the ids that they have had since version oldest.
 func (r *Reader) withFormerIDs(ctx context.Context, entities selector.Set, oldest int) (selector.Set, error) {
-	if reach := r.Schema.Reach(oldest, r.World.Version); entities.Len() == 0 || !reach.Spawns && !reach.Renames {
+	if entities.Len() == 0 || !r.steps.Reach(oldest, r.World.Version).ChangesIDs() {
 		return entities, nil
 	}
 	eras, err := r.eras(ctx)

@@ -95,8 +95,7 @@ func (r *Reader) ForClip(ctx context.Context, first, last ecs.Commit) (_ *Reader
 	r = r.Since(first.Version)
 	clip, entities := r, r.Selector.Named()
 	// Former ids are found from whole ones, so a prefix has to give way to the entities that have it.
-	reach := r.Schema.Reach(first.Version, r.World.Version)
-	listed := r.Options.AsWritten && len(entities.Prefixes()) > 0 && (reach.Spawns || reach.Renames)
+	listed := r.Options.AsWritten && len(entities.Prefixes()) > 0 && r.steps.Reach(first.Version, r.World.Version).ChangesIDs()
 	if r.Selector.Dynamic() || listed {
 		if entities, err = r.everMatching(ctx, first, last, listed); err != nil {
 			return nil, err
@@ -158,7 +157,7 @@ func (r *Reader) withFormerNames(oldest int) (*Reader, error) {
 		*names = append(latest.Schema.FormerNames(*names, oldest, max(oldest, latest.Version)), *names...)
 	}
 	if !r.Selector.HasResources() { // so that whoever imports the clip can upcast it
-		options.Selection.Resources = latest.Schema.Reach(oldest, latest.Version).Resources
+		options.Selection.Resources = latest.steps.Reach(oldest, latest.Version).Resources
 	}
 	return r.With(options)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/private"
 	"github.com/worldstore/worldstore/internal/read/selector"
 	"github.com/worldstore/worldstore/upcast"
 )
@@ -43,7 +44,8 @@ type Reader struct {
 	Selector *selector.Selector
 
 	store  *eventstore.Store
-	oldest int // see Since
+	steps  private.Steps // of Schema
+	oldest int           // see Since
 }
 
 // Open finds a world and returns a reader of it.
@@ -78,6 +80,7 @@ func (r Reader) With(options Options) (_ *Reader, err error) {
 			return nil, fmt.Errorf("the schema stored with world %q: %w", r.World.Name, err)
 		}
 	}
+	r.steps = private.StepsOf(r.Schema)
 	r.Selector, err = selector.New(options.Selection, r.Schema)
 	return &r, err
 }

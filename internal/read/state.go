@@ -69,9 +69,9 @@ func (r *Reader) upcast(ctx context.Context, written *ecs.State, wanted selector
 		return written, nil
 	}
 	// Ids alone say who is renamed to what, so the values of the others need not go through the steps.
-	if reach := r.Schema.Reach(written.Version, r.Version); reach.Renames && !reach.Spawns && !reach.World && !wanted.All() {
+	if reach := r.steps.Reach(written.Version, r.Version); reach.Renames && !reach.Spawns && !reach.World && !wanted.All() {
 		ids := written.IDs()
-		renamed, err := r.Schema.Renamed(ctx, ids, written.Version, r.Version)
+		renamed, err := r.steps.Renamed(ctx, ids, written.Version, r.Version)
 		for i := 0; i < len(ids) && err == nil; i++ { // an error comes up again below
 			if !wanted.Has(renamed[i]) {
 				written.SetComponents(ids[i], nil)
@@ -182,7 +182,7 @@ func Diff(ctx context.Context, from, to End) ([]ecs.Change, error) {
 // diffCandidates returns a superset of the selected entities that differ.
 func diffCandidates(ctx context.Context, from, to End) (selector.Set, error) {
 	if from.Reader == to.Reader && from.At.Version == to.At.Version && from.Selector.Named().All() &&
-		from.Schema.Reach(from.At.Version, from.Version).OneEntity() {
+		from.steps.Reach(from.At.Version, from.Version).OneEntity() {
 		if near, err := from.near(ctx, from.At.Tick, to.At.Tick, maxFilterEntities); err != nil {
 			return selector.Set{}, err
 		} else if near {

@@ -8,7 +8,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/delta"
 	"github.com/worldstore/worldstore/internal/jq"
-	"github.com/worldstore/worldstore/upcast"
+	"github.com/worldstore/worldstore/internal/private"
 )
 
 // changeVersion updates the upcast state after a commit that changed the as-written version.
@@ -36,8 +36,7 @@ func (v *View) changeVersion(ctx context.Context, before *ecs.State) (d delta.De
 // and returns the difference. If it must, it asks was for a [part] with their former values.
 func (v *View) upcastChanged(ctx context.Context, ids []string, now *ecs.State, was func() *ecs.State) (d delta.Delta, err error) {
 	v.upcast.Tick = now.Tick
-	schema := v.sel.schema
-	reach := schema.Reach(now.Version, v.version)
+	reach := v.steps.Reach(now.Version, v.version)
 	if len(ids) == 0 {
 		return d, nil
 	} else if reach.OneEntity() {
@@ -48,11 +47,11 @@ func (v *View) upcastChanged(ctx context.Context, ids []string, now *ecs.State, 
 		return v.upcastAll(ctx, now)
 	}
 	// What the entities became before says which of the upcast ones are theirs to replace.
-	made, err := schema.Trace(ctx, old, v.version)
+	made, err := v.steps.Trace(ctx, old, v.version)
 	if err != nil {
 		return d, err
 	}
-	makes, err := schema.Trace(ctx, part(now, ids), v.version)
+	makes, err := v.steps.Trace(ctx, part(now, ids), v.version)
 	if err != nil {
 		return d, err
 	}
@@ -63,12 +62,12 @@ func (v *View) upcastChanged(ctx context.Context, ids []string, now *ecs.State, 
 		}
 	}
 	maps.Copy(made.Origins, makes.Origins)
-	return v.take(upcast.Trace{State: makes.State, Origins: made.Origins}, changed), nil
+	return v.take(private.Trace{State: makes.State, Origins: made.Origins}, changed), nil
 }
 
 func (v *View) upcastEach(ctx context.Context, ids []string, now *ecs.State) (d delta.Delta, err error) {
 	if jq.Isolated() { // together, they share the trips to another process
-		made, err := v.sel.schema.Trace(ctx, part(now, ids), v.version)
+		made, err := v.steps.Trace(ctx, part(now, ids), v.version)
 		if err != nil {
 			return d, err
 		}
@@ -88,7 +87,7 @@ func (v *View) upcastEach(ctx context.Context, ids []string, now *ecs.State) (d 
 }
 
 func (v *View) upcastAll(ctx context.Context, now *ecs.State) (delta.Delta, error) {
-	whole, err := v.sel.schema.Trace(ctx, now, v.version)
+	whole, err := v.steps.Trace(ctx, now, v.version)
 	if err != nil {
 		return delta.Delta{}, err
 	}
@@ -96,7 +95,7 @@ func (v *View) upcastAll(ctx context.Context, now *ecs.State) (delta.Delta, erro
 }
 
 // take moves some entities of a trace into the upcast state.
-func (v *View) take(from upcast.Trace, ids []string) delta.Delta {
+func (v *View) take(from private.Trace, ids []string) delta.Delta {
 	d := delta.WithRoom(len(ids))
 	for _, id := range ids {
 		replace(&d, v.upcast, id, from.State.Components(id))

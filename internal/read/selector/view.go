@@ -8,6 +8,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/internal/private"
 )
 
 // View turns as-written commits into upcast, selected deltas. After each one
@@ -24,6 +25,7 @@ import (
 // state is undefined, and it must be discarded.
 type View struct {
 	sel     *Selector
+	steps   private.Steps // of the selector's schema
 	version int
 
 	// Each of these is the same pointer as the one before it when its stage
@@ -40,7 +42,7 @@ type View struct {
 // NewView starts a view at an as-written state, which it takes over. It shows
 // the given version, or with 0 each commit's own.
 func NewView(ctx context.Context, written *ecs.State, sel *Selector, version int) (*View, error) {
-	v := &View{sel: sel, version: version, written: written, upcast: written}
+	v := &View{sel: sel, steps: private.StepsOf(sel.schema), version: version, written: written, upcast: written}
 	var err error
 	if version != 0 && version != written.Version {
 		if v.upcast, err = sel.schema.State(ctx, written, version); err != nil {

@@ -182,7 +182,7 @@ func entitiesToLoad(sel *selector.Selector, entities selector.Set) []string {
 // past returns at least some entities, or with nil all, as they were at a tick, in the present version.
 func (h Head) past(ctx context.Context, tick ecs.Tick, entities []string) (*ecs.State, error) {
 	written, err := h.Log.StateFor(ctx, ecs.AtTick(tick), func(_ eventstore.World, then eventstore.Header) (eventstore.Filter, error) {
-		return eventstore.Filter{Entities: h.Schema.SourceIDs(entities, then.Version, h.State.Version)}, nil
+		return eventstore.Filter{Entities: private.StepsOf(h.Schema).Reach(then.Version, h.State.Version).SourceIDs(entities)}, nil
 	})
 	if err == nil { // thinning may have passed since the tick was found
 		_, err = h.Log.ResolveExact(ctx, ecs.AtTick(tick))

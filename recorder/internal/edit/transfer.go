@@ -88,7 +88,7 @@ func (h Head) travellers(ctx context.Context, after ecs.Tick) (map[string]crosse
 // followIDs carries travellers from one version to a later one, whose steps may rename or split them.
 // Those that matter were there at the restore's tick, or at the last tick before the upgrade.
 func (h Head) followIDs(ctx context.Context, travellers map[string]crossed, tick ecs.Tick, from, to int) (map[string]crossed, error) {
-	if reach := h.Schema.Reach(from, to); !reach.Spawns && !reach.Renames {
+	if !private.StepsOf(h.Schema).Reach(from, to).ChangesIDs() {
 		return travellers, nil
 	}
 	var failure error
@@ -106,7 +106,7 @@ func (h Head) followIDs(ctx context.Context, travellers map[string]crossed, tick
 		if err != nil {
 			return nil, err
 		}
-		trace, err := h.Schema.Trace(ctx, state, to)
+		trace, err := private.StepsOf(h.Schema).Trace(ctx, state, to)
 		if err != nil {
 			return nil, err
 		}

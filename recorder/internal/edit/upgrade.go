@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/upcast"
+	"github.com/worldstore/worldstore/internal/private"
 )
 
 // Upgrade returns the head's state in a newer version, and the plan that leads there.
 func (h Head) Upgrade(ctx context.Context, version int) (*ecs.State, Plan, error) {
-	trace, err := h.Schema.Trace(ctx, h.State, version)
+	trace, err := private.StepsOf(h.Schema).Trace(ctx, h.State, version)
 	if err != nil {
 		return nil, Plan{}, err
 	}
@@ -33,7 +33,7 @@ func (h Head) Upgrade(ctx context.Context, version int) (*ecs.State, Plan, error
 
 // leftDangling warns of the references that lead nowhere after an upgrade. What
 // dangled already, even in another component or to a former id, is not its doing.
-func (h Head) leftDangling(ctx context.Context, trace upcast.Trace) (warnings []Warning, err error) {
+func (h Head) leftDangling(ctx context.Context, trace private.Trace) (warnings []Warning, err error) {
 	from, to := h.State.Version, trace.State.Version
 	before, after := h.Schema.Until(from), h.Schema.Until(to)
 	for id, components := range trace.State.All() {
@@ -47,7 +47,7 @@ func (h Head) leftDangling(ctx context.Context, trace upcast.Trace) (warnings []
 				held = slices.Concat(held, before.Refs(old.Name, old.Value), after.Refs(c.Name, old.Value))
 			}
 			held = slices.DeleteFunc(held, func(target string) bool { return h.State.Components(target) != nil })
-			if held, err = h.Schema.Renamed(ctx, held, from, to); err != nil {
+			if held, err = private.StepsOf(h.Schema).Renamed(ctx, held, from, to); err != nil {
 				return nil, err
 			}
 			slices.Sort(held)
