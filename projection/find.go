@@ -41,7 +41,7 @@ type FindOptions struct {
 // commit that changes it, or at every commit if it may read the tick. A program that
 // fails ends the search, with an error that names the tick and matches [ecs.ErrInvalid].
 func Find(ctx context.Context, store *eventstore.Store, world string, options FindOptions) (commit ecs.Commit, found bool, err error) {
-	program, err := jq.Compile(options.When, jq.Limits{})
+	program, err := jq.Compile(options.When)
 	if err != nil {
 		return commit, false, fmt.Errorf("when: %w", err)
 	}
@@ -117,18 +117,16 @@ func (t *trials) add(tick ecs.Tick, events []ecs.Event, after *ecs.State) {
 
 // try runs the program at each tick until it holds, and calls passed for those before.
 func (s *search) try(ctx context.Context, t trials, passed func(ecs.Tick)) error {
-	next := 0
-	err := s.program.MatchEdited(ctx, t.frame, t.steps, func(step int, holds bool) {
-		if next = step + 1; holds {
+	return s.program.MatchEdited(ctx, t.frame, t.steps, func(step int, holds bool, err error) error {
+		if err != nil {
+			return fmt.Errorf("when, at tick %d: %w", t.ticks[step], err)
+		} else if holds {
 			s.found, s.tick = true, t.ticks[step]
 		} else {
 			passed(t.ticks[step])
 		}
+		return nil
 	})
-	if err != nil {
-		return fmt.Errorf("when, at tick %d: %w", t.ticks[next], err)
-	}
-	return nil
 }
 
 // A scan hands the program a whole frame with each batch of ticks, so a batch is made to outweigh its frame.

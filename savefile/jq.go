@@ -23,7 +23,7 @@ type jqFilter struct {
 }
 
 func newJQFilter(text string, results *jsonline.Decoder) (*jqFilter, error) {
-	program, err := jq.Compile(text, jq.Limits{})
+	program, err := jq.Compile(text)
 	return &jqFilter{program: program, results: results}, err
 }
 

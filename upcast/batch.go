@@ -144,8 +144,8 @@ func (b *batch) run(ctx context.Context, step *Step) error {
 	if len(b.inputs) == 0 {
 		return nil
 	}
-	resources := jq.Object(step.resources)
-	return step.compiled.With(resources, b.ids).OneOfEach(ctx, b.inputs, func(i int, result ecs.Value, err error) error {
+	variables := jq.Variables{Resources: jq.Object(step.resources), IDs: b.ids}
+	return step.compiled.OneOfEach(ctx, b.inputs, variables, func(i int, result ecs.Value, err error) error {
 		if excess := len(result) - maxGrowthFactor*len(b.inputs[i]); excess > 0 && b.growth.Add(int64(excess)) > maxGrowthBytes {
 			err = fmt.Errorf("%w: its results are %d times the size of its inputs, and %d MiB more", jq.ErrLimit, maxGrowthFactor, maxGrowthBytes>>20)
 		}

@@ -71,7 +71,7 @@ func (s *Step) renameEach(ctx context.Context, ids []string, take func(i int, re
 	for i, id := range ids {
 		inputs[i] = ecs.Value(quote(id))
 	}
-	return s.compiled.OneOfEach(ctx, inputs, func(i int, result ecs.Value, err error) error {
+	return s.compiled.OneOfEach(ctx, inputs, jq.Variables{}, func(i int, result ecs.Value, err error) error {
 		renamed := string(result)
 		if renamed != "" && renamed[0] == '"' {
 			renamed = jsontext.Unquote(renamed)

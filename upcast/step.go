@@ -230,7 +230,7 @@ func (s *Step) prepare() error {
 		return err
 	case renameIDs, worldJQ:
 		var err error
-		s.compiled, err = jq.Compile(s.program, jq.Limits{})
+		s.compiled, err = jq.Compile(s.program)
 		return err
 	}
 	return nil

@@ -3,7 +3,6 @@ package jq
 import (
 	"context"
 	"encoding/gob"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -27,17 +26,6 @@ const (
 
 	maxLeftOver = 64 << 20 // of heap, between requests
 )
-
-type request struct {
-	Program      string
-	Match        bool
-	Limits, Base Limits
-	Inputs       []ecs.Value
-	Scope        *scope
-	// Steps, if any, edit the one input, and have a result each but for the first Skip.
-	Steps [][]Edit
-	Skip  int
-}
 
 // response has the results of the first inputs, at least one; or else it says
 // which input exceeded a limit, and the child must be killed.
@@ -68,10 +56,10 @@ func init() {
 func serveParent() {
 	// Ctrl-C and systemd signal the children too, while the parent may want to finish.
 	signal.Ignore(os.Interrupt, syscall.SIGTERM)
-	requests := make(chan request)
+	requests := make(chan job)
 	go func() {
 		for decoder := gob.NewDecoder(os.Stdin); ; {
-			var question request
+			var question job
 			if panics.Catch(func() error { return decoder.Decode(&question) }) != nil {
 				os.Exit(0)
 			}
@@ -99,8 +87,8 @@ type progress struct {
 
 // supervise watches the time and the heap from outside the program, which may be
 // in the middle of a built-in call that never returns.
-func (w *worker) supervise(question request) response {
-	w.running.Store(&progress{started: time.Now(), limits: question.Limits.resolve(question.Base, len(question.Inputs[0]))})
+func (w *worker) supervise(question job) response {
+	w.running.Store(&progress{started: time.Now(), limits: question.Limits.resolve(len(question.Inputs[0]))})
 	finished := make(chan response, 1)
 	go func() {
 		var answer response
@@ -127,11 +115,10 @@ func (w *worker) supervise(question request) response {
 	}
 }
 
-func (w *worker) work(question request, answer *response) (err error) {
-	start, output, memory := time.Now(), 0, int64(0)
+func (w *worker) work(question job, answer *response) (err error) {
 	program := w.programs[question.Program]
 	if program == nil {
-		if program, err = compile(question.Program, Limits{}, question.Scope); err != nil {
+		if program, err = compile(question.Program, question.IDs != nil); err != nil {
 			return err
 		}
 		if w.programs == nil || len(w.programs) >= 16 {
@@ -141,28 +128,26 @@ func (w *worker) work(question request, answer *response) (err error) {
 			w.programs[question.Program] = program
 		}
 	}
-	if question.Steps != nil {
-		return w.workEdited(program, question, answer)
-	}
-	for i, input := range question.Inputs {
-		at := &progress{input: i, started: time.Now(), limits: question.Limits.resolve(question.Base, len(input))}
-		if i > 0 && (at.started.Sub(start) > turnLength || output > maxTurnOutput) {
-			break
+	start, turn, output, memory := time.Now(), turnLength, 0, int64(0)
+	proceed := func(i int, limits Limits) bool {
+		if i == 0 {
+			turn += 10 * time.Since(start) // the next turn has to decode an edited object again
+		} else if time.Since(start) > turn || output > maxTurnOutput {
+			return false
 		}
-		if at.limits.Memory > memory+memory/8 {
-			memory = at.limits.Memory
+		if limits.Memory > memory+memory/8 {
+			memory = limits.Memory
 			debug.SetMemoryLimit(memory * 3 / 4) // so that garbage goes before it counts
 		}
-		w.running.Store(at)
-		value, err := program.evaluate(context.Background(), question.Match, input, at.limits, question.Scope.values(i)...)
-		if errors.Is(err, ErrLimit) {
-			return err
-		}
+		w.running.Store(&progress{input: i, started: time.Now(), limits: limits})
+		return true
+	}
+	return program.doHere(context.Background(), question, proceed, func(_ int, value ecs.Value, err error) error {
 		next := result{Value: value}
 		if err != nil {
 			next.Error = fmt.Sprintf("%.2000s", err.Error())
 		}
 		answer.Results, output = append(answer.Results, next), output+len(value)
-	}
-	return nil
+		return nil
+	})
 }

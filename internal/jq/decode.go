@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"unsafe"
 
+	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
@@ -53,9 +54,9 @@ func (s *source) rankOf(key string) int {
 }
 
 // decode reads valid compact JSON. Numbers stay text, so they keep their digits.
-func decode(text string) *source {
+func decode(text ecs.Value) *source {
 	s := &source{}
-	s.root = s.value(text)
+	s.root = s.value(string(text))
 	return s
 }
 

@@ -46,6 +46,9 @@ type encoder struct {
 }
 
 func (e *encoder) encode(result any) (ecs.Value, error) {
+	if result == nil {
+		return "", nil
+	}
 	e.buf = e.buf[:0]
 	if err := e.value(result, e.source.root, 0); err != nil {
 		return "", err

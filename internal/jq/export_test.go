@@ -31,5 +31,5 @@ func StartBusyChild(program string) (*exec.Cmd, io.Closer, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return c.cmd, c.input, c.requests.Encode(request{Program: program, Inputs: []ecs.Value{""}, Base: Limits{Time: time.Hour}})
+	return c.cmd, c.input, c.requests.Encode(job{Program: program, Inputs: []ecs.Value{""}, Limits: Limits{Time: time.Hour}})
 }

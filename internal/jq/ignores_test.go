@@ -21,7 +21,7 @@ func TestIgnoresOnlyWhatCannotMatter(t *testing.T) {
 		},
 	} {
 		for _, text := range programs {
-			program, err := jq.Compile(text, jq.Limits{})
+			program, err := jq.Compile(text)
 			if err != nil || program.Ignores("tick") != want {
 				t.Errorf("%s: want %v (error: %v)", text, want, err)
 			}

@@ -55,16 +55,11 @@ func WithShutdown(ctx, shutdown context.Context) context.Context {
 	return context.WithValue(ctx, shutdownKey{}, shutdown)
 }
 
-func (p *Program) eachInChild(ctx context.Context, match bool, inputs []ecs.Value, take func(int, ecs.Value, error) error) error {
-	for done := 0; done < len(inputs); {
-		end, size := done+1, len(inputs[done])
-		for ; end < min(len(inputs), done+maxBatch) && size+len(inputs[end]) <= maxBatchBytes; end++ {
-			size += len(inputs[end])
-		}
-		question := request{Program: p.text, Match: match, Limits: p.limits, Base: baseLimits(ctx), Inputs: inputs[done:end], Scope: p.scope.slice(done, end)}
-		answer, err := ask(ctx, question, size)
+func (j job) doInChild(ctx context.Context, take func(int, ecs.Value, error) error) error {
+	for done := 0; done < j.runs(); {
+		answer, err := ask(ctx, j.part(done))
 		if answer.Stopped != "" {
-			err = programError{errkind.Errorf(ErrLimit, "%s", answer.Stopped)}
+			err = failf("%w", errkind.Errorf(ErrLimit, "%s", answer.Stopped))
 		}
 		if err != nil {
 			return cmp.Or(take(done+answer.StoppedAt, "", err), err)
@@ -74,8 +69,8 @@ func (p *Program) eachInChild(ctx context.Context, match bool, inputs []ecs.Valu
 			if result.Error != "" {
 				err = failf("%s", result.Error)
 			}
-			if err := take(done, result.Value, err); err != nil {
-				return err
+			if taken := take(done, result.Value, err); taken != nil || j.endsWith(result.Value, err) {
+				return taken
 			}
 			done++
 		}
@@ -83,8 +78,24 @@ func (p *Program) eachInChild(ctx context.Context, match bool, inputs []ecs.Valu
 	return nil
 }
 
-// ask waits its turn for a child and has it answer one request, of size bytes.
-func ask(ctx context.Context, question request, size int) (answer response, err error) {
+// part returns as much of the job, from one run on, as goes in a request.
+func (j job) part(first int) job {
+	if j.Steps != nil {
+		j.Skip = first
+		return j
+	}
+	end, size := first+1, len(j.Inputs[first])
+	for ; end < min(len(j.Inputs), first+maxBatch) && size+len(j.Inputs[end]) <= maxBatchBytes; end++ {
+		size += len(j.Inputs[end])
+	}
+	if j.Inputs = j.Inputs[first:end]; j.IDs != nil {
+		j.IDs = j.IDs[first:end]
+	}
+	return j
+}
+
+// ask waits its turn for a child and has it answer one request.
+func ask(ctx context.Context, question job) (answer response, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	if shutdown, ok := ctx.Value(shutdownKey{}).(context.Context); ok {
@@ -96,7 +107,7 @@ func ask(ctx context.Context, question request, size int) (answer response, err 
 		return answer, interruption(ctx)
 	}
 	defer turns.Release(1)
-	limits := question.Limits.resolve(question.Base, size)
+	limits := question.Limits.resolve(question.size())
 	defer time.AfterFunc(limits.Time+silenceLimit, func() { cancel(limits.tooSlow()) }).Stop()
 
 	for {
@@ -161,7 +172,7 @@ func startChild() (*child, error) {
 	return &child{cmd: cmd, input: stdin, requests: gob.NewEncoder(stdin), output: output, responses: gob.NewDecoder(output)}, cmd.Start()
 }
 
-func (c *child) exchange(question request) (answer response, err error) {
+func (c *child) exchange(question job) (answer response, err error) {
 	if !c.used {
 		// A studio's packages may print as they start, before ours gets to run.
 		if _, err := c.output.ReadString(readyMark); err != nil {

@@ -30,7 +30,7 @@ func TestAChildIsStoppedInsideABuiltIn(t *testing.T) {
 		{doubled + ` | flatten`, memory, "32 MiB"},
 		{doubled + ` | . == .`, brief, "50ms"},
 		{doubled + ` | contains(.)`, brief, "50ms"},
-		{`def f: f; f`, jq.Limits{Steps: 1000}, "1000 steps"},
+		{`def f: f; f`, jq.Limits{Steps: 1000}, "3000 steps"},
 	} {
 		_, err := one(t.Context(), c.program, "{}", c.limits)
 		wantStopped(t, c.program, err, c.want)
@@ -46,13 +46,13 @@ func TestAChildAnswersAsThisProcessDoes(t *testing.T) {
 	for i := range 3000 {
 		inputs = append(inputs, ecs.Value(fmt.Sprintf(`{"z":1.10,"n":%d}`, i)), `"text"`, "")
 	}
-	p, err := jq.Compile(`.n += 1 # `+strings.Repeat("long ", 8000), jq.Limits{})
+	p, err := jq.Compile(`.n += 1 # ` + strings.Repeat("long ", 8000))
 	if err != nil {
 		t.Fatal(err)
 	}
 	transcript := func() string {
 		var lines strings.Builder
-		if err := p.OneOfEach(t.Context(), inputs, func(i int, result ecs.Value, err error) error {
+		if err := p.OneOfEach(t.Context(), inputs, jq.Variables{}, func(i int, result ecs.Value, err error) error {
 			fmt.Fprintln(&lines, i, result, err, errors.Is(err, ecs.ErrInvalid))
 			return nil
 		}); err != nil {
@@ -68,19 +68,20 @@ func TestAChildAnswersAsThisProcessDoes(t *testing.T) {
 	if jq.KillIdleChildren() == 0 || transcript() != want {
 		t.Error("a child that was killed while idle is not replaced")
 	}
-	if _, err := jq.Compile(strings.Repeat(" ", 40000)+`.a | | .b`, jq.Limits{}); err == nil || !strings.Contains(err.Error(), "column 40006") {
+	if _, err := jq.Compile(strings.Repeat(" ", 40000) + `.a | | .b`); err == nil || !strings.Contains(err.Error(), "column 40006") {
 		t.Errorf("a long program with a mistake: %v", err)
 	}
 }
 
 func TestALimitNamesItsInput(t *testing.T) {
 	jq.IsolateFor(t)
-	p, err := jq.Compile(`"x" * . | length`, jq.Limits{Memory: 32 << 20})
+	p, err := jq.Compile(`"x" * . | length`)
 	if err != nil {
 		t.Fatal(err)
 	}
 	last := -1
-	err = p.OneOfEach(t.Context(), []ecs.Value{"1", "2", "2e9", "3"}, func(i int, _ ecs.Value, _ error) error {
+	ctx := jq.WithLimits(t.Context(), jq.Limits{Memory: 32 << 20})
+	err = p.OneOfEach(ctx, []ecs.Value{"1", "2", "2e9", "3"}, jq.Variables{}, func(i int, _ ecs.Value, _ error) error {
 		last = i
 		return nil
 	})
@@ -117,7 +118,7 @@ func BenchmarkMatchEach(b *testing.B) {
 	for i := range inputs {
 		inputs[i] = ecs.Value(fmt.Sprintf(`{"Health":{"hp":%d,"max":100},"Position":{"x":1.5,"y":2.5},"Team":"red"}`, i))
 	}
-	p, err := jq.Compile(`.Health.hp < 50`, jq.Limits{})
+	p, err := jq.Compile(`.Health.hp < 50`)
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -16,52 +16,61 @@ package jq
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 
 	"github.com/itchyny/gojq"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/internal/base/panics"
+	"github.com/worldstore/worldstore/internal/base/errkind"
 )
 
 // ErrLimit matches the error of a program that was stopped for exceeding its
 // [Limits].
 var ErrLimit = errors.New("the jq program was stopped")
 
-// programError is a fault of the program or of its input.
-type programError struct{ cause error }
-
-func (e programError) Error() string   { return e.cause.Error() }
-func (e programError) Unwrap() []error { return []error{e.cause, ecs.ErrInvalid} }
-
-func failf(format string, args ...any) error {
-	return programError{fmt.Errorf(format, args...)}
-}
+// failf describes a fault of the program or of its input.
+func failf(format string, args ...any) error { return errkind.Errorf(ecs.ErrInvalid, format, args...) }
 
 // Program is a compiled jq program. It is safe for concurrent use.
 type Program struct {
-	text     string
-	code     *gojq.Code
-	limits   Limits
-	literals literals
-	scope    *scope // nil unless it uses the variables of a step
+	text         string
+	code         *gojq.Code
+	literals     literals
+	hasVariables bool
 }
 
-// Compile checks and compiles a program. The limits apply to each run.
-func Compile(text string, limits Limits) (*Program, error) { return compile(text, limits, nil) }
+// Compile checks and compiles a program.
+func Compile(text string) (*Program, error) { return compile(text, false) }
 
-func compile(text string, limits Limits, scope *scope) (*Program, error) {
+// CompileStep is [Compile] for a program that may use $id and, for the resources that it reads, $resources.
+func CompileStep(text string, reads []string) (*Program, error) {
+	if p, err := Compile(text); err == nil {
+		return p, nil
+	}
+	p, err := compile(text, true)
+	if err != nil {
+		return nil, err
+	}
+	return p, checkReads(text, reads)
+}
+
+// HasVariables reports whether the program uses $id or $resources.
+func (p *Program) HasVariables() bool { return p.hasVariables }
+
+func compile(text string, hasVariables bool) (*Program, error) {
 	query, err := parse(text)
 	if err != nil {
 		return nil, err
 	}
-	literals := findLiterals(query)
-	code, err := compilePure(query, scope.names())
-	if err != nil {
+	var variables []string
+	if hasVariables {
+		variables = []string{"$id", "$resources"}
+	}
+	p := &Program{text: text, literals: findLiterals(query), hasVariables: hasVariables}
+	if p.code, err = compilePure(query, variables); err != nil {
 		return nil, failf("jq: %w", err)
 	}
-	return &Program{text: text, code: code, limits: limits, literals: literals, scope: scope}, nil
+	return p, nil
 }
 
 // All yields each result of the program. The input is valid compact JSON of any
@@ -70,7 +79,7 @@ func compile(text string, limits Limits, scope *scope) (*Program, error) {
 // in this process.
 func (p *Program) All(ctx context.Context, input ecs.Value) iter.Seq2[ecs.Value, error] {
 	return func(yield func(ecs.Value, error) bool) {
-		r := p.start(ctx, input, p.limits.resolve(baseLimits(ctx), len(input)))
+		r := p.start(ctx, decode(input), baseLimits(ctx).resolve(len(input)))
 		defer r.meter.stop()
 		for {
 			result, ok, err := r.next()
@@ -79,67 +88,13 @@ func (p *Program) All(ctx context.Context, input ecs.Value) iter.Seq2[ecs.Value,
 			}
 			var value ecs.Value
 			if err == nil {
-				value, err = r.encode(result)
+				value, err = r.encoder.encode(result)
 			}
 			if !yield(value, err) || err != nil {
 				return
 			}
 		}
 	}
-}
-
-// One returns the program's result, and fails unless there is exactly one.
-func (p *Program) One(ctx context.Context, input ecs.Value) (result ecs.Value, err error) {
-	err = p.OneOfEach(ctx, []ecs.Value{input}, func(_ int, value ecs.Value, err error) error {
-		result = value
-		return err
-	})
-	return result, err
-}
-
-// OneOfEach is [Program.One] for many inputs, which share the cost of reaching a
-// child process. It passes the results to take in order, until take returns an
-// error. The error of a limit or of ctx ends it in any case, and the results
-// just before that one may be left out.
-func (p *Program) OneOfEach(ctx context.Context, inputs []ecs.Value, take func(i int, result ecs.Value, err error) error) error {
-	return p.each(ctx, false, inputs, take)
-}
-
-// MatchEach tells take, for each input, whether any result of the program is
-// neither false nor null. It ends as [Program.OneOfEach] does.
-func (p *Program) MatchEach(ctx context.Context, inputs []ecs.Value, take func(i int, matches bool, err error) error) error {
-	return p.each(ctx, true, inputs, func(i int, result ecs.Value, err error) error { return take(i, result != "", err) })
-}
-
-func (p *Program) each(ctx context.Context, match bool, inputs []ecs.Value, take func(int, ecs.Value, error) error) error {
-	if isolated.Load() {
-		return p.eachInChild(ctx, match, inputs, take)
-	}
-	for i, input := range inputs {
-		result, err := p.evaluate(ctx, match, input, p.limits.resolve(baseLimits(ctx), len(input)), p.scope.values(i)...)
-		if taken := take(i, result, err); taken != nil {
-			return taken
-		}
-		if err != nil && (errors.Is(err, ErrLimit) || ctx.Err() != nil) {
-			return err
-		}
-	}
-	return nil
-}
-
-// evaluate runs the program in this process. A match gives true or the empty value.
-func (p *Program) evaluate(ctx context.Context, match bool, input ecs.Value, limits Limits, variables ...any) (result ecs.Value, err error) {
-	err = panics.Catch(func() (err error) {
-		r := p.start(ctx, input, limits, variables...)
-		defer r.meter.stop()
-		if match {
-			result, err = r.match()
-		} else {
-			result, err = r.one()
-		}
-		return err
-	})
-	return result, err
 }
 
 func (r *run) one() (ecs.Value, error) {
@@ -155,7 +110,7 @@ func (r *run) one() (ecs.Value, error) {
 	} else if more {
 		return "", failf("the jq program gave more than one result; it must give exactly one")
 	}
-	return r.encode(result)
+	return r.encoder.encode(result)
 }
 
 func (r *run) match() (ecs.Value, error) {
@@ -177,11 +132,7 @@ type run struct {
 	encoder encoder
 }
 
-func (p *Program) start(ctx context.Context, input ecs.Value, limits Limits, variables ...any) *run {
-	return p.startOn(ctx, decode(string(input)), limits, variables...)
-}
-
-func (p *Program) startOn(ctx context.Context, source *source, limits Limits, variables ...any) *run {
+func (p *Program) start(ctx context.Context, source *source, limits Limits, variables ...any) *run {
 	r := &run{meter: newMeter(ctx, limits)}
 	r.encoder = encoder{source: source, literals: p.literals, maxBytes: limits.Memory / 2}
 	r.results = p.code.RunWithContext(r.meter, source.root, variables...)
@@ -206,11 +157,4 @@ func (r *run) next() (result any, ok bool, err error) {
 		return nil, false, nil
 	}
 	return nil, false, failf("jq: %w", err)
-}
-
-func (r *run) encode(result any) (ecs.Value, error) {
-	if result == nil {
-		return "", nil
-	}
-	return r.encoder.encode(result)
 }

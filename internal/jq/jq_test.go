@@ -15,11 +15,11 @@ import (
 )
 
 func one(ctx context.Context, program string, input ecs.Value, limits jq.Limits) (ecs.Value, error) {
-	p, err := jq.Compile(program, limits)
+	p, err := jq.Compile(program)
 	if err != nil {
 		return "", err
 	}
-	return p.One(ctx, input)
+	return p.One(jq.WithLimits(ctx, limits), input)
 }
 
 func TestResultsKeepDigitsAndOrder(t *testing.T) {
@@ -123,14 +123,14 @@ func TestRunawayProgramsAreStopped(t *testing.T) {
 // Collections are counted for the whole process, so this test runs alone.
 func TestTheHostsHeapIsNotCharged(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	p, err := jq.Compile(`range(8) | last(range(50000))`, jq.Limits{Memory: 1 << 20})
+	p, err := jq.Compile(`range(8) | last(range(50000))`)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var before, after runtime.MemStats
 	var held [][]byte
 	runtime.ReadMemStats(&before)
-	for _, err := range p.All(t.Context(), "") {
+	for _, err := range p.All(jq.WithLimits(t.Context(), jq.Limits{Memory: 1 << 20}), "") {
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -143,8 +143,7 @@ func TestTheHostsHeapIsNotCharged(t *testing.T) {
 
 func TestContextCapsAndCancels(t *testing.T) {
 	t.Parallel()
-	capped := jq.WithLimits(t.Context(), jq.Limits{Steps: 100})
-	if _, err := one(capped, `[range(1000)]`, "", jq.Limits{}); !errors.Is(err, jq.ErrLimit) {
+	if _, err := one(t.Context(), `[range(1000)]`, "", jq.Limits{Steps: 100}); !errors.Is(err, jq.ErrLimit) {
 		t.Errorf("under a cap: %v", err)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
@@ -157,7 +156,7 @@ func TestContextCapsAndCancels(t *testing.T) {
 
 func TestAllStreamsUntilAnError(t *testing.T) {
 	t.Parallel()
-	p, err := jq.Compile(`.[], error("end"), 9`, jq.Limits{})
+	p, err := jq.Compile(`.[], error("end"), 9`)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -176,7 +175,7 @@ func TestAllStreamsUntilAnError(t *testing.T) {
 func TestMatch(t *testing.T) {
 	t.Parallel()
 	for program, want := range map[string]bool{`.a[] == 2`: true, `.a[] == 3`: false, `.b`: false, `0`: true, `empty`: false} {
-		p, err := jq.Compile(program, jq.Limits{})
+		p, err := jq.Compile(program)
 		if err != nil {
 			t.Fatal(err)
 		}

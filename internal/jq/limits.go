@@ -11,7 +11,7 @@ import (
 )
 
 // Limits bound one run of a program on one input. A zero field means the
-// default, which grows with the input so that a large replay converts.
+// default. Each grows with the input so that a large replay converts.
 type Limits struct {
 	// Steps counts jq instructions, so it gives the same verdict on every
 	// machine. The default is 20 million, plus 1,000 for each byte of input.
@@ -26,8 +26,7 @@ type Limits struct {
 
 type limitsKey struct{}
 
-// WithLimits returns a context under which the non-zero fields of limits take
-// the place of the defaults. They grow with the input as those do.
+// WithLimits returns a context under which programs have other limits than the defaults.
 func WithLimits(ctx context.Context, limits Limits) context.Context {
 	return context.WithValue(ctx, limitsKey{}, limits)
 }
@@ -37,12 +36,12 @@ func baseLimits(ctx context.Context) Limits {
 	return base
 }
 
-func (l Limits) resolve(base Limits, inputBytes int) Limits {
+func (l Limits) resolve(inputBytes int) Limits {
 	n := int64(inputBytes)
 	return Limits{
-		Steps:  cmp.Or(l.Steps, cmp.Or(base.Steps, 20e6)+1000*n),
-		Time:   cmp.Or(l.Time, cmp.Or(base.Time, time.Minute)+10*time.Microsecond*time.Duration(n)),
-		Memory: cmp.Or(l.Memory, cmp.Or(base.Memory, 512<<20)+64*n),
+		Steps:  cmp.Or(l.Steps, 20e6) + 1000*n,
+		Time:   cmp.Or(l.Time, time.Minute) + 10*time.Microsecond*time.Duration(n),
+		Memory: cmp.Or(l.Memory, 512<<20) + 64*n,
 	}
 }
 

@@ -31,10 +31,10 @@ func PathFinder(expression string) (*Program, error) {
 	defined := map[string]bool{}
 	visit(query, func(def *gojq.FuncDef) { defined[def.Name] = true })
 	notPath := checkPath(query, true, defined)
-	if _, err := Compile(expression, Limits{}); err != nil {
+	if _, err := Compile(expression); err != nil {
 		return nil, err
 	}
-	finder, err := Compile("[path("+query.String()+")?]", Limits{})
+	finder, err := Compile("[path(" + query.String() + ")?]")
 	return finder, cmp.Or(err, notPath)
 }
 

@@ -105,6 +105,25 @@ func checkPure(query *gojq.Query) error {
 	return err
 }
 
+// checkReads refuses a program that evidently uses a resource which its step does not read.
+func checkReads(text string, reads []string) error {
+	query, err := parse(text)
+	visit(query, func(term *gojq.Term) {
+		if term.Func == nil || term.Func.Name != "$resources" {
+			return
+		}
+		if len(term.SuffixList) > 0 && term.SuffixList[0].Index != nil {
+			if name := term.SuffixList[0].Index.Name; name != "" && !slices.Contains(reads, name) {
+				err = failf("the program uses $resources.%s, so the step needs reads: [%[1]s]", name)
+			}
+		}
+		if len(reads) == 0 && err == nil {
+			err = failf("$resources holds only what the step lists under reads, and it lists nothing")
+		}
+	})
+	return err
+}
+
 // visit calls f on every node of type T in the syntax tree, children first. It
 // gives up, and reports false, where the tree is deeper than maxProgramDepth.
 func visit[T any](query *gojq.Query, f func(*T)) bool {

@@ -108,7 +108,7 @@ func New(sel ecs.Selection, schema *upcast.Schema) (*Selector, error) {
 	s := &Selector{sel: sel, schema: schema, named: Set{all: true}}
 	if sel.Where != "" {
 		var err error
-		if s.where, err = jq.Compile(sel.Where, jq.Limits{}); err != nil {
+		if s.where, err = jq.Compile(sel.Where); err != nil {
 			return nil, fmt.Errorf("where: %w", err)
 		}
 	}

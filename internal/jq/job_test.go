@@ -28,18 +28,20 @@ func TestMatchEditedHereAndInAChild(t *testing.T) {
 			`.n == 9 and last(repeat(1))`: "9 misses, false, the jq program was stopped",
 			`(.seen | length) > 30`:       "40 misses, false",
 		} {
-			program, err := jq.Compile(text, jq.Limits{Steps: 2e6})
+			program, err := jq.Compile(text)
 			if err != nil {
 				t.Fatal(err)
 			}
 			misses, matched := 0, false
-			err = program.MatchEdited(t.Context(), `{"kept":1}`, steps, func(step int, matches bool) {
-				if step != misses || matched {
+			ctx := jq.WithLimits(t.Context(), jq.Limits{Steps: 1e6})
+			err = program.MatchEdited(ctx, `{"kept":1}`, steps, func(step int, matches bool, err error) error {
+				if step != misses && !errors.Is(err, jq.ErrLimit) || matched {
 					t.Errorf("%s: step %d came after %d misses", text, step, misses)
 				}
-				if matched = matches; !matches {
+				if misses, matched = step, matches; !matches && err == nil {
 					misses++
 				}
+				return err
 			})
 			got := fmt.Sprintf("%d misses, %v, %v", misses, matched, err)
 			if !strings.HasPrefix(got, want) || errors.Is(err, ecs.ErrInvalid) != strings.Contains(want, "jq") {
