@@ -22,6 +22,12 @@ var guardDefinitions = func() string {
 	text.WriteString(`
 		def _times(l; r): r as $r | l as $l | _check_repeat($l; $r) | $l * $r;
 		def _update_times(l; r): r as $r | l |= (_check_repeat(.; $r) | . * $r);
+		def _divide(l; r): r as $r | l as $l | _check_split($l; $r) | $l / $r;
+		def _update_divide(l; r): r as $r | l |= (_check_split(.; $r) | . / $r);
+		def _unchecked_split(s): split(s); def split($s): _check_split(.; $s) | _unchecked_split($s);
+		def _unchecked_explode: explode; def explode: _check_split(.; "") | _unchecked_explode;
+		def _places(l): path(l) as $p | _check_indexes($p) | getpath($p);
+		def _unchecked_pick(l): pick(l); def pick(l): _unchecked_pick(_places(l));
 		def _unchecked_setpath(p; v): setpath(p; v);
 		def setpath($p; v): _check_indexes($p) | _unchecked_setpath($p; v);`)
 	for call := range strings.FieldsSeq(`tojson tostring add flatten flatten(f) join(f) format(f) sort unique
@@ -31,21 +37,37 @@ var guardDefinitions = func() string {
 	return text.String()
 }()
 
-// guard turns each multiplication in query, which may repeat a string, into a call of
-// one of the guardDefinitions. It returns the functions that those need.
+// guardedOperators may repeat or split a string.
+var guardedOperators = map[gojq.Operator]string{
+	gojq.OpMul: "_times", gojq.OpUpdateMul: "_update_times", gojq.OpDiv: "_divide", gojq.OpUpdateDiv: "_update_divide",
+}
+
+// guard has the operators in query call the guardDefinitions, and returns the functions that those need.
 func guard(query *gojq.Query) []gojq.CompilerOption {
-	names := map[gojq.Operator]string{gojq.OpMul: "_times", gojq.OpUpdateMul: "_update_times"}
+	call := func(name string, args ...*gojq.Query) *gojq.Term {
+		return &gojq.Term{Type: gojq.TermTypeFunc, Func: &gojq.Func{Name: name, Args: args}}
+	}
 	visit(query, func(q *gojq.Query) {
-		if name := names[q.Op]; name != "" {
-			call := &gojq.Func{Name: name, Args: []*gojq.Query{q.Left, q.Right}}
-			*q = gojq.Query{FuncDefs: q.FuncDefs, Term: &gojq.Term{Type: gojq.TermTypeFunc, Func: call}}
+		if assigns(q.Op) && mayIndex(q.Left) {
+			q.Left = &gojq.Query{Term: call("_places", q.Left)}
+		}
+		if name := guardedOperators[q.Op]; name != "" {
+			*q = gojq.Query{FuncDefs: q.FuncDefs, Term: call(name, q.Left, q.Right)}
 		}
 	})
 	return []gojq.CompilerOption{
 		gojq.WithFunction("_check_size", 0, 0, checkSize),
 		gojq.WithFunction("_check_repeat", 2, 2, checkRepeat),
+		gojq.WithFunction("_check_split", 2, 2, checkSplit),
 		gojq.WithFunction("_check_indexes", 1, 1, checkIndexes),
 	}
+}
+
+// mayIndex reports whether a path has more to it than fields and [].
+func mayIndex(path *gojq.Query) (may bool) {
+	visit(path, func(*gojq.Func) { may = true })
+	visit(path, func(index *gojq.Index) { may = may || index.Start != nil })
+	return may
 }
 
 func checkSize(v any, _ []any) any {
@@ -89,11 +111,23 @@ func checkRepeat(v any, operands []any) any {
 	return v
 }
 
-// checkIndexes refuses an index so large that padding an array up to it fills the memory.
+// checkSplit refuses a split into very many pieces, each of which costs far more than its text.
+func checkSplit(v any, operands []any) any {
+	const pieceBytes = 48
+	text, _ := operands[0].(string)
+	if separator, ok := operands[1].(string); ok && strings.Count(text, separator) > maxCallBytes/pieceBytes {
+		return errCallTooLarge
+	}
+	return v
+}
+
+// checkIndexes refuses indexes so large that padding arrays up to them fills the memory.
 func checkIndexes(v any, args []any) any {
 	path, _ := args[0].([]any)
+	room := maxCallBytes / 16
 	for _, key := range path {
-		if index, _ := gojq.ToInt(key); index > maxCallBytes/16 {
+		index, _ := gojq.ToInt(key)
+		if room -= max(index, 0); room < 0 {
 			return errCallTooLarge
 		}
 	}

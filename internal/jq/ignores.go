@@ -34,9 +34,7 @@ func (member ignored) byQuery(queries ...*gojq.Query) bool {
 		case q.Op == gojq.OpPipe && len(q.Patterns) == 0:
 			return !member.byQuery(q.Left)
 		}
-		// Every operator that assigns, and so gives its whole input, is spelt with a final = as well.
-		comparison := slices.Contains([]gojq.Operator{gojq.OpEq, gojq.OpNe, gojq.OpLe, gojq.OpGe}, q.Op)
-		return !comparison && strings.HasSuffix(q.Op.String(), "=") || !member.byQuery(q.Left, q.Right)
+		return assigns(q.Op) || !member.byQuery(q.Left, q.Right) // an assignment gives its whole input
 	})
 }
 

@@ -8,7 +8,7 @@
 // and "-Infinity".
 //
 // In this process the limits are checked between jq's instructions, and before the
-// built-ins that repeat or expand a value, which catches mistakes; but one call, such
+// built-ins that repeat, split, pad or expand a value, which catches mistakes; but one call, such
 // as a comparison of two huge values, always runs to its end. A program that runs other
 // people's queries calls [Isolate], after which they run in child processes that can be killed.
 package jq

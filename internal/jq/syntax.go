@@ -124,6 +124,12 @@ func checkReads(text string, reads []string) error {
 	return err
 }
 
+func assigns(op gojq.Operator) bool {
+	return slices.Contains([]gojq.Operator{
+		gojq.OpAssign, gojq.OpModify, gojq.OpUpdateAdd, gojq.OpUpdateSub, gojq.OpUpdateMul, gojq.OpUpdateDiv, gojq.OpUpdateMod, gojq.OpUpdateAlt,
+	}, op)
+}
+
 // visit calls f on every node of type T in the syntax tree, children first. It
 // gives up, and reports false, where the tree is deeper than maxProgramDepth.
 func visit[T any](query *gojq.Query, f func(*T)) bool {
