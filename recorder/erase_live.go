@@ -98,6 +98,8 @@ func (t *timeline) erase(editor *erase.Editor) []ecs.Change {
 		for _, e := range edited.Events {
 			if !absent(e.Entity) {
 				d.Set(t.state, e)
+			} else {
+				t.state.Set(e.Entity, e.Component, e.Data) // until its parent has been told, below
 			}
 		}
 		edited.Events = nil
@@ -115,6 +117,7 @@ func (t *timeline) erase(editor *erase.Editor) []ecs.Change {
 	t.uncommitted.Append(uncommitted)
 	for _, id := range t.state.IDs() {
 		if absent(id) {
+			t.loseChild(id)
 			t.state.SetComponents(id, nil)
 		}
 	}

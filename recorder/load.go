@@ -295,10 +295,8 @@ func (r *Recorder) deliver(l *load) (changes []ecs.Change, err error) {
 	t := r.timeline
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var arrivals []*resident
 	for _, id := range l.ids {
 		if e := t.makeResident(id, l.state.Components(id)); !e.loaded {
-			arrivals = append(arrivals, e)
 			for _, c := range t.state.Components(id) {
 				changes = append(changes, ecs.Change{Entity: id, Component: c.Name, After: c.Value})
 			}
@@ -314,8 +312,11 @@ func (r *Recorder) deliver(l *load) (changes []ecs.Change, err error) {
 			}
 		}
 	}
-	for _, e := range arrivals {
-		e.loaded = true
+	s := l.selection
+	allChildren := s.IsZero() || s.Descendants && !s.WithRefs && len(s.With)+len(s.Where) == 0
+	for _, id := range l.ids {
+		e := t.residents.entities[id]
+		e.loaded, e.allChildren = true, e.allChildren || allChildren
 	}
 	return changes, nil
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/delta"
+	"github.com/worldstore/worldstore/internal/read/selector"
+	"github.com/worldstore/worldstore/upcast"
 )
 
 // Partial recorders
@@ -26,6 +28,8 @@ import (
 //     dropping of unchanged values work as in a full recorder. The encoder first reads
 //     any other entity that a draft names, unless its id has just been given out.
 //   - An entity stays resident while a load that started before its last change is under way.
+//   - While an entity has allChildren, each of its children is resident. Whatever gives it
+//     a child makes that one resident, and whatever lets one go calls loseChild.
 
 const (
 	// Entities are evicted in passes, so that one which is written again and again is not read each time.
@@ -56,8 +60,9 @@ type residents struct {
 }
 
 type resident struct {
-	loaded  bool
-	changed ecs.Tick // the log is up to date from this tick on
+	loaded      bool
+	allChildren bool     // it was loaded with its descendants, or is new, and no child has been let go since
+	changed     ecs.Tick // the log is up to date from this tick on
 }
 
 // loaded reports whether the game holds an entity. It always holds the resources.
@@ -67,6 +72,22 @@ func (t *timeline) loaded(id string) bool {
 	}
 	e := t.residents.entities[id]
 	return e != nil && e.loaded
+}
+
+// parentOf returns the id that an entity's ChildOf names, or "".
+func (t *timeline) parentOf(id string) string {
+	var plain *upcast.Schema // ChildOf is a reference in any schema
+	if named := plain.Refs(selector.ChildOf, t.state.Value(id, selector.ChildOf)); len(named) > 0 {
+		return named[0]
+	}
+	return ""
+}
+
+// loseChild notes that an entity is being unloaded or evicted.
+func (t *timeline) loseChild(id string) {
+	if parent := t.residents.entities[t.parentOf(id)]; parent != nil {
+		parent.allChildren = false
+	}
 }
 
 // loadedChanges returns the changes that concern the game.
@@ -164,7 +185,8 @@ func (t *timeline) screen(c call, e ecs.Event) bool {
 		return false
 	case c.column == unloaded:
 		if entity != nil {
-			entity.loaded = false
+			entity.loaded, entity.allChildren = false, false
+			t.loseChild(e.Entity)
 			t.residents.idleBytes += t.sizeOf(e.Entity)
 			t.noteSampled(e.Entity)
 		}
@@ -182,7 +204,8 @@ func (t *timeline) screen(c call, e ecs.Event) bool {
 // noteSpawn counts an entity as loaded if the event is about to create it.
 func (t *timeline) noteSpawn(e ecs.Event) {
 	if t.residents != nil && e.Entity != "" && e.Data != "" && t.state.Components(e.Entity) == nil {
-		t.residents.entities[e.Entity].loaded = true
+		entity := t.residents.entities[e.Entity]
+		entity.loaded, entity.allChildren = true, true
 	}
 }
 
@@ -244,6 +267,7 @@ func (t *timeline) evict() {
 			p.keptBytes += t.sizeOf(id)
 		default:
 			p.forgotten = max(p.forgotten, e.changed)
+			t.loseChild(id)
 			delete(p.entities, id)
 			t.state.SetComponents(id, nil)
 		}

@@ -20,6 +20,10 @@ import (
 // is still reading an entity that was written to without being loaded. Try again next tick.
 var ErrNotReady = errors.New("the recorder is waiting for the database")
 
+// ErrNotLoaded reports that [Recorder.Send] might have left a descendant behind, which a partial
+// recorder has not loaded. Load the entity with [ecs.Selection.Descendants], and send it again.
+var ErrNotLoaded = errors.New("some of its descendants may not be loaded")
+
 // TransferActor is the actor of the events by which entities leave and arrive.
 const TransferActor = edit.TransferActor
 
@@ -51,8 +55,9 @@ type crossings struct {
 // receives them, exactly once, or [eventstore.Store.ReturnTransfer] sends them back.
 //
 // Send never waits for the database, so a partial recorder chooses among what is loaded, and may
-// fail with [ErrNotReady]. Plain ids are cheapest: any other selection looks at every entity held.
-// In a replay the entities leave, and nothing is sent.
+// fail with [ErrNotReady]. Descendants must all be loaded, or it fails with [ErrNotLoaded]; an entity
+// that was spawned or has arrived is taken to have had none stored. Plain ids are cheapest: any
+// other selection looks at every entity held. In a replay the entities leave, and nothing is sent.
 func (r *Recorder) Send(to string, selection ecs.Selection, opts SendOptions) (d Departure, err error) {
 	err = r.guard(func() error {
 		if err := checkTravellers(selection); err != nil {
@@ -61,6 +66,9 @@ func (r *Recorder) Send(to string, selection ecs.Selection, opts SendOptions) (d
 			return ErrNotReady
 		}
 		leaving, err := r.choose(r.background, selection, r.timeline.loaded)
+		if err == nil {
+			err = r.checkDescendantsLoaded(selection)
+		}
 		if err == nil {
 			d, err = r.depart(r.background, to, leaving, opts)
 		}
@@ -172,6 +180,31 @@ func (r *Recorder) choose(ctx context.Context, selection ecs.Selection, eligible
 		return nil, invalid("the selection matches no entity")
 	}
 	return leaving, nil
+}
+
+// checkDescendantsLoaded refuses a selection whose loaded entities may have a child that is not loaded.
+func (r *Recorder) checkDescendantsLoaded(selection ecs.Selection) error {
+	if !r.cfg.Partial || !selection.Descendants {
+		return nil
+	}
+	chooser, err := selector.New(ecs.Selection{Entities: selection.Entities, Prefixes: selection.Prefixes, Descendants: true}, r.schema)
+	if err != nil || !chooser.Widens() {
+		return err
+	}
+	t := r.timeline
+	tree := chooser.Reach(t.state)
+	for id, e := range t.residents.entities {
+		switch {
+		case !tree.Has(id) || t.state.Components(id) == nil:
+		case e.loaded && !e.allChildren:
+			return fmt.Errorf("entity %q: %w; load it with its descendants first", id, ErrNotLoaded)
+		case !e.loaded:
+			if parent := t.parentOf(id); parent != "" && tree.Has(parent) && t.loaded(parent) {
+				return fmt.Errorf("entity %q: %w, such as %q; load it with its descendants first", parent, ErrNotLoaded, id)
+			}
+		}
+	}
+	return nil
 }
 
 // depart removes entities from a drained timeline, and gives their transfer to the next commit.

@@ -293,3 +293,29 @@ func TestTransfersThatAreRefused(t *testing.T) {
 	_, err = old.Send("west", annAndHers, recorder.SendOptions{})
 	wantError(t, err, eventstore.ErrNotFinalized)
 }
+
+func TestAPartialSendLeavesNoDescendantBehind(t *testing.T) {
+	store, ctx := newStore(t), t.Context()
+	rec := openRealm(t, store, recorder.Config{}, `ann.Gold=1`, `bag.ChildOf="ann"`, `gem.ChildOf="bag"`, `gift.Gold=2`, `ring.Gold=3`)
+	parents := must(recorder.Track[string, string](rec, "ChildOf"))
+	refused := func(words ...string) {
+		t.Helper()
+		wantError(t, second(rec.Send("west", annAndHers, recorder.SendOptions{})), recorder.ErrNotLoaded, words...)
+		must(rec.Load(ctx, annAndHers))
+	}
+	must(rec.Load(ctx, ecs.Selection{Entities: []string{"ann"}}))
+	refused(`"ann"`)
+	check(t, rec.Unload("gem"))
+	refused(`"bag"`)
+	check(t, parents.Set("gift", "ann"), rec.CommitSync(ctx, 1))
+	refused(`"ann"`)
+	check(t, parents.Set("ring", "gift"), rec.CommitSync(ctx, 2))
+	if rec.Evict(); rec.Resident("ring") {
+		t.Fatal("the ring is still in memory")
+	}
+	refused(`"gift"`)
+	check(t, parents.Set(string(rec.NewID()), "bag"))
+	if left := must(rec.Send("west", annAndHers, recorder.SendOptions{})); fmt.Sprint(left.Entities) != "[1 ann bag gem gift ring]" {
+		t.Errorf("%v left", left.Entities)
+	}
+}
