@@ -264,3 +264,18 @@ func TestAChunkIsLoadedAndRestoredByItsPrefix(t *testing.T) {
 	wantChanges(t, must(rec.Restore(ctx, recorder.RestoreOptions{To: ecs.First(), Selection: chunk})).Changes, `c1/c.B:2>-`)
 	wantChanges(t, must(rec.Load(ctx, ecs.Selection{})), `c1/b.B:->1 c2/a.B:->2`)
 }
+
+func TestALoadThatAPruneOvertakesStartsAgain(t *testing.T) {
+	direct, proxied, proxy := behindProxy(t)
+	ctx := t.Context()
+	rec := openRealm(t, proxied, recorder.Config{Lease: time.Hour}, `ann.Gold=1`, `bag.ChildOf="ann"`)
+	held := proxy.HoldCommit() // of the read that finds her descendants
+	check(t, rec.StartLoad(family("ann")))
+	<-held.Held()
+	check(t, rec.CommitSync(ctx, 1))
+	must(must(direct.Log(ctx, arena)).Prune(ctx, ecs.Head(), eventstore.PruneOptions{}))
+	held.Release()
+	result := finishedLoad(t, rec)
+	check(t, result.Err)
+	wantChanges(t, result.Changes, `ann.Gold:->1 bag.ChildOf:->"ann"`)
+}
