@@ -110,67 +110,98 @@ type EraseAllOptions struct {
 	Around func(worlds []string, work func() error) error
 }
 
+// maxErasePasses bounds how often [EraseAll] goes through the families.
+const maxErasePasses = 5
+
 // EraseAll is [Erase] for every family, and for what remains of dropped ones. It works as
 // the loop goes. A family's failure is yielded, and does not keep the others from their turn.
+//
+// A transfer may carry the data into a family that has had its turn. So it goes round until a
+// pass finds nothing, and yields a world again if that had more. If the data
+// keeps coming back, it ends with [eventstore.ErrConflict].
 func EraseAll(ctx context.Context, store *eventstore.Store, options EraseAllOptions) iter.Seq2[EraseResult, error] {
 	return func(yield func(EraseResult, error) bool) {
 		plan, err := options.plan()
-		var worlds []eventstore.World
-		if err == nil {
-			worlds, err = store.Worlds(ctx)
-		}
 		if err != nil {
 			yield(EraseResult{}, err)
 			return
 		}
-		families := map[eventstore.WorldID][]string{}
-		for _, w := range worlds {
-			families[w.ID.Root()] = append(families[w.ID.Root()], w.Name)
-		}
-		for _, w := range worlds {
-			names := families[w.ID.Root()]
-			if names == nil || options.Match != nil && !options.Match(w.Name) {
-				continue
-			}
-			var results []EraseResult
-			work := func() error {
-				log, err := store.Log(ctx, w.Name)
-				if err == nil {
-					results, err = eraseFamily(ctx, store, log, options.EraseOptions, erase.Job{Plan: plan})
+		for pass := range maxErasePasses {
+			found, failed, going := false, false, true
+			families := options.pass(ctx, store, plan, func(result EraseResult, err error) bool {
+				if found, failed = found || result.heldData(), failed || err != nil; pass == 0 || result.heldData() || err != nil {
+					going = yield(result, err)
 				}
-				return err
-			}
-			if options.Around != nil {
-				err = options.Around(names, work)
-			} else {
-				err = work()
-			}
-			if errors.Is(err, eventstore.ErrNotFound) {
-				continue // dropped since it was listed; a relative may still be there
-			}
-			if delete(families, w.ID.Root()); err != nil && (!yield(EraseResult{World: w.Name}, err) || ctx.Err() != nil || errors.Is(err, eventstore.ErrNotFinalized)) {
-				return
-			}
-			for _, result := range results {
-				if !yield(result, nil) {
-					return
-				}
-			}
-		}
-		if options.Match != nil {
-			return
-		}
-		dropped, err := private.EraseDropped(ctx, store, erase.Job{Plan: plan, DryRun: options.DryRun})
-		for _, found := range dropped {
-			if !yield(resultOf(found), nil) {
+				return going
+			})
+			// Actors do not travel, and nothing outside the one family that matches was asked for.
+			mayHaveMoved := len(options.Entities)+len(options.Texts) > 0 && (options.Match == nil || families > 1)
+			if !going || failed || !found || options.DryRun || !mayHaveMoved {
 				return
 			}
 		}
-		if err != nil {
-			yield(EraseResult{}, fmt.Errorf("erase from dropped worlds: %w", err))
-		}
+		yield(EraseResult{}, fmt.Errorf("%w: the erase is not finished, since a game keeps writing or moving the data; stop that, and run it again", eventstore.ErrConflict))
 	}
 }
+
+// pass gives each family one turn, and returns how many had one.
+func (o EraseAllOptions) pass(ctx context.Context, store *eventstore.Store, plan erase.Plan, yield func(EraseResult, error) bool) (turns int) {
+	worlds, err := store.Worlds(ctx)
+	if err != nil {
+		yield(EraseResult{}, err)
+		return turns
+	}
+	families := map[eventstore.WorldID][]string{}
+	for _, w := range worlds {
+		families[w.ID.Root()] = append(families[w.ID.Root()], w.Name)
+	}
+	for _, w := range worlds {
+		names := families[w.ID.Root()]
+		if names == nil || o.Match != nil && !o.Match(w.Name) {
+			continue
+		}
+		var results []EraseResult
+		work := func() error {
+			log, err := store.Log(ctx, w.Name)
+			if err == nil {
+				results, err = eraseFamily(ctx, store, log, o.EraseOptions, erase.Job{Plan: plan})
+			}
+			return err
+		}
+		if turns++; o.Around != nil {
+			err = o.Around(names, work)
+		} else {
+			err = work()
+		}
+		if errors.Is(err, eventstore.ErrNotFound) {
+			continue // dropped since it was listed; a relative may still be there
+		}
+		if delete(families, w.ID.Root()); err != nil && (!yield(EraseResult{World: w.Name}, err) || ctx.Err() != nil || errors.Is(err, eventstore.ErrNotFinalized)) {
+			return turns
+		}
+		for _, result := range results {
+			if !yield(result, nil) {
+				return turns
+			}
+		}
+	}
+	if o.Match != nil {
+		return turns
+	}
+	dropped, err := private.EraseDropped(ctx, store, erase.Job{Plan: plan, DryRun: o.DryRun})
+	for _, found := range dropped {
+		if !yield(resultOf(found), nil) {
+			return turns
+		}
+	}
+	if err != nil {
+		yield(EraseResult{}, fmt.Errorf("erase from dropped worlds: %w", err))
+	}
+	return turns
+}
+
+// heldData reports whether the data was in the world's history or transfers.
+func (r EraseResult) heldData() bool { return r.Commits > 0 || r.InHead || r.Transfers > 0 || r.Resumed }
 
 func resultOf(f erase.Found) EraseResult {
 	return EraseResult{

@@ -3,7 +3,9 @@ package recorder_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -117,4 +119,37 @@ func TestARestoreAfterAnEraseDoublesNoItem(t *testing.T) {
 	check(t, err)
 	must(east.Restore(ctx, recorder.RestoreOptions{To: ecs.AtTick(0)}))
 	wantStored(t, store, "east", "bob.HP=1")
+}
+
+func TestEraseAllFollowsATravellerIntoAFamilyThatIsDone(t *testing.T) {
+	store, ctx := newStore(t), t.Context()
+	check(t, openZone(t, store, "east", recorder.Config{}, `bob.HP=1`).Close(ctx), openZone(t, store, "west", recorder.Config{}, `ann.HP=1`).Close(ctx))
+	before := func(world string, do func()) recorder.EraseAllOptions {
+		return recorder.EraseAllOptions{EraseOptions: recorder.EraseOptions{Entities: []string{"ann"}}, Around: func(worlds []string, work func() error) error {
+			if worlds[0] == world {
+				do()
+			}
+			return work()
+		}}
+	}
+	var lines []string
+	for result, err := range recorder.EraseAll(ctx, store, before("west", sync.OnceFunc(func() {
+		east, west := openZone(t, store, "east", recorder.Config{}), openZone(t, store, "west", recorder.Config{})
+		must(west.Move(ctx, "east", annAndHers, recorder.SendOptions{}))
+		must(east.ReceiveNow(ctx))
+		check(t, east.Close(ctx), west.Close(ctx))
+	}))) {
+		check(t, err)
+		lines = append(lines, fmt.Sprint(result.World, ":", result.Events))
+	}
+	if fmt.Sprint(lines) != "[east:0 west:2 east:1]" {
+		t.Errorf("the erase gave %v", lines)
+	}
+	wantEvents(t, store, "east", "0: bob.HP=1 | 1:")
+
+	var last error
+	for _, err := range recorder.EraseAll(ctx, store, before("east", func() { check(t, openZone(t, store, "east", recorder.Config{}, `ann.HP=2`).Close(ctx)) })) {
+		last = err
+	}
+	wantError(t, last, eventstore.ErrConflict, "not finished")
 }
