@@ -14,6 +14,7 @@ import (
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/erase"
 	"github.com/worldstore/worldstore/internal/private"
+	"github.com/worldstore/worldstore/internal/read"
 	"github.com/worldstore/worldstore/recorder/internal/stretch"
 )
 
@@ -52,7 +53,8 @@ type EraseResult struct {
 	Projected []string
 	// ReadModels names the application's own, which it must rebuild.
 	ReadModels []string
-	// Warnings names other places that may still hold the data, and the components that a text renames.
+	// Warnings names other places that may still hold the data, the components that a
+	// text renames, and, if anything else was found, the entities that were not.
 	Warnings []string
 }
 
@@ -213,7 +215,14 @@ func resultOf(f erase.Found) EraseResult {
 func eraseFamily(ctx context.Context, store *eventstore.Store, log *eventstore.Log, o EraseOptions, job erase.Job) (results []EraseResult, err error) {
 	job.DryRun, job.Takeover = o.DryRun, o.Takeover
 	warnings := map[string][]string{}
+	var unseen []string // beside other things to erase, a misspelt id would go unnoticed
+	if len(o.Entities)+len(o.Actors)+len(o.Texts) > 1 {
+		unseen = o.Entities
+	}
 	job.Stretches = func(ctx context.Context, world string, aliases []string, unfinished []erase.Stretch) (stretches []erase.Stretch, err error) {
+		if unseen, err = withoutEvents(ctx, store, world, unseen); err != nil {
+			return nil, err
+		}
 		var sources []string
 		stretches, sources, err = stretch.Find(ctx, store, world, ecs.Selection{Entities: slices.Concat(o.Entities, aliases), Descendants: o.Descendants, Only: o.Only}, unfinished)
 		if warnings[world] = nil; len(sources) > 0 {
@@ -246,5 +255,32 @@ func eraseFamily(ctx context.Context, store *eventstore.Store, log *eventstore.L
 	if err != nil {
 		return nil, fmt.Errorf("erase from world %q: %w", log.Name(), err)
 	}
+	if i := slices.IndexFunc(results, EraseResult.heldData); i >= 0 && !results[i].Resumed {
+		for _, id := range unseen {
+			results[i].Warnings = append(results[i].Warnings, fmt.Sprintf("the history has no entity %q", id))
+		}
+	}
 	return results, nil
+}
+
+// withoutEvents returns those of some entities that a world's history does not have. After an error it returns them all.
+func withoutEvents(ctx context.Context, store *eventstore.Store, world string, ids []string) ([]string, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	r, err := read.Open(ctx, store, world, read.Options{})
+	if err != nil {
+		return ids, err
+	}
+	left := slices.Clone(ids)
+	for _, id := range ids {
+		for _, err := range r.Log.History(ctx, r.World.First, r.World.Head, eventstore.HistoryQuery{Filter: eventstore.Filter{Entities: []string{id}}}) {
+			if err != nil {
+				return ids, err
+			}
+			left = slices.DeleteFunc(left, func(other string) bool { return other == id })
+			break
+		}
+	}
+	return left, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -294,4 +295,16 @@ func TestEraseReachesTransfersUnderWay(t *testing.T) {
 	}
 	must(west.ReceiveNow(ctx))
 	wantStored(t, store, "west", `bob.Chat="[erased]" cy.Gold=1`)
+}
+
+func TestEraseSaysWhichEntityItDidNotFind(t *testing.T) {
+	store := newStore(t)
+	record(t, store, recorder.Config{}, delta(0, `ann.HP=1`, `bob.HP=1`))
+	if got := erase(t, store, recorder.EraseOptions{Entities: []string{"anm"}}); !reflect.DeepEqual(got, []recorder.EraseResult{{World: arena}}) {
+		t.Errorf("a misspelt id gives %+v", got)
+	}
+	if got := erase(t, store, recorder.EraseOptions{Entities: []string{"anm", "bob"}}); fmt.Sprint(got[0].Events, got[0].Warnings) != `1 [the history has no entity "anm"]` {
+		t.Errorf("beside another id, it gives %+v", got)
+	}
+	wantEvents(t, store, arena, "0: ann.HP=1")
 }
