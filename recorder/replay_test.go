@@ -232,3 +232,21 @@ func TestAForkedReplayNeverFusesASpawnWithAMergedEntity(t *testing.T) {
 		t.Errorf("the forks have %d and %d commits", same, more)
 	}
 }
+
+func TestReplayOverThinnedHistoryIsRefused(t *testing.T) {
+	store, ctx, game := newStore(t), t.Context(), &miners{rate: 1}
+	game.play(t, store, recorder.Config{}, 12)
+	must(must(store.Log(ctx, arena)).Thin(ctx, ecs.AtTick(8), everyFour))
+	for words, opts := range map[string]recorder.ReplayOptions{
+		"exact ticks 0 and 3, and the history is whole from tick 7 on": {Fork: "again"},
+		"exact ticks 3 and 7": {From: ecs.AtTick(3)},
+		"3 and 7":             {From: ecs.AtTick(5)},
+		"0 and 3":             {To: ecs.AtTick(2)},
+	} {
+		wantError(t, second(recorder.Replay(ctx, store, arena, game.load, opts)), eventstore.ErrThinned, words)
+	}
+	wantError(t, second(store.Log(ctx, "again")), eventstore.ErrNotFound)
+	if got := must(recorder.Replay(ctx, store, arena, game.load, recorder.ReplayOptions{From: ecs.AtTick(7)})); got.Steps != 4 || got.Divergence != nil {
+		t.Errorf("from the last thinned tick on: %+v", got)
+	}
+}
