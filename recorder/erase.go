@@ -203,7 +203,9 @@ func (o EraseAllOptions) pass(ctx context.Context, store *eventstore.Store, plan
 }
 
 // heldData reports whether the data was in the world's history or transfers.
-func (r EraseResult) heldData() bool { return r.Commits > 0 || r.InHead || r.Transfers > 0 || r.Resumed }
+func (r EraseResult) heldData() bool {
+	return r.Commits > 0 || r.InHead || r.Transfers > 0 || r.Resumed
+}
 
 func resultOf(f erase.Found) EraseResult {
 	return EraseResult{

@@ -316,7 +316,7 @@ func (r *Recorder) deliver(l *load) (changes []ecs.Change, err error) {
 	allChildren := s.IsZero() || s.Descendants && !s.WithRefs && len(s.With)+len(s.Where) == 0
 	for _, id := range l.ids {
 		e := t.residents.entities[id]
-		e.loaded, e.allChildren = true, e.allChildren || allChildren
+		e.loaded, e.allChildren = true, e.allChildren || allChildren || t.state.Components(id) == nil
 	}
 	return changes, nil
 }
