@@ -91,9 +91,6 @@ func (l *Log) Rewind(ctx context.Context, position ecs.Position, options RewindO
 		return fork, err
 	}
 	// Find the likely mistakes before a live writer is fenced for nothing.
-	if _, err := l.ResolveExact(ctx, position); err != nil {
-		return fork, err
-	}
 	if err := l.read(ctx, func(v *view) error { return v.checkRewind(ctx, position, options) }); err != nil {
 		return fork, err
 	}

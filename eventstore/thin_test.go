@@ -12,6 +12,7 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/testing/pgtest"
+	"github.com/worldstore/worldstore/projection"
 )
 
 // thinned is what thinning by ticks should leave of a history, worked out from whole states.
@@ -116,6 +117,51 @@ func TestThinOvertakesAPinnedReader(t *testing.T) {
 		must(collect(late.Commits(ctx, at+1, 44)))
 	}
 	must(collect(early.Commits(ctx, 20, 44)))
+}
+
+func TestThinOvertakesAFollower(t *testing.T) {
+	t.Parallel()
+	ctx, store, history := t.Context(), newStore(t), denseHistory(2, 45)[:30] // of one version
+	// follow starts inside an interval, which is thinned away once the first frame has come.
+	follow := func(catchup projection.Catchup) (ecs.Line, error) {
+		log := record(t, store, catchup.String(), eventstore.WriterConfig{}, history)
+		for line, err := range projection.Follow(ctx, store, log.Name(), projection.FollowOptions{From: ecs.AtTick(12), Catchup: catchup}) {
+			if err != nil || line.Tick != 12 {
+				return line, err
+			}
+			must(log.Thin(ctx, ecs.Head(), every(10)))
+		}
+		panic("the follower ended with no error")
+	}
+	fails(t, failure(follow(projection.CatchupTicks)), eventstore.ErrPruned, "9 and 19")
+	if line := must(follow(projection.CatchupDelta)); line.Frame != nil {
+		same(t, "the frame", valuesOf(line.Frame), replay(history))
+	} else { // it had read tick 12 in time
+		same(t, "tick 12 and the delta", replay(append(history[:13:13], line.Commit)), replay(history))
+	}
+
+	// One that comes back afterwards holds a state that the log no longer has.
+	options := projection.FollowOptions{Resume: &projection.Resume{Tick: 12, Time: history[12].Time}, Catchup: projection.CatchupDelta}
+	for line, err := range projection.Follow(ctx, store, "delta", options) {
+		if check(err); line.Frame == nil {
+			t.Fatalf("got a delta at tick %d; want a frame", line.Tick)
+		}
+		same(t, "the frame", valuesOf(line.Frame), replay(history))
+		break
+	}
+}
+
+// A time means the exact tick before it, which may also be before a transfer.
+func TestARewindByTimeIntoThinnedHistoryStopsAtATransfer(t *testing.T) {
+	t.Parallel()
+	ctx, entries := t.Context(), entriesOf(goldAt(0, 1, 2, 3, 4)...)
+	w, gone := openWriter(t, newStore(t), "w", eventstore.WriterConfig{}), new(ecs.State)
+	gone.Set("2", "Gold", "1")
+	entries[1].Sent = []eventstore.Transfer{must(w.NewTransfer(ctx, "elsewhere", gone))}
+	check(w.Append(ctx, entries))
+	check(w.Close(ctx))
+	must(w.Log().Thin(ctx, ecs.Head(), every(4, "Gold")))
+	fails(t, failure(w.Log().Rewind(ctx, ecs.AtTime(entries[2].Time), eventstore.RewindOptions{KeepAs: "old"})), eventstore.ErrConflict, "transfer at tick 1")
 }
 
 // Whatever comes before any one statement of a thinning, no kept state is lost and a second run agrees.

@@ -54,7 +54,7 @@ func (v *view) crossings(ctx context.Context, after int64, most int32) (crossing
 
 // checkRewind refuses a position that is not there, and one before a transfer unless the user insists.
 func (v *view) checkRewind(ctx context.Context, position ecs.Position, options RewindOptions) error {
-	at, err := v.resolve(ctx, position)
+	at, err := v.resolveExact(ctx, position)
 	if err = cmp.Or(err, v.checkEraseFinished("rewound")); err != nil || options.AcrossTransfers {
 		return err
 	}
