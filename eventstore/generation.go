@@ -25,7 +25,7 @@ const erasingPause = 100 * time.Millisecond
 
 // checkNotErasing is for work that copies history, and so might copy what an erase has yet to reach to where it has been.
 func (v *view) checkNotErasing() error {
-	if v.world.Erasing {
+	if v.eraseAtWork {
 		return errErasing
 	}
 	return nil
@@ -34,7 +34,7 @@ func (v *view) checkNotErasing() error {
 // checkEraseFinished is for work that changes which worlds and ticks there are. An erase's plan
 // names both, and what was made from a history that is half erased would stay wrong.
 func (v *view) checkEraseFinished(verb string) error {
-	if v.eraseUnfinished && !v.world.Erasing {
+	if v.world.Erasing && !v.eraseAtWork {
 		return errorf(ErrConflict, "world %q cannot be %s while an erase is unfinished; wait for it, or run it again", v.log.name, verb)
 	}
 	return v.checkNotErasing()

@@ -51,7 +51,7 @@ func (l *Log) takeSnapshot(ctx context.Context, begin string, at layout.Header, 
 		var merged bool
 		var generation int64
 		err = l.read(ctx, func(v *view) (err error) {
-			if has, err := v.stillHas(ctx, at); err != nil || !has || v.world.Erasing {
+			if has, err := v.stillHas(ctx, at); err != nil || !has || v.eraseAtWork {
 				return err
 			}
 			if generation = v.world.Generation; v.erasedTo != nil && changes.after < *v.erasedTo {
@@ -122,7 +122,7 @@ func (v *view) mergeSnapshot(ctx context.Context, changes *recentChanges, base *
 func (l *Log) publish(ctx context.Context, begin string, at layout.Header, generation int64, state *layout.SnapshotBuilder) (stored bool, err error) {
 	// A shared lock keeps prune away, without waiting for compaction or for the family's other writers.
 	err = l.within(ctx, begin, (*dbsqlc.Queries).ShareFamily, func(v *view) (err error) {
-		if v.world.Erasing || v.world.Generation != generation {
+		if v.eraseAtWork || v.world.Generation != generation {
 			return nil
 		}
 		if stored, err = v.stillHas(ctx, at); stored {

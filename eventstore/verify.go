@@ -51,7 +51,7 @@ func (l *Log) Verify(ctx context.Context, options VerifyOptions) (VerifyReport, 
 		if c.now, err = v.q.Now(ctx); err != nil {
 			return err
 		}
-		if v.eraseUnfinished {
+		if v.world.Erasing {
 			c.report.Warnings = append(c.report.Warnings, Problem{Tick: world.First, Message: "an erase is not finished; unless it is still at work, run it again"})
 		}
 		_ = c.note(v.checkSpans()) // damage is never passed on
@@ -61,7 +61,7 @@ func (l *Log) Verify(ctx context.Context, options VerifyOptions) (VerifyReport, 
 		return c.report, err
 	}
 	step := func(v *view, from, to int64) ([]rebuilt, int64, error) {
-		c.mixed = c.mixed || v.eraseUnfinished || v.world.Generation != world.Generation
+		c.mixed = c.mixed || v.world.Erasing || v.world.Generation != world.Generation
 		return c.step(ctx, v, from, to)
 	}
 	for snapshot, err := range walk(ctx, l, world.First, world.Head, step) {

@@ -24,7 +24,7 @@ type view struct {
 	spans  []layout.Span
 
 	erasedFrom, erasedTo *int64 // nil until an erase has changed a tick
-	eraseUnfinished      bool
+	eraseAtWork          bool   // an erase holds its lease
 }
 
 func (l *Log) view(ctx context.Context, t transaction) (*view, error) {
@@ -41,8 +41,8 @@ func (l *Log) view(ctx context.Context, t transaction) (*view, error) {
 	}
 	v := &view{transaction: t, tables: t.tablesOf(l.id.family), log: l, family: l.id.family, row: first.WorldstoreWorld}
 	v.world = describe(v.row, first.ParentName, first.Live)
-	v.world.Generation, v.world.Erasing = first.Generation, first.Erasing
-	v.erasedFrom, v.erasedTo, v.eraseUnfinished = first.ErasedFrom, first.ErasedTo, first.Unfinished
+	v.world.Generation, v.world.Erasing = first.Generation, first.Unfinished
+	v.erasedFrom, v.erasedTo, v.eraseAtWork = first.ErasedFrom, first.ErasedTo, first.Erasing
 	for _, row := range rows {
 		v.spans = append(v.spans, layout.Span{Source: row.Source, From: row.FromTick, To: row.ToTick})
 	}

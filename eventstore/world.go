@@ -32,7 +32,7 @@ type World struct {
 	Live   bool      // a writer holds the lease
 
 	Generation int64 // of the family: it rises whenever an erase starts or ends
-	Erasing    bool  // an erase is at work on the family
+	Erasing    bool  // an erase of the family is at work, or was cut short and must be run again
 }
 
 func describe(row dbsqlc.WorldstoreWorld, parent *string, live bool) World {

@@ -58,7 +58,7 @@ ORDER BY s.from_tick;
 
 -- name: ListWorlds :many
 SELECT sqlc.embed(w), p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live,
-       f.generation, coalesce(f.erasing_until > clock_timestamp(), false)::boolean AS erasing
+       f.generation, (f.erasure IS NOT NULL)::boolean AS erasing
 FROM worldstore.world w (family, world, name, parent, fork_tick)
 JOIN worldstore.family f ON f.family = w.family
 LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent

@@ -270,7 +270,7 @@ func (q *Queries) ListTags(ctx context.Context, family int32, world int32) ([]Li
 
 const listWorlds = `-- name: ListWorlds :many
 SELECT w.family, w.world, w.name, w.parent, w.fork_tick, w.first_tick, w.head, w.pruned, w.version, w.last_id, w.epoch, w.lease_until, w.schema, w.past_refs, p.name AS parent_name, coalesce(w.lease_until > clock_timestamp(), false)::boolean AS live,
-       f.generation, coalesce(f.erasing_until > clock_timestamp(), false)::boolean AS erasing
+       f.generation, (f.erasure IS NOT NULL)::boolean AS erasing
 FROM worldstore.world w (family, world, name, parent, fork_tick)
 JOIN worldstore.family f ON f.family = w.family
 LEFT JOIN worldstore.world p ON p.family = w.family AND p.world = w.parent
