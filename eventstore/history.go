@@ -11,7 +11,8 @@ import (
 
 // Filter narrows a read by stored names. A nil list means all, and an empty one
 // none. Filtered reads use indexes, so they check the pages that they read but
-// not the checksums of whole commits.
+// not the checksums of whole commits. A page whose own list of names is damaged
+// may be passed over: [Log.Verify] finds that.
 type Filter struct {
 	Entities   []string // "" stands for the resources
 	Components []string

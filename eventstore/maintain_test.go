@@ -78,6 +78,25 @@ func TestPolicyKeepsItsTiersAndTaggedStates(t *testing.T) {
 	same(t, "left over", count(t, store, "worldstore.thinning")+count(t, store, "worldstore.maintenance")+count(t, store, "worldstore.segment"), 0)
 }
 
+func TestTheEstimateIsWithinAFactorOfTwo(t *testing.T) {
+	inBothLayouts(t, func(t *testing.T, config eventstore.WriterConfig) {
+		ctx, store, history, now := t.Context(), newStore(t), randomHistory(4, 1, 1500, 300, 12), time.Now()
+		for i := range history { // over four hours, so that every tier is full
+			history[i].Tick, history[i].Time = ecs.Tick(i), now.Add(time.Duration(i-len(history))*10*time.Second)
+		}
+		w := openWriter(t, store, "w", config)
+		check(w.Append(ctx, entriesOf(history...)))
+		check(w.Close(ctx))
+		retain(t, store, "w", "all:30m,2m:2h,10m:4h")
+		estimate := maintain(t, store, eventstore.MaintainOptions{DryRun: true})[0].Estimate
+		maintain(t, store, eventstore.MaintainOptions{})
+		left := must(w.Log().Info(ctx)).Bytes
+		if t.Logf("estimated %+v, and %d bytes are left", estimate, left); estimate.Bytes > 2*left || left > 2*estimate.Bytes || estimate.BytesPerDay != 0 {
+			t.Fail()
+		}
+	})
+}
+
 func TestOneWrongClockChangesNoRetention(t *testing.T) {
 	t.Parallel()
 	store := newStore(t)

@@ -194,6 +194,14 @@ func TestARewindAndADropTakeAFixedNumberOfQueries(t *testing.T) {
 	}
 	same(t, fmt.Sprint("the last of ", counts), counts[9], counts[1])
 	same(t, "spans", count(t, store, "worldstore.span"), 11)
+
+	for round := range ecs.Tick(4) { // and with every rewound world kept
+		record(t, store, "w", eventstore.WriterConfig{}, goldAt(10+round, 11+round))
+		before := queries
+		must(must(operator.Log(ctx, "w")).Rewind(ctx, ecs.AtTick(10+round), eventstore.RewindOptions{KeepAs: fmt.Sprint("kept", round)}))
+		counts = append(counts, queries-before)
+	}
+	same(t, fmt.Sprint("the last of ", counts), counts[13], counts[10])
 }
 
 // It measures the heap, so it does not run in parallel.
