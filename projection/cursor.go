@@ -43,7 +43,7 @@ type Sample struct {
 // settled now: a commit of a newer version, written later, is an error to reach.
 func NewCursor(ctx context.Context, store *eventstore.Store, world string, pos ecs.Position, options Options) (*Cursor, error) {
 	return read.Consistently(func() (*Cursor, error) {
-		r, err := openAt(ctx, store, world, pos, options)
+		r, err := read.OpenAt(ctx, store, world, pos, read.Options(options))
 		if err != nil {
 			return nil, err
 		}

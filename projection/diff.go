@@ -28,7 +28,7 @@ type DiffOptions struct {
 // Two ticks with few events between them are compared without loading the world.
 func Diff(ctx context.Context, store *eventstore.Store, world string, options DiffOptions) ([]ecs.Change, error) {
 	return read.Consistently(func() (_ []ecs.Change, err error) {
-		var from, to read.End
+		var from, to read.Point
 		if from.Reader, to.Reader, err = diffReaders(ctx, store, world, options.Other, read.Options(options.Options)); err != nil {
 			return nil, err
 		}

@@ -46,7 +46,7 @@ func Find(ctx context.Context, store *eventstore.Store, world string, options Fi
 		return commit, false, fmt.Errorf("when: %w", err)
 	}
 	commit, err = read.Consistently(func() (ecs.Commit, error) {
-		start, err := openAt(ctx, store, world, cmp.Or(options.From, ecs.First()), options.Options)
+		start, err := read.OpenAt(ctx, store, world, cmp.Or(options.From, ecs.First()), read.Options(options.Options))
 		if err != nil {
 			return ecs.Commit{}, err
 		}

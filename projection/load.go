@@ -19,13 +19,5 @@ import (
 // A position outside the history is an error that matches
 // [eventstore.ErrOutOfRange]. Load is safe beside a live writer.
 func Load(ctx context.Context, store *eventstore.Store, world string, pos ecs.Position, options Options) (*ecs.State, error) {
-	return read.Consistently(func() (*ecs.State, error) { return read.Load(ctx, store, world, pos, read.Options(options)) })
-}
-
-// openAt returns a reader of a world, and the commit at a position.
-func openAt(ctx context.Context, store *eventstore.Store, world string, pos ecs.Position, options Options) (end read.End, err error) {
-	if end.Reader, err = read.Open(ctx, store, world, read.Options(options)); err == nil {
-		end.At, err = end.Resolve(ctx, pos)
-	}
-	return end, err
+	return read.Load(ctx, store, world, pos, read.Options(options))
 }

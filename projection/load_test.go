@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -186,4 +187,21 @@ func TestCheckRefs(t *testing.T) {
 	check(ecs.First(), ecs.Selection{})
 	check(ecs.Head(), ecs.Selection{Entities: names{"1"}}, fromBag)
 	check(ecs.Head(), ecs.Selection{}, projection.DanglingRef{Component: "Bag", Target: "3"}, fromBag, projection.DanglingRef{Entity: "4", Component: "ChildOf", Target: "3"})
+}
+
+// Such a load first reads who has the component, and the step runs between that read and the next.
+func TestALoadThatThinningOvertakesStartsAgain(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, newStore(t), "w")
+	s.add(0, 1, events(`a.Flag=1`)).add(1, 1, events(`a.Flag`, `b.Flag=1`)).add(2, 1, events(`b.Flag=2`)).add(10, 1, nil).write()
+	thin := sync.OnceValue(func() error {
+		_, err := s.log().Thin(t.Context(), ecs.Head(), eventstore.ThinOptions{Every: eventstore.Step{Ticks: 5}})
+		return err
+	})
+	step := upcast.Func("thin", "Flag", func(flag int) (int, error) { return flag, thin() })
+	schema := must(upcast.New(upcast.Definition{Versions: []upcast.Version{{Number: 2, Steps: []upcast.Step{step}}}}))
+	state := s.load(ecs.AtTick(1), projection.Options{Schema: schema, Selection: ecs.Selection{With: names{"Flag"}}})
+	if got := spell(state); state.Tick != 0 || got != "a.Flag=1" {
+		t.Errorf("got %q at tick %d, want the state of tick 0", got, state.Tick)
+	}
 }

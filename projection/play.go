@@ -72,7 +72,7 @@ func newClip(ctx context.Context, store *eventstore.Store, world string, options
 	if options.Step < 0 {
 		return nil, fmt.Errorf("%w: the step is %d; to play backward, make To earlier than From", ecs.ErrInvalid, options.Step)
 	}
-	r, err := openAt(ctx, store, world, cmp.Or(options.From, ecs.First()), options.Options)
+	r, err := read.OpenAt(ctx, store, world, cmp.Or(options.From, ecs.First()), read.Options(options.Options))
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ type DanglingRef struct {
 // checked; their targets may be anywhere in the world.
 func CheckRefs(ctx context.Context, store *eventstore.Store, world string, pos ecs.Position, options Options) ([]DanglingRef, error) {
 	return read.Consistently(func() ([]DanglingRef, error) {
-		r, err := openAt(ctx, store, world, pos, options)
+		r, err := read.OpenAt(ctx, store, world, pos, read.Options(options))
 		if err != nil {
 			return nil, err
 		}

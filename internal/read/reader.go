@@ -61,6 +61,20 @@ func Open(ctx context.Context, store *eventstore.Store, world string, options Op
 	return r.With(options)
 }
 
+// Point is a reader and a commit of its world.
+type Point struct {
+	*Reader
+	At eventstore.Header
+}
+
+// OpenAt is [Open] and [Reader.Resolve].
+func OpenAt(ctx context.Context, store *eventstore.Store, world string, pos ecs.Position, options Options) (p Point, err error) {
+	if p.Reader, err = Open(ctx, store, world, options); err == nil {
+		p.At, err = p.Resolve(ctx, pos)
+	}
+	return p, err
+}
+
 // With returns a reader of the same world with other options.
 func (r Reader) With(options Options) (_ *Reader, err error) {
 	r.Options, r.Schema, r.Version = options, options.Schema, options.Version

@@ -2,7 +2,6 @@ package read
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
@@ -14,35 +13,48 @@ import (
 	"github.com/worldstore/worldstore/internal/read/selector"
 )
 
-// errFindEntitiesFirst ends the transaction of a [Load] that cannot know its filter without other reads.
-var errFindEntitiesFirst = errors.New("the selected entities must be found first")
-
-// Load returns the state of a world at a position, upcast and selected. Unless
-// the values decide which entities to read, it takes one transaction.
+// Load returns the state of a world at a position, upcast and selected.
 func Load(ctx context.Context, store *eventstore.Store, world string, pos ecs.Position, options Options) (*ecs.State, error) {
+	load := loadNamed
+	if chosen := options.Selection; foundByComponent(chosen) || namesEntities(chosen) && (chosen.Descendants || chosen.WithRefs) {
+		load = loadFound
+	}
+	return Consistently(func() (*ecs.State, error) { return load(ctx, store, world, pos, options) })
+}
+
+// loadNamed takes one transaction, since the selection itself says which entities to read.
+func loadNamed(ctx context.Context, store *eventstore.Store, world string, pos ecs.Position, options Options) (*ecs.State, error) {
 	log, err := store.Log(ctx, world)
 	if err != nil {
 		return nil, err
 	}
 	var r *Reader
-	var at eventstore.Header
 	state, err := log.StateFor(ctx, pos, func(w eventstore.World, h eventstore.Header) (_ eventstore.Filter, err error) {
 		if r, err = (Reader{store: store, Log: log, World: w}).With(options); err != nil {
 			return eventstore.Filter{}, err
 		}
-		if at, err = h, r.CheckVersion(h.Tick, h.Version); err == nil && (r.Selector.Widens() || r.foundByComponent()) {
-			err = errFindEntitiesFirst
-		}
-		return r.filter(r.Selector.Named(), r.needed(), h.Version, h.Version), err
+		return r.filter(r.Selector.Named(), r.needed(), h.Version, h.Version), r.CheckVersion(h.Tick, h.Version)
 	})
 	if err == nil {
 		state, err = r.upcast(ctx, state, r.Selector.Named())
-	} else if errors.Is(err, errFindEntitiesFirst) {
-		var entities selector.Set
-		if entities, err = r.candidates(ctx, at); err == nil {
-			state, err = r.fetch(ctx, at, entities, r.needed())
-		}
 	}
+	if err != nil {
+		return nil, err
+	}
+	return r.Selector.Select(ctx, state)
+}
+
+// loadFound first reads the values that decide which entities to read. Its log is pinned, so all reads see one state.
+func loadFound(ctx context.Context, store *eventstore.Store, world string, pos ecs.Position, options Options) (*ecs.State, error) {
+	r, err := OpenAt(ctx, store, world, pos, options)
+	if err != nil {
+		return nil, err
+	}
+	entities, err := r.candidates(ctx, r.At)
+	if err != nil {
+		return nil, err
+	}
+	state, err := r.fetch(ctx, r.At, entities, r.needed())
 	if err != nil {
 		return nil, err
 	}
@@ -85,16 +97,18 @@ func (r *Reader) upcast(ctx context.Context, written *ecs.State, wanted selector
 	return state, nil
 }
 
+func namesEntities(chosen ecs.Selection) bool { return len(chosen.Entities)+len(chosen.Prefixes) > 0 }
+
 // foundByComponent reports whether reading the components of With is the way to narrow the entities down.
-func (r *Reader) foundByComponent() bool {
-	return r.Selector.Named().All() && len(r.Options.Selection.With) > 0
+func foundByComponent(chosen ecs.Selection) bool {
+	return !namesEntities(chosen) && len(chosen.With) > 0
 }
 
 // candidates returns a superset of the entities that match at a commit, having
 // read as little as it can. Selecting among them equals selecting in the world.
 func (r *Reader) candidates(ctx context.Context, at eventstore.Header) (found selector.Set, err error) {
 	chosen, found := r.Options.Selection, r.Selector.Named()
-	if r.foundByComponent() {
+	if foundByComponent(chosen) {
 		return r.matchOn(ctx, at, ecs.Selection{With: chosen.With}, chosen.With)
 	}
 	if !r.Selector.Widens() {
@@ -151,21 +165,15 @@ func (r *Reader) matchOn(ctx context.Context, at eventstore.Header, chosen ecs.S
 	return sel.Match(ctx, state)
 }
 
-// End is one end of a [Diff].
-type End struct {
-	*Reader
-	At eventstore.Header
-}
-
 // Diff returns the selected changes between two commits, whose readers must want the same version.
-func Diff(ctx context.Context, from, to End) ([]ecs.Change, error) {
+func Diff(ctx context.Context, from, to Point) ([]ecs.Change, error) {
 	entities, err := diffCandidates(ctx, from, to)
 	if err != nil {
 		return nil, err
 	}
 	var states [2]*ecs.State
 	group, loading := errgroup.WithContext(ctx)
-	for i, end := range []End{from, to} {
+	for i, end := range []Point{from, to} {
 		group.Go(func() error {
 			return panics.Catch(func() (err error) {
 				states[i], err = end.fetch(loading, end.At, entities, end.needed())
@@ -180,7 +188,7 @@ func Diff(ctx context.Context, from, to End) ([]ecs.Change, error) {
 }
 
 // diffCandidates returns a superset of the selected entities that differ.
-func diffCandidates(ctx context.Context, from, to End) (selector.Set, error) {
+func diffCandidates(ctx context.Context, from, to Point) (selector.Set, error) {
 	if from.Reader == to.Reader && from.At.Version == to.At.Version && from.Selector.Named().All() &&
 		from.steps.Reach(from.At.Version, from.Version).OneEntity() {
 		if near, err := from.near(ctx, from.At.Tick, to.At.Tick, maxFilterEntities); err != nil {
