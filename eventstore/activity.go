@@ -61,23 +61,20 @@ func (l *Log) Activity(ctx context.Context, query ActivityQuery) (Activity, erro
 	if query.Buckets < 0 || query.Buckets > maxBuckets {
 		return Activity{}, errorf(ecs.ErrInvalid, "Buckets is %d; it must be from 1 to %d", query.Buckets, maxBuckets)
 	}
-	var activity Activity
-	err := l.read(ctx, func(v *view) error {
+	return fetch(ctx, l, func(v *view) (Activity, error) {
 		first, err := v.resolve(ctx, cmp.Or(query.From, ecs.First()))
 		if err != nil {
-			return err
+			return Activity{}, err
 		}
 		last, err := v.resolve(ctx, query.To)
 		if err != nil {
-			return err
+			return Activity{}, err
 		}
 		if last.Tick < first.Tick {
-			return errorf(ecs.ErrInvalid, "the range starts at tick %d, which is after its end, tick %d", first.Tick, last.Tick)
+			return Activity{}, errorf(ecs.ErrInvalid, "the range starts at tick %d, which is after its end, tick %d", first.Tick, last.Tick)
 		}
-		activity, err = v.activity(ctx, first, last.Tick, int64(cmp.Or(query.Buckets, defaultBuckets)))
-		return err
+		return v.activity(ctx, first, last.Tick, int64(cmp.Or(query.Buckets, defaultBuckets)))
 	})
-	return activity, err
 }
 
 func (v *view) activity(ctx context.Context, first layout.Header, last, most int64) (Activity, error) {
@@ -134,8 +131,7 @@ func divide(first, last, beyond int64) []ActivityBucket {
 }
 
 // sampleEnds returns, in order, the last commit of every bucket and of every span.
-func (v *view) sampleEnds(ctx context.Context, buckets []ActivityBucket) ([]layout.Sample, error) {
-	var samples []layout.Sample
+func (v *view) sampleEnds(ctx context.Context, buckets []ActivityBucket) (samples []layout.Header, err error) {
 	for _, s := range v.spansOf(int64(buckets[0].From), int64(buckets[len(buckets)-1].To)) {
 		ends := []int64{s.To}
 		for _, b := range buckets {
@@ -153,7 +149,7 @@ func (v *view) sampleEnds(ctx context.Context, buckets []ActivityBucket) ([]layo
 }
 
 // spacing is the lower median of the gaps before some commits.
-func spacing(samples []layout.Sample) ecs.Tick {
+func spacing(samples []layout.Header) ecs.Tick {
 	var gaps []int64
 	for _, s := range samples {
 		if s.Previous >= 0 {
@@ -168,7 +164,7 @@ func spacing(samples []layout.Sample) ecs.Tick {
 }
 
 // marks finds the commits of another kind than tick by their index, and rises of version between the samples.
-func (v *view) marks(ctx context.Context, first layout.Header, samples []layout.Sample) ([]ActivityMark, error) {
+func (v *view) marks(ctx context.Context, first layout.Header, samples []layout.Header) ([]ActivityMark, error) {
 	marks := map[int64]ActivityMark{}
 	before := first
 	var err error
@@ -180,7 +176,7 @@ func (v *view) marks(ctx context.Context, first layout.Header, samples []layout.
 	low, version := before.Tick, before.Version
 	for _, high := range samples {
 		for version < high.Version {
-			rise, err := v.findRise(ctx, version, low, high)
+			rise, err := v.firstWhere(ctx, low+1, high, func(c layout.Header) bool { return c.Version > version })
 			if err != nil {
 				return nil, err
 			}
@@ -202,21 +198,4 @@ func (v *view) marks(ctx context.Context, first layout.Header, samples []layout.
 	sorted := slices.SortedFunc(maps.Values(marks), func(a, b ActivityMark) int { return cmp.Compare(a.Tick, b.Tick) })
 	sorted = sorted[max(0, len(sorted)-maxMarks):]
 	return sorted, v.explainMarks(ctx, sorted)
-}
-
-// findRise bisects for the first commit past a version, which tick low is not and commit high is.
-func (v *view) findRise(ctx context.Context, version int32, low int64, high layout.Sample) (layout.Sample, error) {
-	for high.Previous > low {
-		middle := high.Previous - (high.Previous-low)/2
-		c, err := v.commitAt(ctx, middle)
-		if err != nil {
-			return high, err
-		}
-		if c.Version > version {
-			high = layout.Sample{Tick: c.Tick, Previous: c.Previous, Version: c.Version}
-		} else {
-			low = middle
-		}
-	}
-	return high, nil
 }

@@ -225,12 +225,12 @@ func (w *Writer) advance(commits []staged) {
 	w.mu.Lock()
 	w.head = w.log.commitID(w.durable, w.world.Generation)
 	if w.world.Empty {
-		w.world.Empty, w.world.First = false, commits[0].commit.Tick
+		w.world.Empty, w.world.First = false, commits[0].Tick
 	}
 	w.world.Head, w.world.Version, w.world.LastID = ecs.Tick(w.durable.Tick), int(w.durable.Version), w.durable.LastID
 	for i := range commits {
-		if commits[i].schema != "" {
-			w.world.Schema = commits[i].schema
+		if commits[i].Schema != "" {
+			w.world.Schema = commits[i].Schema
 		}
 	}
 	w.mu.Unlock()

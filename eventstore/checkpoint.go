@@ -24,15 +24,14 @@ type Checkpoint struct {
 }
 
 // Checkpoints lists the world's checkpoints, in order of name.
-func (l *Log) Checkpoints(ctx context.Context) (checkpoints []Checkpoint, err error) {
-	err = l.read(ctx, func(v *view) error {
+func (l *Log) Checkpoints(ctx context.Context) ([]Checkpoint, error) {
+	return fetch(ctx, l, func(v *view) (checkpoints []Checkpoint, err error) {
 		rows, err := v.q.ListCheckpoints(ctx, v.family, v.row.World)
 		for _, row := range rows {
 			checkpoints = append(checkpoints, Checkpoint{row.Name, ecs.Tick(row.Tick), int(row.Version)})
 		}
-		return err
+		return checkpoints, err
 	})
-	return checkpoints, err
 }
 
 // DeleteCheckpoint deletes a checkpoint, or fails with [ErrNotFound].
@@ -43,10 +42,7 @@ func (l *Log) DeleteCheckpoint(ctx context.Context, name string) error {
 	}
 	return l.change(ctx, func(v *view) error {
 		deleted, err := v.q.DeleteCheckpoint(ctx, v.family, v.row.World, name)
-		if err == nil && deleted == 0 {
-			return missing
-		}
-		return err
+		return needRow(deleted, err, missing)
 	})
 }
 
@@ -170,10 +166,7 @@ func (l *Log) endMove(ctx context.Context, t transaction, move CheckpointMove) e
 		// A step forward needs no lock on the family. Prune cannot have passed the
 		// old checkpoint, and a rewind or a drop deletes it, so that the update finds no row.
 		updated, err := t.q.UpdateCheckpoint(ctx, dbsqlc.UpdateCheckpointParams{Family: to.Family, World: to.World, Name: to.Name, Tick: to.Tick, Version: to.Version})
-		if err == nil && updated == 0 {
-			return l.movedMeanwhile(move)
-		}
-		return err
+		return needRow(updated, err, l.movedMeanwhile(move))
 	}
 	if err := t.q.LockFamily(ctx, l.id.family); err != nil {
 		return err

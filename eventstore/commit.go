@@ -42,11 +42,7 @@ func headerOf(row layout.Header) Header {
 // commit holds the change since the commit before it: see [Log.Pin].
 func (l *Log) Commits(ctx context.Context, from, to ecs.Tick) iter.Seq2[ecs.Commit, error] {
 	return walk(ctx, l, from, to, func(v *view, from, to int64) ([]ecs.Commit, int64, error) {
-		b, err := v.nextBatch(ctx, from, to)
-		if err != nil {
-			return nil, 0, err
-		}
-		commits, err := v.tables.Read(ctx, b)
+		b, commits, err := v.readBatch(ctx, from, to)
 		return commits, b.To, err
 	})
 }
@@ -122,6 +118,14 @@ func (v *view) nextBatch(ctx context.Context, from, to int64) (layout.Batch, err
 		return b, err
 	}
 	return b, v.checkChain(ctx, b.Span, b.Headers)
+}
+
+// readBatch returns the first batch of a range and its commits, checked against their checksums.
+func (v *view) readBatch(ctx context.Context, from, to int64) (b layout.Batch, commits []ecs.Commit, err error) {
+	if b, err = v.nextBatch(ctx, from, to); err == nil {
+		commits, err = v.tables.Read(ctx, b)
+	}
+	return b, commits, err
 }
 
 // checkChain checks that rows are all the commits of a span.

@@ -5,7 +5,6 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
-	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
 // CompactReport says what [Log.Compact] did.
@@ -58,7 +57,7 @@ func (l *Log) Compact(ctx context.Context, before ecs.Position) (report CompactR
 func (l *Log) packHeaders(ctx context.Context, to int64) (packed int64, err error) {
 	for from := int64(0); from <= to; {
 		count, reached := 0, to
-		err := l.within(ctx, beginChange, (*dbsqlc.Queries).LockFamilyStorage, func(v *view) (err error) {
+		err := l.within(ctx, beginChange, lockStorage, func(v *view) (err error) {
 			if spans := v.spansOf(from, to); len(spans) > 0 {
 				count, reached, err = v.tables.PackHeaders(ctx, spans[0])
 			}

@@ -7,19 +7,19 @@ import (
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
 )
 
-func (l privateLog) Descendants(ctx context.Context, position ecs.Position, entities, prefixes []string) (state *ecs.State, err error) {
+func (l privateLog) Descendants(ctx context.Context, position ecs.Position, entities, prefixes []string) (*ecs.State, error) {
 	roots := layout.NewFilter(append([]string{}, entities...), nil).WithPrefixes(prefixes)
 	childOf := layout.NewFilter(nil, []string{"ChildOf"})
-	err = l.read(ctx, func(v *view) error {
+	return fetch(ctx, l.Log, func(v *view) (state *ecs.State, err error) {
 		target, err := v.resolve(ctx, position)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		last, found, err := v.lastSnapshot(ctx, target.Tick)
 		if err == nil && found {
 			var since layout.SnapshotBuilder
 			for reached := last.Tick; reached < target.Tick && err == nil; {
-				reached, err = v.tables.FoldChanges(ctx, &since, v.spansOf(reached+1, target.Tick)[0], childOf)
+				reached, err = v.tables.FoldFiltered(ctx, v.spansOf(reached+1, target.Tick)[0], childOf, since.Set)
 			}
 			if err == nil {
 				state, err = v.tables.Descendants(ctx, last, &since, roots)
@@ -31,10 +31,6 @@ func (l privateLog) Descendants(ctx context.Context, position ecs.Position, enti
 		if err == nil {
 			state.Tick, state.Version = ecs.Tick(target.Tick), int(target.Version)
 		}
-		return err
+		return state, err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return state, nil
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -67,10 +68,9 @@ func (l privateLog) Erase(ctx context.Context, job erase.Job) (found []erase.Fou
 	} else if err != nil {
 		return nil, err
 	}
-	for _, f := range e.found {
-		found = append(found, *f)
+	for _, name := range slices.Sorted(maps.Keys(e.found)) {
+		found = append(found, *e.found[name])
 	}
-	slices.SortFunc(found, func(a, b erase.Found) int { return cmp.Compare(a.World, b.World) })
 	return found, nil
 }
 
@@ -188,11 +188,7 @@ func (e *erasure) survey(ctx context.Context, unfinished *erase.Plan) (needed bo
 		}
 		// A prune or a thinning may have moved some ticks out of the source in which they were looked for.
 		if left = left[1:]; len(left) == 0 {
-			var now []familyWorld
-			err := e.log.read(ctx, func(v *view) (err error) {
-				now, err = v.familyWorlds(ctx, v.family)
-				return err
-			})
+			now, err := fetch(ctx, e.log, func(v *view) ([]familyWorld, error) { return v.familyWorlds(ctx, v.family) })
 			if err != nil {
 				return false, err
 			}
@@ -263,11 +259,8 @@ func (e *erasure) release(ctx context.Context) {
 }
 
 // locked runs work under one of the family's locks, unless another erase has begun.
-func (e *erasure) locked(ctx context.Context, lock func(*dbsqlc.Queries, context.Context, int32) error, work func(transaction, dbsqlc.GetErasureRow) error) error {
-	return e.log.store.transact(ctx, beginChange, func(t transaction) error {
-		if err := lock(t.q, ctx, e.log.id.family); err != nil {
-			return err
-		}
+func (e *erasure) locked(ctx context.Context, lock familyLock, work func(transaction, dbsqlc.GetErasureRow) error) error {
+	return e.log.store.locked(ctx, beginChange, lock, e.log.id.family, func(t transaction) error {
 		row, err := t.q.GetErasure(ctx, e.log.id.family)
 		if isNoRows(err) || err == nil && row.Generation != e.generation {
 			return errEraseAgain
@@ -352,7 +345,7 @@ func (e *erasure) step(ctx context.Context, work func(transaction, dbsqlc.GetEra
 			return err
 		}
 	}
-	return e.locked(ctx, (*dbsqlc.Queries).LockFamilyStorage, work)
+	return e.locked(ctx, lockStorage, work)
 }
 
 // end tells every reader that what it holds is out of date.

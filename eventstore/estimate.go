@@ -40,12 +40,7 @@ func (v *view) estimate(ctx context.Context, policy Policy) (*SizeEstimate, erro
 	if err != nil {
 		return nil, err
 	}
-	whole := ecs.Commit{Version: state.Version}
-	for id, components := range state.All() {
-		for _, c := range components {
-			whole.Events = append(whole.Events, ecs.Event{Entity: id, Component: c.Name, Data: c.Value})
-		}
-	}
+	whole := ecs.Commit{Version: state.Version, Events: eventsOf(state)}
 	_, stateSize := layout.Measure(&whole)
 	packedState := float64(layout.EncodeEvents(newestFormat, 0, 0, []ecs.Commit{whole}, 0, layout.Sealed).Size())
 

@@ -39,13 +39,9 @@ func (e *ThinnedError) Unwrap() error { return ErrThinned }
 
 // ResolveExact is [Log.Resolve] for whoever needs a state that the game really had. A time means the last exact
 // commit by then. Any other position fails with a [*ThinnedError] if its tick was thinned away or is inexact.
-func (l *Log) ResolveExact(ctx context.Context, position ecs.Position) (header Header, err error) {
-	err = l.read(ctx, func(v *view) error {
-		row, err := v.resolveExact(ctx, position)
-		header = headerOf(row)
-		return err
-	})
-	return header, err
+func (l *Log) ResolveExact(ctx context.Context, position ecs.Position) (Header, error) {
+	row, err := fetch(ctx, l, func(v *view) (layout.Header, error) { return v.resolveExact(ctx, position) })
+	return headerOf(row), err
 }
 
 func (v *view) resolveExact(ctx context.Context, position ecs.Position) (layout.Header, error) {
@@ -53,18 +49,12 @@ func (v *view) resolveExact(ctx context.Context, position ecs.Position) (layout.
 	if err != nil {
 		return found, err
 	}
-	tick := found.Tick
-	if n, ok := position.Tick(); ok {
-		tick = int64(n)
-	} else if n, ok := position.BeforeHead(); ok {
-		tick = int64(v.world.Head - n)
-	} else if _, ok := position.Time(); ok {
+	if _, ok := position.Time(); ok {
 		if found, err = v.exactAtOrBefore(ctx, found); err != nil {
 			return found, err
 		}
-		tick = found.Tick
 	}
-	return found, v.checkExact(ctx, tick, found)
+	return found, v.checkExact(ctx, v.tickOf(position, found.Tick), found)
 }
 
 // checkExact fails with a [*ThinnedError] unless the commit found for a tick has that tick's state.

@@ -62,17 +62,15 @@ func (l *Log) commitID(row layout.Header, generation int64) CommitID {
 // has the state at that commit can go on from there. It may have been read in a
 // world that this one was forked or rewound from. If its tick has been
 // discarded, Holds fails with [ErrPruned].
-func (l *Log) Holds(ctx context.Context, id CommitID) (held bool, err error) {
-	err = l.read(ctx, func(v *view) error {
+func (l *Log) Holds(ctx context.Context, id CommitID) (bool, error) {
+	return fetch(ctx, l, func(v *view) (bool, error) {
 		if id.World.family != v.family || v.world.Empty || id.Tick > v.world.Head || id.Tick < v.world.First && !v.row.Pruned {
-			return nil
+			return false, nil
 		}
 		row, err := v.resolve(ctx, ecs.AtTick(id.Tick))
 		bare := id.Checksum == 0 && id.Generation == 0 // a tick, with nothing known of it
-		held = err == nil && v.holds(row, id) && (bare || id.Generation == v.world.Generation)
-		return err
+		return v.holds(row, id) && (bare || id.Generation == v.world.Generation), err
 	})
-	return held, err
 }
 
 // holds reports whether id, which is of this family, names the commit found at its tick.

@@ -17,27 +17,23 @@ func (l *Log) State(ctx context.Context, position ecs.Position, filter Filter) (
 
 // StateFor is [Log.State] for a filter that depends on the world and on the commit
 // found. choose runs inside the transaction, so it must be quick and not use the store.
-func (l *Log) StateFor(ctx context.Context, position ecs.Position, choose func(World, Header) (Filter, error)) (state *ecs.State, err error) {
-	err = l.read(ctx, func(v *view) error {
+func (l *Log) StateFor(ctx context.Context, position ecs.Position, choose func(World, Header) (Filter, error)) (*ecs.State, error) {
+	return fetch(ctx, l, func(v *view) (*ecs.State, error) {
 		target, err := v.resolve(ctx, position)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if tick, ok := position.Tick(); ok {
 			if err := v.checkOvertaken(ctx, l.seen, int64(tick)); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		filter, err := choose(v.world, headerOf(target))
-		if err == nil {
-			state, err = v.load(ctx, target, layout.NewFilter(filter.Entities, filter.Components).WithPrefixes(filter.Prefixes))
+		if err != nil {
+			return nil, err
 		}
-		return err
+		return v.load(ctx, target, layout.NewFilter(filter.Entities, filter.Components).WithPrefixes(filter.Prefixes))
 	})
-	if err != nil {
-		return nil, err
-	}
-	return state, nil
 }
 
 func (v *view) load(ctx context.Context, target layout.Header, f layout.Filter) (*ecs.State, error) {
@@ -52,7 +48,7 @@ func (v *view) load(ctx context.Context, target layout.Header, f layout.Filter) 
 			if f.All() {
 				reached, err = v.foldBatch(ctx, state, reached+1, target.Tick)
 			} else {
-				reached, err = v.tables.FoldFiltered(ctx, state, v.spansOf(reached+1, target.Tick)[0], f)
+				reached, err = v.tables.FoldFiltered(ctx, v.spansOf(reached+1, target.Tick)[0], f, func(entity, component string, value ecs.Value) { state.Set(entity, component, value) })
 			}
 		}
 		if err != nil {
@@ -88,15 +84,13 @@ func (v *view) foldBatch(ctx context.Context, state *ecs.State, from, to int64) 
 	return b.To, v.tables.Fold(ctx, state, b)
 }
 
-func (l privateLog) StateSize(ctx context.Context) (bytes int64, err error) {
-	err = l.read(ctx, func(v *view) error {
+func (l privateLog) StateSize(ctx context.Context) (int64, error) {
+	return fetch(ctx, l.Log, func(v *view) (int64, error) {
 		last, found, err := v.lastSnapshot(ctx, int64(v.world.Head))
-		if bytes = last.Size; err != nil || found || v.world.Empty {
-			return err
+		if err != nil || found || v.world.Empty {
+			return last.Size, err
 		}
 		first, err := v.resolve(ctx, ecs.First())
-		bytes = first.Size
-		return err
+		return first.Size, err
 	})
-	return bytes, err
 }

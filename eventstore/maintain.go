@@ -8,6 +8,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/panics"
 	"github.com/worldstore/worldstore/internal/base/retry"
 	"github.com/worldstore/worldstore/internal/dbsqlc"
@@ -53,7 +54,7 @@ type MaintainReport struct {
 func (s *Store) Maintain(ctx context.Context, options MaintainOptions) iter.Seq2[MaintainReport, error] {
 	return func(yield func(MaintainReport, error) bool) {
 		if options.Follow && options.DryRun {
-			yield(MaintainReport{}, errDryFollow)
+			yield(MaintainReport{}, errorf(ecs.ErrInvalid, "a dry run is made once, and cannot follow"))
 			return
 		}
 		for lastFailure := ""; ; {
@@ -83,10 +84,7 @@ func (s *Store) Maintain(ctx context.Context, options MaintainOptions) iter.Seq2
 // StartMaintainer runs [Store.Maintain] with Follow on a goroutine of its own, as a game or a server would.
 // Failures go to the store's logger. Call stop, which waits for it, before closing the store.
 func (s *Store) StartMaintainer(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	return inBackground(ctx, func(ctx context.Context) {
 		for wait := time.Duration(0); retry.Sleep(ctx, wait) == nil; wait = time.Minute {
 			err := panics.Catch(func() (err error) {
 				for _, err = range s.Maintain(ctx, MaintainOptions{Follow: true}) {
@@ -98,11 +96,7 @@ func (s *Store) StartMaintainer(ctx context.Context) (stop func()) {
 				s.logger.ErrorContext(ctx, "maintenance failed; trying again in a minute", "error", err)
 			}
 		}
-	}()
-	return func() {
-		cancel()
-		<-done
-	}
+	})
 }
 
 // maintainAll gives each world one turn. It says how long to wait before the next, and whether the caller wants more.

@@ -14,8 +14,6 @@ import (
 // expiriesPerAge bounds how often a maintainer that follows moves the start of a history, since each time writes the whole state.
 const expiriesPerAge = 100
 
-var errDryFollow = errorf(ecs.ErrInvalid, "a dry run is made once, and cannot follow")
-
 // apply works from the oldest history to the newest, so that nothing is rewritten only to be discarded.
 func (p *maintenance) apply(ctx context.Context) error {
 	tiers := p.policy.Tiers
@@ -45,10 +43,8 @@ func (p *maintenance) apply(ctx context.Context) error {
 		return err
 	}
 	if p.options.DryRun {
-		return p.log.read(ctx, func(v *view) (err error) {
-			p.report.Estimate, err = v.estimate(ctx, p.policy.Policy)
-			return err
-		})
+		p.report.Estimate, err = fetch(ctx, p.log, func(v *view) (*SizeEstimate, error) { return v.estimate(ctx, p.policy.Policy) })
+		return err
 	}
 	if err := p.compact(ctx, job.changed); err != nil {
 		return err
@@ -111,12 +107,8 @@ func (p *maintenance) compact(ctx context.Context, thinned bool) error {
 	return nil
 }
 
-func (p *maintenance) lastBefore(ctx context.Context, cutoff time.Time) (tick int64, err error) {
-	err = p.log.read(ctx, func(v *view) (err error) {
-		tick, err = v.lastBefore(ctx, cutoff)
-		return err
-	})
-	return tick, err
+func (p *maintenance) lastBefore(ctx context.Context, cutoff time.Time) (int64, error) {
+	return fetch(ctx, p.log, func(v *view) (int64, error) { return v.lastBefore(ctx, cutoff) })
 }
 
 // lastBefore returns the last tick that is older than a time, or -1. It goes by the latest time so far, which no

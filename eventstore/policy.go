@@ -136,10 +136,7 @@ func (s *Store) DeletePolicy(ctx context.Context, pattern string) error {
 	}
 	return s.transact(ctx, beginChange, func(t transaction) error {
 		deleted, err := t.q.DeletePolicy(ctx, pattern)
-		if err == nil && deleted == 0 {
-			return errorf(ErrNotFound, "there is no policy for %q", pattern)
-		}
-		return err
+		return needRow(deleted, err, errorf(ErrNotFound, "there is no policy for %q", pattern))
 	})
 }
 

@@ -16,29 +16,13 @@ const clockSlack = time.Hour
 
 // Resolve returns the commit that a position means. It fails with a
 // [*RangeError] outside the history, and with [ErrNotFound] for an unknown tag.
-func (l *Log) Resolve(ctx context.Context, position ecs.Position) (header Header, err error) {
-	err = l.read(ctx, func(v *view) error {
-		row, err := v.resolve(ctx, position)
-		header = headerOf(row)
-		return err
-	})
-	return header, err
+func (l *Log) Resolve(ctx context.Context, position ecs.Position) (Header, error) {
+	row, err := fetch(ctx, l, func(v *view) (layout.Header, error) { return v.resolve(ctx, position) })
+	return headerOf(row), err
 }
 
 // resolve returns the commit that a position means, and logs any doubt about a time.
 func (v *view) resolve(ctx context.Context, position ecs.Position) (layout.Header, error) {
-	found, err := v.find(ctx, position)
-	if err != nil {
-		return found, err
-	}
-	warning, err := v.timeWarning(ctx, position, found)
-	if warning != "" {
-		v.log.store.logger.WarnContext(ctx, warning, "world", v.world.Name)
-	}
-	return found, err
-}
-
-func (v *view) find(ctx context.Context, position ecs.Position) (layout.Header, error) {
 	if v.world.Empty {
 		return layout.Header{}, v.outOfRange(position, false)
 	}
@@ -46,13 +30,9 @@ func (v *view) find(ctx context.Context, position ecs.Position) (layout.Header, 
 		return layout.Header{}, err
 	}
 	first, head := int64(v.world.First), int64(v.world.Head)
-	tick := first
+	tick := v.tickOf(position, first)
 	var err error
-	if n, ok := position.Tick(); ok {
-		tick = int64(n)
-	} else if n, ok := position.BeforeHead(); ok {
-		tick = head - int64(n)
-	} else if at, ok := position.Time(); ok {
+	if at, ok := position.Time(); ok {
 		tick, err = v.tables.FindTime(ctx, v.row.World, first, head, at)
 	} else if name, ok := position.Tag(); ok {
 		tick, err = v.tag(ctx, name)
@@ -63,7 +43,25 @@ func (v *view) find(ctx context.Context, position ecs.Position) (layout.Header, 
 	if tick < first || tick > head {
 		return layout.Header{}, v.outOfRange(position, tick < first)
 	}
-	return v.commitAt(ctx, tick)
+	found, err := v.commitAt(ctx, tick)
+	if err != nil {
+		return found, err
+	}
+	warning, err := v.timeWarning(ctx, position, found)
+	if warning != "" {
+		v.log.store.logger.WarnContext(ctx, warning, "world", v.world.Name)
+	}
+	return found, err
+}
+
+// tickOf returns the tick of a position that counts ticks, which need not have a commit, or else another.
+func (v *view) tickOf(position ecs.Position, otherwise int64) int64 {
+	if n, ok := position.Tick(); ok {
+		return int64(n)
+	} else if n, ok := position.BeforeHead(); ok {
+		return int64(v.world.Head - n)
+	}
+	return otherwise
 }
 
 // commitAt returns the last commit at or before a tick that is in range.
@@ -104,6 +102,21 @@ func (v *view) commitsAfter(ctx context.Context, tick int64, most int) (found []
 	return found, nil
 }
 
+// firstWhere bisects for the first commit from a tick on that passes a test, given one that does.
+func (v *view) firstWhere(ctx context.Context, low int64, passing layout.Header, test func(layout.Header) bool) (layout.Header, error) {
+	for passing.Previous >= low {
+		middle := low + (passing.Previous-low)/2
+		if c, err := v.commitAt(ctx, middle); err != nil {
+			return c, err
+		} else if test(c) {
+			passing = c
+		} else {
+			low = middle + 1
+		}
+	}
+	return passing, nil
+}
+
 // timeWarning says why a position that is a time may not mean the commit that
 // its user has in mind, or returns "". That is so if the world's clock ran back
 // across it, or if it passes over a commit dated more than an hour into the future.
@@ -115,21 +128,9 @@ func (v *view) timeWarning(ctx context.Context, position ecs.Position, found lay
 	meaning := fmt.Sprintf("%v is taken to mean tick %d", position, found.Tick)
 	if found.MaxTime.After(at) {
 		// MaxTime never falls, so the commit that raised it can be found by bisection.
-		low, culprit := int64(v.world.First), found
-		for culprit.Previous >= low {
-			middle := low + (culprit.Previous-low)/2
-			probe, err := v.commitAt(ctx, middle)
-			if err != nil {
-				return "", err
-			}
-			if probe.MaxTime.Equal(found.MaxTime) {
-				culprit = probe
-			} else {
-				low = middle + 1
-			}
-		}
-		if !culprit.Time.Equal(found.MaxTime) {
-			return "", nil // it has been pruned
+		culprit, err := v.firstWhere(ctx, int64(v.world.First), found, func(c layout.Header) bool { return c.MaxTime.Equal(found.MaxTime) })
+		if err != nil || !culprit.Time.Equal(found.MaxTime) { // then it has been pruned
+			return "", err
 		}
 		return fmt.Sprintf("%s, which is in the future, and was passed over: %s", dated(culprit), meaning), nil
 	}

@@ -35,8 +35,7 @@ func (l *Log) prune(ctx context.Context, before ecs.Position, options PruneOptio
 	err = l.rewrite(ctx, func(v *view) (step rewrite, err error) {
 		var base layout.Header
 		if base, report, err = v.planPrune(ctx, before); err == nil && !options.DryRun && report.Commits > 0 {
-			step.action = action
-			step.ownCopy, err = v.baseCommit(ctx, base)
+			step.ownCopy, err = v.baseCommit(ctx, base, action)
 		}
 		return step, err
 	})
@@ -91,13 +90,9 @@ func (v *view) planPrune(ctx context.Context, before ecs.Position) (base layout.
 }
 
 // baseCommit returns what takes the place of the history up to a commit: that commit, holding every live value.
-func (v *view) baseCommit(ctx context.Context, last layout.Header) (*ownCopy, error) {
+func (v *view) baseCommit(ctx context.Context, last layout.Header, action string) (*ownCopy, error) {
 	// A load may not read the commit itself, and the base must not give a new checksum to a damaged one.
-	b, err := v.nextBatch(ctx, last.Tick, last.Tick)
-	if err == nil {
-		_, err = v.tables.Read(ctx, b)
-	}
-	if err != nil {
+	if _, _, err := v.readBatch(ctx, last.Tick, last.Tick); err != nil {
 		return nil, err
 	}
 	state, err := v.load(ctx, last, layout.Filter{})
@@ -107,13 +102,19 @@ func (v *view) baseCommit(ctx context.Context, last layout.Header) (*ownCopy, er
 	header := last
 	header.Previous, header.Kind = -1, ecs.KindBase
 	base := header.Commit()
-	base.Events = make([]ecs.Event, 0, state.NumValues())
-	for _, id := range append([]string{""}, state.IDs()...) {
-		for _, c := range state.Components(id) {
-			base.Events = append(base.Events, ecs.Event{Entity: id, Component: c.Name, Data: c.Value})
-		}
-	}
+	base.Events = eventsOf(state)
 	header.Events = int32(len(base.Events))
 	header.Checksum, header.Size = layout.Measure(&base)
-	return &ownCopy{int64(v.world.First), last, []layout.Header{header}, []ecs.Commit{base}, nil}, nil
+	return &ownCopy{from: int64(v.world.First), last: last, headers: []layout.Header{header}, commits: []ecs.Commit{base}, action: action}, nil
+}
+
+// eventsOf returns an event for each value of a state, in order.
+func eventsOf(state *ecs.State) []ecs.Event {
+	events := make([]ecs.Event, 0, state.NumValues())
+	for _, id := range append([]string{""}, state.IDs()...) {
+		for _, c := range state.Components(id) {
+			events = append(events, ecs.Event{Entity: id, Component: c.Name, Data: c.Value})
+		}
+	}
+	return events
 }

@@ -21,8 +21,6 @@ type rewrite struct {
 	inPlace *layout.Replacement
 	// ownCopy gives this world other commits, under a new source. Its forks keep the old ones.
 	ownCopy *ownCopy
-	// action, if set, is audited with this step. An operation sets it on its first.
-	action string
 }
 
 // ownCopy is the commits that take the place of a range of a world's ticks.
@@ -32,6 +30,7 @@ type ownCopy struct {
 	headers []layout.Header
 	commits []ecs.Commit
 	thinned *thinnedCopy // set if thinning made them
+	action  string       // if set, is audited with this step
 }
 
 // rewrite takes the step that plan returns, which may be none.
@@ -51,9 +50,9 @@ func (l *Log) rewrite(ctx context.Context, plan func(*view) (rewrite, error)) er
 		switch {
 		case err != nil:
 		case step.inPlace != nil:
-			err = l.publishInPlace(ctx, planned, *step.inPlace, step.action)
+			err = l.publishInPlace(ctx, planned, *step.inPlace)
 		case step.ownCopy != nil:
-			err = l.publishOwnCopy(ctx, planned, *step.ownCopy, step.action)
+			err = l.publishOwnCopy(ctx, planned, *step.ownCopy)
 		}
 		if !errors.Is(err, layout.ErrStale) {
 			return err
@@ -70,19 +69,16 @@ func (v *view) checkUnchanged(ctx context.Context, planned *view, last layout.He
 	return err
 }
 
-func (l *Log) publishInPlace(ctx context.Context, planned *view, r layout.Replacement, action string) error {
-	return l.within(ctx, beginChange, (*dbsqlc.Queries).LockFamilyStorage, func(v *view) error {
+func (l *Log) publishInPlace(ctx context.Context, planned *view, r layout.Replacement) error {
+	return l.within(ctx, beginChange, lockStorage, func(v *view) error {
 		if err := v.checkUnchanged(ctx, planned, r.Headers[len(r.Headers)-1]); err != nil {
-			return err
-		}
-		if err := v.audit(ctx, action); err != nil {
 			return err
 		}
 		return v.tables.Apply(ctx, r)
 	})
 }
 
-func (l *Log) publishOwnCopy(ctx context.Context, planned *view, c ownCopy, action string) error {
+func (l *Log) publishOwnCopy(ctx context.Context, planned *view, c ownCopy) error {
 	return l.store.transact(ctx, beginChange, func(t transaction) error {
 		// No span covers the copy yet, so it is stored before the lock is taken.
 		source, err := t.storeCopy(ctx, l.id.family, c)
@@ -99,7 +95,7 @@ func (l *Log) publishOwnCopy(ctx context.Context, planned *view, c ownCopy, acti
 		if err := v.checkUnchanged(ctx, planned, c.last); err != nil {
 			return err
 		}
-		if err := v.audit(ctx, action); err != nil {
+		if err := v.audit(ctx, c.action); err != nil {
 			return err
 		}
 		if err := v.checkThinnable(ctx, c); err != nil {

@@ -104,7 +104,7 @@ func (w *Writer) encode(ctx context.Context, conn *pgxpool.Conn, group []staged,
 	id := w.log.id
 	commits := make([]ecs.Commit, len(group))
 	for i := range group {
-		commits[i] = group[i].commit
+		commits[i] = group[i].Commit
 	}
 	packing, format := layout.AsRows, 1 // rows are the same in every format
 	if w.config.Packed {
@@ -211,11 +211,8 @@ func (w *Writer) moveHead(ctx context.Context, t transaction, group []staged) er
 		Family: id.family, World: id.world, Epoch: w.epoch, ExpectedHead: first.Previous,
 		FirstTick: first.Tick, Head: last.Tick, Version: last.Version, LastID: last.LastID, LeaseMicros: w.config.Lease.Microseconds(),
 	})
-	if err != nil {
+	if err := needRow(moved, err, errHeadMoved); err != nil {
 		return err
-	}
-	if moved == 0 {
-		return errHeadMoved
 	}
 	if err := w.writeTransfers(ctx, t, group); err != nil {
 		return err
@@ -223,13 +220,13 @@ func (w *Writer) moveHead(ctx context.Context, t transaction, group []staged) er
 	rows := make([]layout.Header, len(group))
 	for i := range group {
 		rows[i] = group[i].row
-		if action := group[i].action; action.Name != "" {
+		if action := group[i].Action; action.Name != "" {
 			if err := w.log.addAudit(ctx, t, action, &rows[i]); err != nil {
 				return err
 			}
 		}
-		if group[i].schema != "" {
-			if err := t.putSchema(ctx, id, group[i].schema, w.log.checkRow); err != nil {
+		if group[i].Schema != "" {
+			if err := t.putSchema(ctx, id, group[i].Schema, w.log.checkRow); err != nil {
 				return err
 			}
 		}

@@ -19,10 +19,9 @@ func (l *Log) Snapshot(ctx context.Context) (tick ecs.Tick, taken bool, err erro
 }
 
 func (l *Log) snapshotAt(ctx context.Context, position ecs.Position) (tick ecs.Tick, taken bool, err error) {
-	var at layout.Header
-	err = l.read(ctx, func(v *view) (err error) {
-		at, err = v.resolve(ctx, position)
-		return cmp.Or(err, v.checkNotErasing())
+	at, err := fetch(ctx, l, func(v *view) (layout.Header, error) {
+		at, err := v.resolve(ctx, position)
+		return at, cmp.Or(err, v.checkNotErasing())
 	})
 	if err == nil {
 		taken, _, err = l.takeSnapshot(ctx, beginChange, at, &recentChanges{after: at.Tick}, math.MaxInt64)
@@ -78,9 +77,7 @@ func (l *Log) takeSnapshot(ctx context.Context, begin string, at layout.Header, 
 		switch stale := errors.Is(err, layout.ErrStale); {
 		case stale && base.Tick != refused:
 			refused = base.Tick
-		case stale: // whoever is deleting the base may be paused
-			latest = base.Tick - 1
-		case l.passOver(ctx, base, err):
+		case stale || l.passOver(ctx, base, err): // whoever is deleting a stale base may be paused
 			latest = base.Tick - 1
 		default:
 			return stored, cost, err
@@ -98,11 +95,7 @@ func (v *view) mergeSnapshot(ctx context.Context, changes *recentChanges, base *
 	if changes.after > after {
 		read := recentChanges{after: after}
 		for reached := max(after, int64(v.world.First)-1); reached < to; {
-			b, err := v.nextBatch(ctx, reached+1, to)
-			if err != nil {
-				return err
-			}
-			commits, err := v.tables.Read(ctx, b)
+			b, commits, err := v.readBatch(ctx, reached+1, to)
 			if err != nil {
 				return err
 			}

@@ -37,12 +37,8 @@ type Entry struct {
 
 // staged is an entry that has been checked and chained to the one before it.
 type staged struct {
-	commit  ecs.Commit
-	row     layout.Header
-	schema  ecs.Value
-	action  Action
-	sent    []Transfer
-	arrived []Arrival
+	Entry
+	row layout.Header
 }
 
 // stage completes the entry that follows a commit.
@@ -72,7 +68,9 @@ func (w *Writer) stage(entry *Entry, previous *layout.Header, now time.Time) (st
 	if previous.Tick >= 0 && previous.MaxTime.After(c.Time) {
 		row.MaxTime = previous.MaxTime
 	}
-	return staged{c, row, entry.Schema, entry.Action, entry.Sent, entry.Arrived}, nil
+	s := staged{*entry, row}
+	s.Commit = c
+	return s, nil
 }
 
 // checkEntry refuses what would break a reader, and returns the highest numeric id among the events.

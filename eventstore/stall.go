@@ -40,6 +40,17 @@ func ifSlow(ctx context.Context, logger *slog.Logger, look func(context.Context)
 	}
 }
 
+// inBackground runs work on a goroutine. Stop ends its context, and waits for it.
+func inBackground(ctx context.Context, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
 // logPanic runs background work whose failure loses nothing, so that a panic need only be logged.
 func logPanic(logger *slog.Logger, work func()) {
 	_ = panics.Log(logger, panics.Catch(func() error { work(); return nil }))

@@ -1,6 +1,7 @@
 package eventstore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -82,10 +83,7 @@ func Open(ctx context.Context, url string) (*Store, error) {
 // changes nothing in the database, and fails with [ErrNotMigrated] or
 // [ErrTooNew] if this release cannot use it.
 func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Store, error) {
-	s := &Store{pool: pool, queries: dbsqlc.New(unnamed{session.Pool{Pool: pool}}), logger: config.Logger}
-	if s.logger == nil {
-		s.logger = slog.New(slog.DiscardHandler)
-	}
+	s := &Store{pool: pool, queries: dbsqlc.New(unnamed{session.Pool{Pool: pool}}), logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
 	if err := s.setUpWaiting(config); err != nil {
 		return nil, err
 	}

@@ -48,10 +48,7 @@ func (s *Store) sweepFamily(ctx context.Context, family int32) error {
 		return err
 	})
 	for err == nil && len(gaps) > 0 {
-		err = s.transact(ctx, beginChange, func(t transaction) error {
-			if err := t.q.LockFamilyStorage(ctx, family); err != nil {
-				return err
-			}
+		err = s.locked(ctx, beginChange, lockStorage, family, func(t transaction) error {
 			reached, err := t.tablesOf(family).DeleteStart(ctx, gaps[0])
 			if reached == gaps[0].To {
 				gaps = gaps[1:]
@@ -68,10 +65,7 @@ func (s *Store) sweepFamily(ctx context.Context, family int32) error {
 		return err
 	}
 	// These rows go last, since they are how a later sweep finds an unfinished one.
-	return s.transact(ctx, beginChange, func(t transaction) error {
-		if err := t.q.LockFamilyStorage(ctx, family); err != nil {
-			return err
-		}
+	return s.locked(ctx, beginChange, lockStorage, family, func(t transaction) error {
 		if err := t.q.DeleteWorlds(ctx, family, unread); err != nil {
 			return err
 		}

@@ -13,12 +13,8 @@ type Tag struct {
 }
 
 // Tags lists the world's tags, in order of tick and then name.
-func (l *Log) Tags(ctx context.Context) (tags []Tag, err error) {
-	err = l.read(ctx, func(v *view) (err error) {
-		tags, err = v.tags(ctx)
-		return err
-	})
-	return tags, err
+func (l *Log) Tags(ctx context.Context) ([]Tag, error) {
+	return fetch(ctx, l, func(v *view) ([]Tag, error) { return v.tags(ctx) })
 }
 
 // TagOptions holds the settings of [Log.Tag].

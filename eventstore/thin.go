@@ -57,12 +57,8 @@ func (l *Log) Thin(ctx context.Context, before ecs.Position, options ThinOptions
 			return err
 		}
 		found, err := v.resolve(ctx, before)
-		job.end = moment{found.Tick, found.Time}
-		if tick, ok := before.Tick(); ok {
-			job.end.tick = int64(tick)
-		} else if n, ok := before.BeforeHead(); ok {
-			job.end.tick = int64(v.world.Head - n)
-		} else if at, ok := before.Time(); ok {
+		job.end = moment{v.tickOf(before, found.Tick), found.Time}
+		if at, ok := before.Time(); ok {
 			job.end.time = at
 		}
 		return err
@@ -122,7 +118,7 @@ func (l *Log) thin(ctx context.Context, job *thinning) error {
 			c, err = v.planThin(ctx, job)
 			if published = err == nil && c != nil && !job.dryRun && (c.thinned.loses || job.mark || c.thinned.extends != 0); published {
 				if step.ownCopy = c; c.thinned.loses {
-					step.action = job.action
+					c.action = job.action
 				}
 			}
 			return step, err
@@ -194,10 +190,7 @@ func (t transaction) noteThinning(ctx context.Context, family, source int32, c o
 		return t.q.AddThinning(ctx, dbsqlc.AddThinningParams{Family: family, World: source, ToTick: c.last.Tick, Step: c.thinned.step.String(), Keep: c.thinned.keep})
 	}
 	extended, err := t.q.ExtendThinning(ctx, c.last.Tick, family, source, c.from-1)
-	if err == nil && extended == 0 {
-		return layout.ErrStale
-	}
-	return err
+	return needRow(extended, err, layout.ErrStale)
 }
 
 // checkThinnable fails with [layout.ErrStale] if a tag or a checkpoint has come into a thinned copy's range since its plan.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
+	"github.com/worldstore/worldstore/internal/delta"
 )
 
 // A step of thinning ends with the first interval by which it has read, or kept, so many bytes.
@@ -137,11 +138,7 @@ func (v *view) thinEnd(ctx context.Context, job *thinning, start layout.Header) 
 // feed gives a thinner the commits up to a tick, or as many as make a step.
 func (v *view) feed(ctx context.Context, t *thinner, to int64, closed bool) error {
 	for from := t.start.Tick + 1; from <= to; {
-		b, err := v.nextBatch(ctx, from, to)
-		if err != nil {
-			return err
-		}
-		commits, err := v.tables.Read(ctx, b)
+		b, commits, err := v.readBatch(ctx, from, to)
 		if err != nil {
 			return err
 		}
@@ -169,7 +166,7 @@ type thinner struct {
 	start  layout.Header
 
 	waiting []pendingCommit // an exact commit and any inexact ones after it, until the next exact one decides its fate
-	latest  map[valueKey]ecs.Event
+	latest  map[delta.Key]ecs.Event
 	lost    bool // something has gone since the last exact commit that was kept
 	kept    []keptCommit
 
@@ -183,8 +180,6 @@ type thinProgress struct {
 	last            layout.Header
 }
 
-type valueKey struct{ entity, component string }
-
 type pendingCommit struct {
 	header layout.Header
 	events []ecs.Event
@@ -196,7 +191,7 @@ type keptCommit struct {
 }
 
 func newThinner(step Step, keep []string, tagged []int64, start layout.Header) *thinner {
-	return &thinner{step: step, keep: keep, tagged: tagged, start: start, latest: map[valueKey]ecs.Event{}}
+	return &thinner{step: step, keep: keep, tagged: tagged, start: start, latest: map[delta.Key]ecs.Event{}}
 }
 
 func (t *thinner) add(h layout.Header, events []ecs.Event) {
@@ -243,7 +238,7 @@ func (t *thinner) pass(c pendingCommit, stays bool) {
 			events = append(events, ownEvent(e))
 			continue
 		}
-		t.latest[valueKey{e.Entity, e.Component}] = e
+		t.latest[delta.KeyOf(e)] = e
 	}
 	netFrom := len(events)
 	if t.lost, c.header.Digest, c.header.Kind = !stays, 0, ecs.KindInexact; stays {
@@ -291,7 +286,7 @@ func (v *view) finishThin(ctx context.Context, t *thinner) (*ownCopy, error) {
 	}
 	var filter layout.Filter
 	if len(touched) <= mostNamedEntities {
-		filter = layout.NewFilter(slices.AppendSeq([]string{}, maps.Keys(touched)), nil, "")
+		filter = layout.NewFilter(slices.AppendSeq([]string{}, maps.Keys(touched)), nil)
 	}
 	state, err := v.load(ctx, t.start, filter)
 	if err != nil {

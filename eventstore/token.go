@@ -34,10 +34,7 @@ func (s *Store) CreateToken(ctx context.Context, name string, worlds, rights []s
 	secret = TokenPrefix + rand.Text()
 	err = s.transact(ctx, beginChange, func(t transaction) error {
 		added, err := t.q.AddToken(ctx, hashSecret(secret), name, worlds, rights)
-		if err == nil && added == 0 {
-			return errorf(ErrExists, "there is already a token named %q; revoke it first", name)
-		}
-		return err
+		return needRow(added, err, errorf(ErrExists, "there is already a token named %q; revoke it first", name))
 	})
 	if err != nil {
 		return "", err
@@ -100,9 +97,6 @@ func (s *Store) RevokeToken(ctx context.Context, name string) error {
 	}
 	return s.transact(ctx, beginChange, func(t transaction) error {
 		revoked, err := t.q.RevokeToken(ctx, name)
-		if err == nil && revoked == 0 {
-			return missing
-		}
-		return err
+		return needRow(revoked, err, missing)
 	})
 }

@@ -35,6 +35,14 @@ func (u unnamed) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row 
 
 func isNoRows(err error) bool { return errors.Is(err, pgx.ErrNoRows) }
 
+// needRow returns a statement's error, or else the error ifNone if it changed no row.
+func needRow(changed int64, err, ifNone error) error {
+	if err == nil && changed == 0 {
+		return ifNone
+	}
+	return err
+}
+
 // Every query of the store is a lookup by key, which a plan made on stale
 // statistics, or compiled, can only slow down. The first setting, which plain
 // PostgreSQL ignores, has Citus pass the others on to its workers.

@@ -104,11 +104,11 @@ func (w *Writer) writeTransfers(ctx context.Context, t transaction, group []stag
 	families, signed := map[string]int32{}, []string(nil)
 	for i := range group {
 		c := &group[i]
-		if len(c.sent)+len(c.arrived) == 0 {
+		if len(c.Sent)+len(c.Arrived) == 0 {
 			continue
 		}
 		var departed, arrived []string
-		for seq, sent := range c.sent {
+		for seq, sent := range c.Sent {
 			if _, known := families[sent.To]; !known {
 				to, err := t.q.FindName(ctx, sent.To)
 				if err != nil && !isNoRows(err) {
@@ -125,7 +125,7 @@ func (w *Writer) writeTransfers(ctx context.Context, t transaction, group []stag
 			out.NewIds, out.Entities, out.Payloads = append(out.NewIds, sent.NewIDs), append(out.Entities, int32(sent.State.Len())), append(out.Payloads, payload)
 			departed = append(departed, sent.State.IDs()...)
 		}
-		for _, a := range c.arrived {
+		for _, a := range c.Arrived {
 			signed, arrived = append(signed, a.Transfer), append(arrived, a.Entities...)
 		}
 		crossings.Ticks, crossings.Versions = append(crossings.Ticks, c.row.Tick), append(crossings.Versions, c.row.Version)

@@ -13,12 +13,8 @@ import (
 	"github.com/worldstore/worldstore/internal/private"
 )
 
-func (l privateLog) Crossings(ctx context.Context, after ecs.Tick) (crossings []private.Crossing, err error) {
-	err = l.read(ctx, func(v *view) (err error) {
-		crossings, err = v.crossings(ctx, int64(after), math.MaxInt32)
-		return err
-	})
-	return crossings, err
+func (l privateLog) Crossings(ctx context.Context, after ecs.Tick) ([]private.Crossing, error) {
+	return fetch(ctx, l.Log, func(v *view) ([]private.Crossing, error) { return v.crossings(ctx, int64(after), math.MaxInt32) })
 }
 
 func (v *view) crossings(ctx context.Context, after int64, most int32) (crossings []private.Crossing, err error) {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout"
-	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
 // VerifyOptions holds the settings of [Log.Verify].
@@ -106,7 +105,7 @@ func (l *Log) repair(ctx context.Context, r rebuilt, generation int64) (repaired
 			return mended, err
 		}
 	}
-	err = l.within(ctx, beginChange, (*dbsqlc.Queries).LockFamilyStorage, func(v *view) error {
+	err = l.within(ctx, beginChange, lockStorage, func(v *view) error {
 		if err := v.tables.DeleteSnapshots(ctx, layout.Span{Source: r.damaged.Source, From: r.damaged.Tick, To: r.damaged.Tick}); err != nil {
 			return err
 		}
@@ -120,24 +119,18 @@ func (l *Log) repair(ctx context.Context, r rebuilt, generation int64) (repaired
 
 // mend replaces the damaged pages that a snapshot shares, and reports whether it is sound then.
 func (l *Log) mend(ctx context.Context, r rebuilt) (sound bool, err error) {
-	var mended layout.SharedPages
-	err = l.read(ctx, func(v *view) (err error) {
-		mended, err = v.tables.MendSharedPages(ctx, r.damaged, r.state)
-		return err
-	})
+	mended, err := fetch(ctx, l, func(v *view) (layout.SharedPages, error) { return v.tables.MendSharedPages(ctx, r.damaged, r.state) })
 	if err != nil {
 		return false, err
 	}
-	err = l.within(ctx, beginChange, (*dbsqlc.Queries).LockFamilyStorage, func(v *view) error { return v.tables.ReplaceSharedPages(ctx, mended) })
+	err = l.within(ctx, beginChange, lockStorage, func(v *view) error { return v.tables.ReplaceSharedPages(ctx, mended) })
 	if err != nil {
 		return false, err
 	}
-	err = l.read(ctx, func(v *view) error {
+	return fetch(ctx, l, func(v *view) (bool, error) {
 		fault, err := (&verification{state: r.state, sound: true}).checkSnapshot(ctx, v, r.damaged, r.at)
-		sound = fault == "" && err == nil
-		return err
+		return fault == "", err
 	})
-	return sound, err
 }
 
 func (c *verification) problem(tick int64, message string) bool {

@@ -69,10 +69,28 @@ func (l *Log) read(ctx context.Context, work func(*view) error) error {
 	return l.within(ctx, beginRead, nil, work)
 }
 
+// fetch is [Log.read] for work with a result, which is zero if it fails.
+func fetch[T any](ctx context.Context, l *Log, work func(*view) (T, error)) (result T, err error) {
+	err = l.read(ctx, func(v *view) (err error) {
+		result, err = work(v)
+		return err
+	})
+	if err != nil {
+		return *new(T), err
+	}
+	return result, nil
+}
+
 // change runs work under the family's lock, which keeps every span and segment as work finds it.
 func (l *Log) change(ctx context.Context, work func(*view) error) error {
 	return l.within(ctx, beginChange, lockFamily, work)
 }
+
+// A familyLock locks a family's row until the transaction ends.
+type familyLock func(*dbsqlc.Queries, context.Context, int32) error
+
+// lockStorage is for work that changes how ticks are stored, and not which are kept. It holds up no snapshot.
+var lockStorage familyLock = (*dbsqlc.Queries).LockFamilyStorage
 
 // lockFamily is for a few short statements. The family's snapshots, and then its appends,
 // wait for this lock, so the server soon ends a transaction whose process stalls with it.
@@ -83,23 +101,31 @@ func lockFamily(q *dbsqlc.Queries, ctx context.Context, family int32) error {
 	return q.LockFamily(ctx, family)
 }
 
-func (l *Log) within(ctx context.Context, begin string, lock func(*dbsqlc.Queries, context.Context, int32) error, work func(*view) error) error {
-	try := func(t transaction) error {
+// locked runs work in a transaction that first takes a lock on a family, unless that is nil.
+func (s *Store) locked(ctx context.Context, begin string, lock familyLock, family int32, work func(transaction) error) error {
+	return s.transact(ctx, begin, func(t transaction) error {
 		if lock != nil {
-			if err := lock(t.q, ctx, l.id.family); err != nil {
+			if err := lock(t.q, ctx, family); err != nil {
 				return err
 			}
 		}
+		return work(t)
+	})
+}
+
+// within is [Store.locked] for work on a view. It waits out an erase that is in work's way.
+func (l *Log) within(ctx context.Context, begin string, lock familyLock, work func(*view) error) error {
+	try := func(t transaction) error {
 		v, err := l.view(ctx, t)
 		if err != nil {
 			return err
 		}
 		return work(v)
 	}
-	err := l.store.transact(ctx, begin, try)
+	err := l.store.locked(ctx, begin, lock, l.id.family, try)
 	for errors.Is(err, errErasing) {
 		if err = retry.Sleep(ctx, erasingPause); err == nil {
-			err = l.store.transact(ctx, begin, try)
+			err = l.store.locked(ctx, begin, lock, l.id.family, try)
 		}
 	}
 	if errors.Is(err, ErrCorrupt) {

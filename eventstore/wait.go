@@ -59,24 +59,16 @@ func (id WorldID) topic() string { return strconv.Itoa(int(id.world)) }
 
 // announce wakes those who wait on the world, here and in other processes. It does not block.
 func (l *Log) announce() {
-	topic := l.id.topic()
-	l.store.listener.wake(topic)
-	if l.store.notifier.send != nil {
-		l.store.notifier.post(topic)
-	}
+	l.store.listener.wake(l.id.topic())
+	l.store.notifier.post(l.id.topic())
 }
 
 // setUpWaiting gives the store its listener and notifier, which start nothing until they are used.
 func (s *Store) setUpWaiting(config Config) error {
-	if s.poll = config.Poll; s.poll == 0 {
-		s.poll = defaultPoll
-	} else if s.poll < time.Millisecond {
+	if s.poll = cmp.Or(config.Poll, defaultPoll); s.poll < time.Millisecond {
 		return errorf(ecs.ErrInvalid, "Poll is %v; it must be at least 1ms", s.poll)
 	}
-	s.listener.log, s.notifier.log = s.logger, s.logger
-	if !config.NoNotify {
-		s.listener.pool = s.pool
-		s.notifier.send = func(ctx context.Context, topics []string) error { return s.queries.Notify(ctx, notifyChannel, topics) }
-	}
+	s.listener = listener{pool: s.pool, log: s.logger, topics: map[string]*subscription{}, off: config.NoNotify}
+	s.notifier = notifier{queries: s.queries, log: s.logger, pending: map[string]struct{}{}, off: config.NoNotify}
 	return nil
 }

@@ -32,15 +32,14 @@ var errCannotListen = errors.New("the server is a standby or behind a pooler")
 // keeps one LISTEN connection, outside the pool so that even a pool of one stays usable. It is only
 // ever a hint: waiters poll as well.
 type listener struct {
-	// pool supplies the connection settings. With nil, only this store's own writes wake waiters.
-	pool *pgxpool.Pool
+	pool *pgxpool.Pool // supplies the connection settings
 	log  *slog.Logger
 
 	mu     sync.Mutex
 	topics map[string]*subscription
 	used   bool               // someone has waited since the last check
 	stop   context.CancelFunc // set while the connection is kept
-	closed bool
+	off    bool               // no connection is to be made, so only this store's own writes wake waiters
 	done   sync.WaitGroup
 }
 
@@ -55,7 +54,7 @@ func (l *listener) subscribe(topic string) (changed <-chan struct{}, release fun
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.used = true
-	if l.stop == nil && l.pool != nil && !l.closed {
+	if l.stop == nil && !l.off {
 		ctx, stop := context.WithCancel(context.Background())
 		l.stop = stop
 		l.done.Go(func() {
@@ -65,9 +64,6 @@ func (l *listener) subscribe(topic string) (changed <-chan struct{}, release fun
 	}
 	s := l.topics[topic]
 	if s == nil {
-		if l.topics == nil {
-			l.topics = map[string]*subscription{}
-		}
 		s = &subscription{changed: make(chan struct{})}
 		l.topics[topic] = s
 	}
@@ -202,7 +198,7 @@ func hangUp(conn *pgconn.PgConn) {
 // close ends the connection and waits for that.
 func (l *listener) close() {
 	l.mu.Lock()
-	l.closed = true
+	l.off = true
 	if l.stop != nil {
 		l.stop()
 	}

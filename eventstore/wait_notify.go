@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/internal/base/panics"
+	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
 const (
@@ -25,13 +26,13 @@ const (
 // goroutine, because a transaction that notifies holds a database-wide lock until it is on disk,
 // which would make the writers of all worlds take turns. A lost notification costs one poll.
 type notifier struct {
-	send func(ctx context.Context, topics []string) error
-	log  *slog.Logger
+	queries *dbsqlc.Queries
+	log     *slog.Logger
 
 	mu      sync.Mutex
 	pending map[string]struct{}
 	sending bool
-	closed  bool
+	off     bool // nothing more is to be sent
 	done    sync.WaitGroup
 }
 
@@ -39,11 +40,8 @@ type notifier struct {
 func (n *notifier) post(topic string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.closed {
+	if n.off {
 		return
-	}
-	if n.pending == nil {
-		n.pending = map[string]struct{}{}
 	}
 	n.pending[topic] = struct{}{}
 	if !n.sending {
@@ -55,7 +53,7 @@ func (n *notifier) post(topic string) {
 func (n *notifier) drain() {
 	for topics := n.take(); len(topics) > 0; topics = n.take() {
 		ctx, cancel := context.WithTimeout(context.Background(), notifyTimeout)
-		if err := panics.Log(n.log, panics.Catch(func() error { return n.send(ctx, topics) })); err != nil {
+		if err := panics.Log(n.log, panics.Catch(func() error { return n.queries.Notify(ctx, notifyChannel, topics) })); err != nil {
 			n.log.Debug("notification not sent; followers will poll", "error", err)
 		}
 		cancel()
@@ -76,7 +74,7 @@ func (n *notifier) take() []string {
 // close sends what is queued, so that a process that appends and exits still wakes its followers.
 func (n *notifier) close() {
 	n.mu.Lock()
-	n.closed = true
+	n.off = true
 	n.mu.Unlock()
 	n.done.Wait()
 }

@@ -104,11 +104,8 @@ func (l *Log) Name() string { return l.name }
 
 // World describes the world as it is now.
 func (l *Log) World(ctx context.Context) (World, error) {
-	v, err := l.view(ctx, transaction{q: l.store.queries})
-	if err != nil {
-		return World{}, classify(ctx, err)
-	}
-	return v.world, nil
+	_, world, err := l.Pin(ctx)
+	return world, err
 }
 
 // Info is a [World] with the figures that take work to find. They include what a fork inherits.

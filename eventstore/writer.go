@@ -71,8 +71,7 @@ type Writer struct {
 	created   bool
 	snapshots *snapshotter // nil if there are to be none
 
-	stopLease context.CancelFunc
-	leaseDone chan struct{}
+	stopLease func()
 	abandoned context.Context // ends when Close can wait no longer
 	abandon   context.CancelFunc
 
@@ -98,10 +97,8 @@ func (s *Store) OpenWriter(ctx context.Context, name string, config WriterConfig
 	if err != nil {
 		return nil, err
 	}
-	if config.Logger == nil {
-		config.Logger = s.logger.With("world", name)
-	}
-	w := &Writer{config: config, parsed: jsontext.IsPromised(ctx), turn: make(chan struct{}, 1), leaseDone: make(chan struct{})}
+	config.Logger = cmp.Or(config.Logger, s.logger.With("world", name))
+	w := &Writer{config: config, parsed: jsontext.IsPromised(ctx), turn: make(chan struct{}, 1)}
 	var v *view
 	for tries := 1; ; tries++ {
 		if w.log, err = s.Log(ctx, name); errors.Is(err, ErrNotFound) && config.Create {
@@ -123,9 +120,15 @@ func (s *Store) OpenWriter(ctx context.Context, name string, config WriterConfig
 	w.epoch, w.world = v.row.Epoch, v.world
 
 	w.durable = layout.Header{Tick: -1, Version: 1, LastID: v.row.LastID}
-	var last layout.Snapshot
+	var last layout.Snapshot // if there is none, the log is measured from its start
 	if !w.world.Empty {
-		if w.durable, last, err = w.log.headAndSnapshot(ctx, w.world.Head); err != nil {
+		err = w.log.read(ctx, func(v *view) (err error) {
+			if w.durable, err = v.resolve(ctx, ecs.AtTick(w.world.Head)); err == nil {
+				last, _, err = v.lastSnapshot(ctx, w.durable.Tick)
+			}
+			return err
+		})
+		if err != nil {
 			return nil, errors.Join(err, w.log.release(ctx, w.epoch))
 		}
 	}
@@ -134,25 +137,8 @@ func (s *Store) OpenWriter(ctx context.Context, name string, config WriterConfig
 		w.snapshots = startSnapshotter(ctx, w.log, config, last)
 	}
 	w.abandoned, w.abandon = context.WithCancel(context.WithoutCancel(ctx))
-	leaseCtx, stop := context.WithCancel(w.abandoned)
-	w.stopLease = stop
-	go func() {
-		defer close(w.leaseDone)
-		w.keepLease(leaseCtx)
-	}()
+	w.stopLease = inBackground(w.abandoned, w.keepLease)
 	return w, nil
-}
-
-// headAndSnapshot returns the head's commit and the last snapshot. If there is
-// none, the log is measured from its start.
-func (l *Log) headAndSnapshot(ctx context.Context, tick ecs.Tick) (head layout.Header, last layout.Snapshot, err error) {
-	err = l.read(ctx, func(v *view) (err error) {
-		if head, err = v.resolve(ctx, ecs.AtTick(tick)); err == nil {
-			last, _, err = v.lastSnapshot(ctx, head.Tick)
-		}
-		return err
-	})
-	return head, last, err
 }
 
 // create makes an empty world, as the root of a new family.
@@ -244,7 +230,6 @@ func (w *Writer) Close(ctx context.Context) error {
 		_ = w.settleTransfers(ctx) // or else the next receiver does
 	}
 	w.stopLease()
-	<-w.leaseDone
 	w.abandon()
 
 	if w.created && w.durable.Tick < 0 {

@@ -157,6 +157,15 @@ func (e *Editor) withEdges(tick ecs.Tick, events []ecs.Event) []ecs.Event {
 
 // State edits the state at a tick in place, and reports whether that changed it.
 func (e *Editor) State(tick ecs.Tick, state *ecs.State) (changed bool) {
+	events := e.Events(tick, state)
+	for _, event := range events {
+		state.Set(event.Entity, event.Component, event.Data)
+	}
+	return len(events) > 0
+}
+
+// Events returns those that edit the state at a tick. The removals come first, since a value may take the place of one that goes.
+func (e *Editor) Events(tick ecs.Tick, state *ecs.State) []ecs.Event {
 	var gone, come []ecs.Event
 	look := func(id string, components []ecs.Component) {
 		for _, c := range components {
@@ -177,10 +186,7 @@ func (e *Editor) State(tick ecs.Tick, state *ecs.State) (changed bool) {
 			look(id, components)
 		}
 	}
-	for _, event := range slices.Concat(gone, come) {
-		state.Set(event.Entity, event.Component, event.Data)
-	}
-	return len(gone) > 0
+	return append(gone, come...)
 }
 
 func (e *Editor) fail(err error) { e.Err = cmp.Or(e.Err, err) }

@@ -57,13 +57,9 @@ func (p Plan) Join(unfinished Plan) Plan {
 	joined.Chosen = slices.Concat(unfinished.Chosen, p.Chosen)
 	maps.Copy(joined.Actors, p.Actors)
 	maps.Copy(joined.Actors, unfinished.Actors)
+	maps.Copy(joined.Stretches, unfinished.Stretches)
 	for world, stretches := range p.Stretches {
 		joined.Stretches[world] = slices.Concat(unfinished.Stretches[world], stretches)
-	}
-	for world, stretches := range unfinished.Stretches {
-		if _, seen := joined.Stretches[world]; !seen {
-			joined.Stretches[world] = stretches
-		}
 	}
 	return joined
 }

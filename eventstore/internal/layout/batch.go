@@ -27,9 +27,11 @@ type Batch struct {
 // firstStep returns as much of the start of a span as fits some commits and bytes. It may leave out the headers.
 func (t Tables) firstStep(ctx context.Context, whole Span, commits int32, bytes int64) (b Batch, err error) {
 	if b.Span = whole; b.From < b.To {
-		var sizes []commitSize
-		if sizes, b.Headers, err = t.listSizes(ctx, whole, commits); err != nil {
+		sizes, complete, err := t.listSizes(ctx, whole, commits)
+		if err != nil {
 			return b, err
+		} else if complete {
+			b.Headers = sizes
 		}
 		for i, commit := range sizes {
 			if bytes -= commit.Size; bytes <= 0 || i == int(commits)-1 {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"math"
 	"slices"
-
-	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/layoutsql"
 )
 
 // A sealed segment ends at a snapshot, SegmentStates states' worth of events after
@@ -95,7 +93,7 @@ type segmentPlan struct {
 }
 
 // planSegment is given the sizes of the span's first commits, and the last snapshot before them.
-func (t Tables) planSegment(ctx context.Context, format int, s Span, sizes []layoutsql.ListCommitSizesRow, previous Snapshot) (plan segmentPlan, err error) {
+func (t Tables) planSegment(ctx context.Context, format int, s Span, sizes []Header, previous Snapshot) (plan segmentPlan, err error) {
 	plan.Span, plan.sealed = Span{s.Source, s.From, sizes[len(sizes)-1].Tick}, len(sizes) == segmentCommits
 	segments, err := t.listSegments(ctx, plan.Span, math.MaxInt32)
 	if err != nil {

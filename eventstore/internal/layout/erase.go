@@ -38,14 +38,7 @@ func (t Tables) Erase(ctx context.Context, s Span, e *erase.Editor, write bool) 
 	if err != nil || !write {
 		return step, err
 	}
-	return step, t.EditSnapshots(ctx, Span{s.Source, s.From, step.Reached}, NewFilter(e.Entities(), nil, ""),
-		func(tick int64, entity, component string, value ecs.Value) (string, string, ecs.Value) {
-			if e.Removes(ecs.Tick(tick), entity, component) {
-				return entity, component, ""
-			}
-			now := e.Event(ecs.Event{Entity: entity, Component: component, Data: value})
-			return now.Entity, now.Component, now.Data
-		})
+	return step, t.eraseFromSnapshots(ctx, Span{s.Source, s.From, step.Reached}, e)
 }
 
 // eraseFromBatch reads whole commits and, if any changes, packs them all again.
@@ -105,7 +98,7 @@ func (t Tables) eraseFromPages(ctx context.Context, s Span, e *erase.Editor, wri
 	if err != nil {
 		return step, false, err
 	}
-	f := NewFilter(e.Entities(), nil, "")
+	f := NewFilter(e.Entities(), nil)
 	rows, err := t.findRows(ctx, b.Span, f, unlimited)
 	if err != nil {
 		return step, false, err

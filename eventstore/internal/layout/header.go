@@ -42,6 +42,8 @@ func headerOf(r layoutsql.WorldstoreCommit) Header {
 	}
 }
 
+func byTick(a, b Header) int { return cmp.Compare(a.Tick, b.Tick) }
+
 // Commit returns the commit without its events.
 func (h Header) Commit() ecs.Commit {
 	return ecs.Commit{Tick: ecs.Tick(h.Tick), Time: h.Time, Version: int(h.Version), Kind: h.Kind, Inputs: h.Inputs, Meta: h.Meta}
@@ -50,26 +52,12 @@ func (h Header) Commit() ecs.Commit {
 // EncodeHeaders encodes consecutive headers.
 func EncodeHeaders(family int32, rows []Header) Encoded {
 	// The columns go in the table's order and unnamed, because finalizing renames one.
-	t := pgcopy.New("worldstore.commit", 20, 200*len(rows))
-	for i := range rows {
-		row := &rows[i]
-		t.Row()
-		t.Int32(family)
-		t.Int32(row.Source)
-		t.Int64(row.Tick)
-		t.Int64(row.Previous)
-		t.Time(row.Time)
-		t.Time(row.MaxTime)
-		for _, n := range [...]int64{row.Epoch, row.Checksum, row.Digest, row.LastID, row.TotalEvents, row.TotalSize, row.Size} {
-			t.Int64(n)
-		}
-		t.Int32(row.Events)
-		t.Int32(row.Version)
-		t.Text(string(row.Kind))
-		inputs, meta := string(row.Inputs), string(row.Meta)
-		for _, s := range [...]string{inputs, meta, pages.ForSQL(inputs), pages.ForSQL(meta)} {
-			t.TextOrNull(s)
-		}
+	t := pgcopy.New("worldstore.commit", 200*len(rows))
+	for _, h := range rows {
+		inputs, meta := string(h.Inputs), string(h.Meta)
+		t.Add(family, h.Source, h.Tick, h.Previous, h.Time, h.MaxTime, h.Epoch, h.Checksum, h.Digest, h.LastID,
+			h.TotalEvents, h.TotalSize, h.Size, h.Events, h.Version, string(h.Kind),
+			pgcopy.OrNull(inputs), pgcopy.OrNull(meta), pgcopy.OrNull(pages.ForSQL(inputs)), pgcopy.OrNull(pages.ForSQL(meta)))
 	}
 	return Encoded{t}
 }
@@ -100,32 +88,23 @@ func (t Tables) Headers(ctx context.Context, s Span, most int32) ([]Header, erro
 	if err != nil {
 		return nil, err
 	}
-	return addPacked(ctx, t, s, convert(rows, headerOf), int(most), linkOf, (*headerPage).header)
+	return t.addPacked(ctx, s, convert(rows, headerOf), int(most))
 }
 
-func linkOf(h *Header) (tick, previous int64) { return h.Tick, h.Previous }
-
-type commitSize = layoutsql.ListCommitSizesRow
-
-// listSizes gives what it takes to bound a step before fetching anything large: the ticks, sizes and versions
-// of a span's first commits. It passes over a damaged page. If it has had to read all the span's headers, it gives those too.
-func (t Tables) listSizes(ctx context.Context, s Span, most int32) (sizes []commitSize, all []Header, err error) {
-	if sizes, err = t.q.ListCommitSizes(ctx, t.family, s.Source, s.From, s.To, most); err != nil {
-		return nil, nil, err
+// listSizes is [Tables.Headers] for bounding a step before fetching anything large: a header may have only its ticks,
+// size and version. It passes over a damaged page. With complete, they are all the span's headers, and have every field.
+func (t Tables) listSizes(ctx context.Context, s Span, most int32) (sizes []Header, complete bool, err error) {
+	rows, err := t.q.ListCommitSizes(ctx, t.family, s.Source, s.From, s.To, most)
+	if err != nil {
+		return nil, false, err
 	}
-	if len(sizes) == 0 && s.To-s.From < int64(most) {
-		all, err = addPacked(ctx, t, s, nil, int(most), linkOf, (*headerPage).header)
-		sizes = convert(all, func(h Header) commitSize { return commitSize{Tick: h.Tick, Size: h.Size, Version: h.Version} })
-	} else {
-		link := func(r *commitSize) (int64, int64) { return r.Tick, r.Previous }
-		sizes, err = addPacked(ctx, t, s, sizes, int(most), link, func(p *headerPage, i int) commitSize {
-			return commitSize{Tick: p.columns[tickColumn][i], Size: p.columns[sizeColumn][i], Version: p.Version}
-		})
-	}
+	sizes, err = t.addPacked(ctx, s, convert(rows, func(r layoutsql.ListCommitSizesRow) Header {
+		return Header{Tick: r.Tick, Previous: r.Previous, Size: r.Size, Version: r.Version}
+	}), int(most))
 	if errors.Is(err, ErrCorrupt) {
-		return sizes, nil, nil
+		return sizes, false, nil
 	}
-	return sizes, all, err
+	return sizes, len(rows) == 0 && s.To-s.From < int64(most), err
 }
 
 // CountCommits counts the commits of a span.
@@ -147,21 +126,19 @@ func (t Tables) FindTime(ctx context.Context, world int32, from, to int64, at ti
 	return t.q.FindTime(ctx, t.family, world, from, to, at)
 }
 
-// Sample is what a summary needs to know of a commit.
-type Sample = layoutsql.SampleCommitsRow
-
 // Samples returns, in order, a span's last commit at or before each of some ticks.
-func (t Tables) Samples(ctx context.Context, s Span, ticks []int64) (samples []Sample, err error) {
+// A header may have only its ticks, version and total of events.
+func (t Tables) Samples(ctx context.Context, s Span, ticks []int64) (samples []Header, err error) {
 	ticks = slices.Sorted(slices.Values(ticks))
-	found, err := t.q.SampleCommits(ctx, ticks, t.family, s.Source, s.From)
+	rows, err := t.q.SampleCommits(ctx, ticks, t.family, s.Source, s.From)
 	if err != nil {
 		return nil, err
 	}
-	packed, err := t.lastPacked(ctx, s, ticks)
-	for _, h := range packed {
-		found = append(found, Sample{Tick: h.Tick, Previous: h.Previous, TotalEvents: h.TotalEvents, Version: h.Version})
+	found, err := t.lastPacked(ctx, s, ticks)
+	for _, r := range rows {
+		found = append(found, Header{Tick: r.Tick, Previous: r.Previous, TotalEvents: r.TotalEvents, Version: r.Version})
 	}
-	slices.SortFunc(found, func(a, b Sample) int { return cmp.Compare(a.Tick, b.Tick) })
+	slices.SortFunc(found, byTick)
 	for _, tick := range ticks {
 		if n := sort.Search(len(found), func(i int) bool { return found[i].Tick > tick }); n > 0 {
 			samples, found = append(samples, found[n-1]), found[n:]

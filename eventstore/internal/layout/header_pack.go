@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sort"
 )
 
 const (
@@ -15,12 +14,10 @@ const (
 	mostPackedText = 2000
 )
 
-// addPacked merges the first rows of a span with its first packed commits, which of makes like them.
-// link gives a row's tick and the one before. It passes over damaged pages, and then returns the first damage.
-func addPacked[Row any](ctx context.Context, t Tables, s Span, rows []Row, most int,
-	link func(*Row) (tick, previous int64), of func(p *headerPage, i int) Row,
-) (packed []Row, damage error) {
-	if isWhole(s, rows, most, link) {
+// addPacked merges the first rows of a span with its first packed commits.
+// It passes over damaged pages, and then returns the first damage.
+func (t Tables) addPacked(ctx context.Context, s Span, rows []Header, most int) (packed []Header, damage error) {
+	if isWhole(s, rows, most) {
 		return rows, nil
 	}
 	var p headerPage
@@ -39,7 +36,7 @@ func addPacked[Row any](ctx context.Context, t Tables, s Span, rows []Row, most 
 				continue
 			}
 			for i, end := p.upTo(s.From-1), p.upTo(s.To); i < end && len(packed) < most; i++ {
-				packed = append(packed, of(&p, i))
+				packed = append(packed, p.header(i))
 			}
 		}
 		if len(stored) < limit {
@@ -53,21 +50,19 @@ func addPacked[Row any](ctx context.Context, t Tables, s Span, rows []Row, most 
 		s.From = reached + 1
 	}
 	if packed = append(packed, rows...); len(rows) > 0 {
-		tick := func(i int) int64 { tick, _ := link(&packed[i]); return tick }
-		sort.Slice(packed, func(i, j int) bool { return tick(i) < tick(j) })
+		slices.SortFunc(packed, byTick)
 	}
 	return packed[:min(len(packed), most)], damage
 }
 
 // isWhole reports whether rows are the first commits of a span with none left out, so that no page need be looked for.
-func isWhole[Row any](s Span, rows []Row, most int, link func(*Row) (tick, previous int64)) bool {
+func isWhole(s Span, rows []Header, most int) bool {
 	last := s.From - 1
 	for i := range rows {
-		tick, previous := link(&rows[i])
-		if previous > last {
+		if rows[i].Previous > last {
 			return false
 		}
-		last = tick
+		last = rows[i].Tick
 	}
 	return last == s.To || len(rows) == most
 }
@@ -138,7 +133,7 @@ func (t Tables) PackHeaders(ctx context.Context, s Span) (moved int, reached int
 		}
 		starts, headers = append(starts, p.FromTick), append(headers, p.headers()...)
 	}
-	slices.SortFunc(headers, func(a, b Header) int { return cmp.Compare(a.Tick, b.Tick) })
+	slices.SortFunc(headers, byTick)
 	if err := t.q.DeleteChosenCommits(ctx, t.family, s.Source, ticks, starts); err != nil {
 		return 0, 0, err
 	}

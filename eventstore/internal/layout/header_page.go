@@ -211,7 +211,7 @@ func firstPageOf(headers []Header) []Header {
 func encodeHeaderPages(family int32, headers []Header) Encoded {
 	var rows []Header
 	var check headerPage
-	t := pgcopy.New("worldstore.header_page (family, world, from_tick, to_tick, max_time, checksum, commits, version, inputs, meta, bits)", 11, 16*len(headers))
+	t := pgcopy.New("worldstore.header_page (family, world, from_tick, to_tick, max_time, checksum, commits, version, inputs, meta, bits)", 16*len(headers))
 	for len(headers) > 0 {
 		some := firstPageOf(headers)
 		headers = headers[len(some):]
@@ -220,18 +220,7 @@ func encodeHeaderPages(family int32, headers []Header) Encoded {
 			rows = append(rows, some...)
 			continue
 		}
-		t.Row()
-		t.Int32(family)
-		t.Int32(p.World)
-		t.Int64(p.FromTick)
-		t.Int64(p.ToTick)
-		t.Time(p.MaxTime)
-		t.Int64(p.Checksum)
-		t.Int32(p.Commits)
-		t.Int32(p.Version)
-		t.Text(p.Inputs)
-		t.Text(p.Meta)
-		t.Bits(p.Bits.Bytes)
+		t.Add(family, p.World, p.FromTick, p.ToTick, p.MaxTime, p.Checksum, p.Commits, p.Version, p.Inputs, p.Meta, p.Bits.Bytes)
 	}
 	return append(EncodeHeaders(family, rows), t)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pages"
 )
 
 // deleteSize bounds what one call of [Tables.DeleteStart] deletes.
@@ -30,7 +31,7 @@ type Replacement struct {
 // replace prepares to store commits as the events of a batch. A segment that
 // reaches outside the batch is deleted too, so its other ticks are packed again.
 func (t Tables) replace(ctx context.Context, b Batch, commits []ecs.Commit, sealed bool) (Replacement, error) {
-	r := Replacement{Batch: b, Commits: int64(len(commits))}
+	r := Replacement{Batch: b, Commits: int64(len(commits)), Events: int64(pages.CountEvents(commits))}
 	format, err := t.format(ctx)
 	if err != nil {
 		return r, err
@@ -40,9 +41,6 @@ func (t Tables) replace(ctx context.Context, b Batch, commits []ecs.Commit, seal
 		size = max(size, h.Size) // only a commit that is too large by itself stays in rows
 	}
 	r.encoded = append(Encoded{}, EncodeEvents(format, t.family, b.Source, commits, size, compacted(sealed))...)
-	for _, commit := range commits {
-		r.Events += int64(len(commit.Events))
-	}
 	for _, g := range b.segments {
 		var outside []Span
 		if g.FromTick < b.From {

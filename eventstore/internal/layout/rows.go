@@ -16,12 +16,12 @@ import (
 
 // encodeRows returns the events of commits as rows of a source.
 func encodeRows(family, source int32, commits []ecs.Commit, size int64) *pgcopy.Table {
-	t := pgcopy.New("worldstore.event (family, world, tick, seq, version, entity, component, data, actor, data_sql)", 10, int(size+size/2))
+	t := pgcopy.New("worldstore.event (family, world, tick, seq, version, entity, component, data, actor, data_sql)", int(size+size/2))
 	for i := range commits {
 		c := &commits[i]
 		for seq := range c.Events {
 			e := &c.Events[seq]
-			t.Row()
+			t.Row(10)
 			t.Int32(family)
 			t.Int32(source)
 			t.Int64(int64(c.Tick))

@@ -88,17 +88,9 @@ func (t Tables) findRows(ctx context.Context, s Span, f Filter, most limit) ([]l
 	return rows, err
 }
 
-// FoldFiltered applies the events that a filter chooses, from the start of a span, and says how far it got.
-func (t Tables) FoldFiltered(ctx context.Context, state *ecs.State, s Span, f Filter) (reached int64, err error) {
-	return t.foldFiltered(ctx, s, f, func(e ecs.Event) { state.Set(e.Entity, e.Component, e.Data) })
-}
-
-// FoldChanges is [Tables.FoldFiltered] for a builder, which keeps removals too.
-func (t Tables) FoldChanges(ctx context.Context, b *SnapshotBuilder, s Span, f Filter) (reached int64, err error) {
-	return t.foldFiltered(ctx, s, f, func(e ecs.Event) { b.Set(e.Entity, e.Component, e.Data) })
-}
-
-func (t Tables) foldFiltered(ctx context.Context, s Span, f Filter, set func(ecs.Event)) (reached int64, err error) {
+// FoldFiltered gives set the events that a filter chooses, from the start of a span, and says how far
+// it got. It may leave out those that a later one replaces.
+func (t Tables) FoldFiltered(ctx context.Context, s Span, f Filter, set func(entity, component string, value ecs.Value)) (reached int64, err error) {
 	b := Batch{Span: s}
 	if f.byEntity() {
 		b.segments, err = t.listSegments(ctx, s, math.MaxInt32)
@@ -110,7 +102,7 @@ func (t Tables) foldFiltered(ctx context.Context, s Span, f Filter, set func(ecs
 	}
 	found, err := t.find(ctx, &b, f, unlimited, true)
 	for _, m := range found {
-		set(m.Event)
+		set(m.Entity, m.Component, m.Data)
 	}
 	return b.To, err
 }

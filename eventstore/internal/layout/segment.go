@@ -74,16 +74,8 @@ func encodeSegment(format int, family, source int32, commits []ecs.Commit, packi
 		g.Quick = packing == Packed
 		body, g.Pages = encodeColumnPages(g, commits)
 	}
-	header := pgcopy.New("worldstore.segment (family, world, from_tick, to_tick, version, sealed, pages, quick)", 8, 96)
-	header.Row()
-	header.Int32(g.Family)
-	header.Int32(g.World)
-	header.Int64(g.FromTick)
-	header.Int64(g.ToTick)
-	header.Int32(g.Version)
-	header.Bool(g.Sealed)
-	header.Int32(g.Pages)
-	header.Bool(g.Quick)
+	header := pgcopy.New("worldstore.segment (family, world, from_tick, to_tick, version, sealed, pages, quick)", 96)
+	header.Add(g.Family, g.World, g.FromTick, g.ToTick, g.Version, g.Sealed, g.Pages, g.Quick)
 	return Encoded{header, body}
 }
 

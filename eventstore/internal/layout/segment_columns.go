@@ -12,11 +12,7 @@ import (
 
 // encodeColumnPages returns a segment's pages in format 2, and how many they are.
 func encodeColumnPages(g segment, commits []ecs.Commit) (t *pgcopy.Table, count int32) {
-	events := 0
-	for i := range commits {
-		events += len(commits[i].Events)
-	}
-	t = newColumnPages(events)
+	t = newColumnPages(pages.CountEvents(commits))
 	pages.PackColumns(commits, g.Quick, func(p *pages.ColumnPage, forSQL string) {
 		addColumnPage(t, g, p, forSQL)
 		count++
@@ -26,25 +22,12 @@ func encodeColumnPages(g segment, commits []ecs.Commit) (t *pgcopy.Table, count 
 
 func newColumnPages(events int) *pgcopy.Table {
 	return pgcopy.New("worldstore.column_page (family, world, to_tick, from_tick, checksum, size, version, page, runs, slots, "+
-		"first_entity, last_entity, components, actors, entities, shapes, shapes_sql, bits)", 18, 512+12*events)
+		"first_entity, last_entity, components, actors, entities, shapes, shapes_sql, bits)", 512+12*events)
 }
 
 func addColumnPage(t *pgcopy.Table, g segment, p *pages.ColumnPage, forSQL string) {
-	t.Row()
-	t.Int32(g.Family)
-	t.Int32(g.World)
-	for _, n := range [...]int64{g.ToTick, g.FromTick, p.Sum(ticksOf(g)), p.Size} {
-		t.Int64(n)
-	}
-	t.Int32(g.Version)
-	t.Int32(p.Number)
-	t.Int32s(p.Runs)
-	t.Int32s(p.Slots)
-	for _, s := range [...]string{p.FirstEntity, p.LastEntity, p.Components, p.Actors, p.Entities, p.Shapes} {
-		t.Text(s)
-	}
-	t.TextOrNull(forSQL)
-	t.Bits(p.Bits)
+	t.Add(g.Family, g.World, g.ToTick, g.FromTick, p.Sum(ticksOf(g)), p.Size, g.Version, p.Number, p.Runs, p.Slots,
+		p.FirstEntity, p.LastEntity, p.Components, p.Actors, p.Entities, p.Shapes, pgcopy.OrNull(forSQL), p.Bits)
 }
 
 var columnReaders = sync.Pool{New: func() any { return new(pages.ColumnReader) }}

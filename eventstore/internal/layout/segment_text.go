@@ -18,17 +18,9 @@ func encodeTextPages(g segment, commits []ecs.Commit) *pgcopy.Table {
 	for _, page := range packed {
 		bytes += len(page.Body) + 128
 	}
-	body := pgcopy.New("worldstore.event_page (family, world, to_tick, checksum, from_entity, until_entity, body, body_sql)", 8, bytes)
+	body := pgcopy.New("worldstore.event_page (family, world, to_tick, checksum, from_entity, until_entity, body, body_sql)", bytes)
 	for _, page := range packed {
-		body.Row()
-		body.Int32(g.Family)
-		body.Int32(g.World)
-		body.Int64(g.ToTick)
-		body.Int64(page.Checksum)
-		body.Text(page.From)
-		body.TextOrNull(page.Until)
-		body.Text(page.Body)
-		body.TextOrNull(page.ForSQL())
+		body.Add(g.Family, g.World, g.ToTick, page.Checksum, page.From, pgcopy.OrNull(page.Until), page.Body, pgcopy.OrNull(page.ForSQL()))
 	}
 	return body
 }
@@ -55,7 +47,7 @@ func (t Tables) scanTextPages(ctx context.Context, segments []segment, s *scan) 
 			}
 			own, s.bytes = append(own, page), s.bytes+int64(len(page.Body))
 		}
-		if err = cmp.Or(err, pages.Cover(own, s.ids())); err != nil {
+		if err = cmp.Or(err, pages.Cover(own, pages.Ranges{Lows: s.ids(), Highs: s.ids()})); err != nil {
 			return i, damaged(g, err)
 		}
 		for _, page := range own {

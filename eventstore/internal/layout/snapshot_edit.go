@@ -7,20 +7,19 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pages"
+	"github.com/worldstore/worldstore/internal/erase"
 )
 
-// SnapshotEdit says what becomes of a value in the snapshot of a tick. A value of "" removes it.
-type SnapshotEdit func(tick int64, entity, component string, value ecs.Value) (newEntity, newComponent string, newValue ecs.Value)
-
-// EditSnapshots passes the values that a filter chooses, in each snapshot of a span, through edit. It stores
-// again only the pages in which something changes, each once for all that share it, and frees those that are
-// left with no snapshot. A damaged snapshot is deleted. The caller holds the lock of [Tables.DeleteSnapshots].
-func (t Tables) EditSnapshots(ctx context.Context, span Span, f Filter, edit SnapshotEdit) error {
+// eraseFromSnapshots edits each snapshot of a span. It stores again only the pages in which something
+// changes, each once for all that share it, and frees those that are left with no snapshot.
+// A damaged snapshot is deleted. The caller holds the lock of [Tables.DeleteSnapshots].
+func (t Tables) eraseFromSnapshots(ctx context.Context, span Span, e *erase.Editor) error {
+	f := NewFilter(e.Entities(), nil)
 	snapshots, err := t.Snapshots(ctx, span)
 	written := map[[16]byte]int64{}
 	for i := 0; i < len(snapshots) && err == nil && !f.None(); i++ {
 		s := snapshots[i]
-		if err = t.editSnapshot(ctx, s, f, edit, written); errors.As(err, new(SnapshotFault)) {
+		if err = t.eraseFromSnapshot(ctx, s, f, e, written); errors.As(err, new(SnapshotFault)) {
 			if err = t.DeleteSnapshots(ctx, Span{s.Source, s.Tick, s.Tick}); err == nil {
 				err = t.FreeLostPages(ctx)
 			}
@@ -29,28 +28,18 @@ func (t Tables) EditSnapshots(ctx context.Context, span Span, f Filter, edit Sna
 	return err
 }
 
-func (t Tables) editSnapshot(ctx context.Context, s Snapshot, f Filter, edit SnapshotEdit, written map[[16]byte]int64) error {
+func (t Tables) eraseFromSnapshot(ctx context.Context, s Snapshot, f Filter, e *erase.Editor, written map[[16]byte]int64) error {
 	state, err := t.ReadSnapshot(ctx, s, f)
 	if err != nil {
 		return err
 	}
-	var b SnapshotBuilder
-	var edited []ecs.Event // set last, since one may take the place of a value that goes
-	for id, components := range state.All() {
-		for _, c := range components {
-			if entity, component, value := edit(s.Tick, id, c.Name, c.Value); entity != id || component != c.Name || value != c.Value {
-				b.Set(id, c.Name, "")
-				edited = append(edited, ecs.Event{Entity: entity, Component: component, Data: value})
-			}
-		}
-	}
-	if len(edited) == 0 {
+	events := e.Events(ecs.Tick(s.Tick), state)
+	if len(events) == 0 {
 		return nil
 	}
-	for _, e := range edited {
-		if e.Data != "" {
-			b.Set(e.Entity, e.Component, e.Data)
-		}
+	var b SnapshotBuilder
+	for _, event := range events {
+		b.Set(event.Entity, event.Component, event.Data)
 	}
 	if err := t.MergeSnapshot(ctx, &b, &s); err != nil {
 		return err
@@ -77,13 +66,14 @@ func (t Tables) ReplaceSharedPages(ctx context.Context, list SharedPages) error 
 	if err := t.q.DeleteSharedPages(ctx, t.family, numbers); err != nil {
 		return err
 	}
-	rows := t.sharedPageCopier()
+	rows := newSharedPages()
 	for _, page := range list {
-		if err := rows.addShared(ctx, page); err != nil {
+		addSharedPage(rows, t.family, page)
+		if err := rows.CopyIfLarge(ctx, t.tx); err != nil {
 			return err
 		}
 	}
-	if err := rows.flush(ctx); err != nil {
+	if err := rows.Copy(ctx, t.tx); err != nil {
 		return err
 	}
 	return t.freePages(ctx, numbers) // their snapshots may have gone since they were read
@@ -95,7 +85,7 @@ func (t Tables) MendSharedPages(ctx context.Context, s Snapshot, state *ecs.Stat
 	if err != nil {
 		return nil, err
 	}
-	values := SnapshotBuilderOf(state).changes.Latest()
+	values := SnapshotBuilderOf(state).Latest()
 	for part := range int32(len(s.header.Names()) + 1) {
 		rows, err := t.fetchSnapshotPages(ctx, s, []int32{part}, pages.Ranges{})
 		if err != nil {

@@ -67,7 +67,7 @@ func (t Tables) readParts(ctx context.Context, s Snapshot, numbers []int32, ids 
 			}
 			parts[i] = append(parts[i], page)
 		}
-		if err := pages.CoverRanges(parts[i], ids); err != nil {
+		if err := pages.Cover(parts[i], ids); err != nil {
 			return nil, SnapshotFault{err}
 		}
 	}
@@ -139,7 +139,7 @@ func (t Tables) readOutline(ctx context.Context, s Snapshot) ([][]pages.StatePag
 		parts[r.Part] = append(parts[r.Part], page)
 	}
 	for i, part := range parts {
-		if err := pages.Cover(part, nil); err != nil && (i != indexPart || len(part) > 0) {
+		if err := pages.Cover(part, pages.Ranges{}); err != nil && (i != indexPart || len(part) > 0) {
 			return nil, SnapshotFault{err}
 		}
 	}
@@ -216,7 +216,7 @@ const mostGenerations = 64
 // Descendants returns the values of ChildOf that [Tables.ReadSnapshot] would, once the changes
 // since the snapshot are applied. It leaves out most of those that do not lead to the filter's entities.
 func (t Tables) Descendants(ctx context.Context, s Snapshot, since *SnapshotBuilder, roots Filter) (state *ecs.State, err error) {
-	recent := since.changes.Latest()[pages.ChildOf]
+	recent := since.Latest()[pages.ChildOf]
 	if state, err = t.walkIndex(ctx, s, pages.IndexChanges(nil, recent), roots.entities); state == nil && err == nil {
 		state, err = t.ReadSnapshot(ctx, s, NewFilter(nil, []string{pages.ChildOf}))
 	}

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -18,7 +19,7 @@ const leastIndexed = 4096
 // SnapshotBuilder makes a snapshot out of an earlier one, its base, and the changes since.
 // It holds those and the pages that they fall in, and nothing of the rest. The zero value has no changes.
 type SnapshotBuilder struct {
-	changes pages.Changes
+	pages.Changes
 
 	// Set by [Tables.MergeSnapshot].
 	base      *Snapshot
@@ -38,11 +39,6 @@ func SnapshotBuilderOf(state *ecs.State) *SnapshotBuilder {
 	return b
 }
 
-// Set notes a new value, or a removal if it is "".
-func (b *SnapshotBuilder) Set(entity, component string, value ecs.Value) {
-	b.changes.Set(entity, component, value)
-}
-
 // SnapshotCost says how much of a base the builder's changes would have to store again,
 // by the measure of [Snapshot.Size]. It may fail with a [SnapshotFault].
 func (t Tables) SnapshotCost(ctx context.Context, b *SnapshotBuilder, base Snapshot) (int64, error) {
@@ -53,7 +49,7 @@ func (t Tables) SnapshotCost(ctx context.Context, b *SnapshotBuilder, base Snaps
 	if err != nil {
 		return 0, err
 	}
-	changes, cost := b.changes.Latest(), base.Size+pageCost*int64(base.header.Pages)
+	changes, cost := b.Latest(), base.Size+pageCost*int64(base.header.Pages)
 	for _, part := range outline[indexPart+1:] {
 		for _, page := range part {
 			cost -= page.Size
@@ -81,7 +77,7 @@ func (t Tables) MergeSnapshot(ctx context.Context, b *SnapshotBuilder, base *Sna
 	b.base, b.shares = base, format > 1
 	b.basePages = convert(slices.Concat(outline...), func(page pages.StatePage) int64 { return page.Shared })
 
-	changes, places := b.changes.Latest(), map[string]int{}
+	changes, places := b.Latest(), map[string]int{}
 	for i, part := range outline[indexPart+1:] {
 		name := part[0].Component
 		if places[name] = indexPart + 1 + i; changes[name] == nil {
@@ -204,9 +200,8 @@ func (t Tables) addSnapshot(ctx context.Context, s Snapshot, b *SnapshotBuilder,
 	if err := t.q.DeleteSnapshotPages(ctx, t.family, s.Source, s.Tick); err != nil {
 		return false, err
 	}
-	own := copier{t: t, columns: 12, target: "worldstore.snapshot_page " +
-		"(family, world, tick, checksum, part, from_entity, until_entity, component, entities, data, data_sql, shared)"}
-	shared := t.sharedPageCopier()
+	own := pgcopy.New("worldstore.snapshot_page (family, world, tick, checksum, part, from_entity, until_entity, component, entities, data, data_sql, shared)", 0)
+	shared := newSharedPages()
 	// A sequence would need grants of its own. If two numbers ever met, the primary key would refuse the snapshot.
 	number := rand.Int64N(math.MaxInt64 / 2)
 	for i, part := range b.parts {
@@ -216,21 +211,18 @@ func (t Tables) addSnapshot(ctx context.Context, s Snapshot, b *SnapshotBuilder,
 				if page.Shared = written[key]; page.Shared == 0 {
 					number++
 					page.Shared, written[key] = number, number
-					if err := shared.addShared(ctx, sharedPageOf(page)); err != nil {
-						return false, err
-					}
+					addSharedPage(shared, t.family, sharedPageOf(page))
 				}
 				page.Entities, page.Data = "", ""
 			}
-			if err := own.addOwn(ctx, s, i, page); err != nil {
+			own.Add(t.family, s.Source, s.Tick, page.Sum(s.Tick), int32(i), page.From, pgcopy.OrNull(page.Until),
+				page.Component, page.Entities, page.Data, pgcopy.OrNull(page.ForSQL()), page.Shared)
+			if err := cmp.Or(shared.CopyIfLarge(ctx, t.tx), own.CopyIfLarge(ctx, t.tx)); err != nil {
 				return false, err
 			}
 		}
 	}
-	if err := shared.flush(ctx); err != nil {
-		return false, err
-	}
-	return true, own.flush(ctx)
+	return true, t.Write(ctx, Encoded{shared, own})
 }
 
 // sharedPage is a row of the table shared_page.
@@ -245,74 +237,10 @@ func sharedPageOf(p pages.StatePage) sharedPage {
 	return sharedPage{number: p.Shared, checksum: p.SharedSum(), size: p.Size, count: int32(p.Count), entities: p.Entities, data: p.Data, forSQL: p.ForSQL()}
 }
 
-// copier sends the rows of pages to a table, a few megabytes at a time.
-type copier struct {
-	t       Tables
-	target  string
-	columns uint16
-	rows    *pgcopy.Table
-	bytes   int
+func newSharedPages() *pgcopy.Table {
+	return pgcopy.New("worldstore.shared_page (family, page, checksum, size, count, slots, entities, data, data_sql, bits)", 256<<10)
 }
 
-func (t Tables) sharedPageCopier() *copier {
-	return &copier{t: t, columns: 10, target: "worldstore.shared_page (family, page, checksum, size, count, slots, entities, data, data_sql, bits)"}
-}
-
-// row starts a row of about that many bytes, with the family.
-func (c *copier) row(ctx context.Context, bytes int) error {
-	const copyBytes = 4 << 20
-	if c.bytes >= copyBytes {
-		if err := c.flush(ctx); err != nil {
-			return err
-		}
-	}
-	if c.rows == nil {
-		c.rows = pgcopy.New(c.target, c.columns, 8*min(bytes, 64<<10))
-	}
-	c.bytes += bytes
-	c.rows.Row()
-	c.rows.Int32(c.t.family)
-	return nil
-}
-
-func (c *copier) flush(ctx context.Context) error {
-	rows := c.rows
-	if c.rows, c.bytes = nil, 0; rows == nil {
-		return nil
-	}
-	return rows.Copy(ctx, c.t.tx)
-}
-
-func (c *copier) addOwn(ctx context.Context, s Snapshot, part int, page pages.StatePage) error {
-	if err := c.row(ctx, 128+len(page.Entities)+len(page.Data)); err != nil {
-		return err
-	}
-	c.rows.Int32(s.Source)
-	c.rows.Int64(s.Tick)
-	c.rows.Int64(page.Sum(s.Tick))
-	c.rows.Int32(int32(part))
-	c.rows.Text(page.From)
-	c.rows.TextOrNull(page.Until)
-	c.rows.Text(page.Component)
-	c.rows.Text(page.Entities)
-	c.rows.Text(page.Data)
-	c.rows.TextOrNull(page.ForSQL())
-	c.rows.Int64(page.Shared)
-	return nil
-}
-
-func (c *copier) addShared(ctx context.Context, page sharedPage) error {
-	if err := c.row(ctx, 128+len(page.entities)+len(page.data)+len(page.bits)); err != nil {
-		return err
-	}
-	c.rows.Int64(page.number)
-	c.rows.Int64(page.checksum)
-	c.rows.Int64(page.size)
-	c.rows.Int32(page.count)
-	c.rows.Int32(page.slots)
-	c.rows.Text(page.entities)
-	c.rows.Text(page.data)
-	c.rows.TextOrNull(page.forSQL)
-	c.rows.Bits(page.bits)
-	return nil
+func addSharedPage(t *pgcopy.Table, family int32, p sharedPage) {
+	t.Add(family, p.number, p.checksum, p.size, p.count, p.slots, p.entities, p.data, pgcopy.OrNull(p.forSQL), p.bits)
 }

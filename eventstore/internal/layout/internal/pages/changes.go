@@ -23,7 +23,8 @@ type changeList struct {
 // spareChanges is how many more than the latest a short list may hold.
 const spareChanges = 1 << 14
 
-func (c *Changes) column(component string) *changeList {
+// Set notes a new value, or a removal if it is "".
+func (c *Changes) Set(entity, component string, value ecs.Value) {
 	l := c.columns[component]
 	if l == nil {
 		if c.columns == nil {
@@ -32,12 +33,6 @@ func (c *Changes) column(component string) *changeList {
 		l = new(changeList)
 		c.columns[strings.Clone(component)] = l
 	}
-	return l
-}
-
-// Set notes a new value, or a removal if it is "".
-func (c *Changes) Set(entity, component string, value ecs.Value) {
-	l := c.column(component)
 	if l.list = append(l.list, Change{Escape(entity), string(value)}); len(l.list) > 4*l.sorted+spareChanges {
 		l.sort()
 	}

@@ -60,18 +60,7 @@ func (p *ColumnPage) ForSQL() string {
 	return shapesForSQL(shapes)
 }
 
-func shapesForSQL(shapes []string) string {
-	var cleaned []string
-	for i, shape := range shapes {
-		if shape = ForSQL(shape); shape != "" {
-			if cleaned == nil {
-				cleaned = slices.Clone(shapes)
-			}
-			cleaned[i] = shape
-		}
-	}
-	return joinEdited(cleaned)
-}
+func shapesForSQL(shapes []string) string { return joinEdited(allForSQL(shapes)) }
 
 // source is an event on its way into a page.
 type source struct {

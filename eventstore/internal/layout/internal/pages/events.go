@@ -36,51 +36,50 @@ func PackEvents(commits []ecs.Commit) (Segment, []EventPage) {
 		page.Checksum = page.Sum(segment)
 		pages, body, from = append(pages, page), body[:0], until
 	}
+	places := placesOf(commits)
 	var last *ecs.Event
-	for commit, seq := range byEntity(commits) {
-		e := &commit.Events[seq]
+	for _, r := range order(len(places), func(i int32) string { return places[i].entity }) {
+		at := places[r.index]
+		e := &commits[at.commit].Events[at.seq]
 		if last == nil || e.Entity != last.Entity {
-			entity := Escape(e.Entity)
 			if len(body) >= pageBytes {
-				closePage(entity)
+				closePage(at.entity)
 			}
-			body = append(append(body, blockMark), entity...)
+			body = append(append(body, blockMark), at.entity...)
 		}
 		body = append(append(body, eventMark), Escape(e.Actor)...)
 		body = append(append(body, fieldMark), Escape(e.Component)...)
 		body = append(append(body, fieldMark), e.Data...)
-		body = appendNumber(append(body, fieldMark), int64(commit.Tick)-segment.From)
-		body = appendNumber(append(body, fieldMark), int64(seq))
+		body = appendNumber(append(body, fieldMark), int64(commits[at.commit].Tick)-segment.From)
+		body = appendNumber(append(body, fieldMark), int64(at.seq))
 		last = e
 	}
 	closePage("")
 	return segment, pages
 }
 
-// byEntity yields the events of commits, each as its commit and its place there,
-// in order of stored id and then as they happened.
-func byEntity(commits []ecs.Commit) iter.Seq2[*ecs.Commit, int] {
-	type place struct {
-		entity      string
-		commit, seq int32
-	}
-	return func(yield func(*ecs.Commit, int) bool) {
-		total := 0
-		for i := range commits {
-			total += len(commits[i].Events)
-		}
-		places := make([]place, 0, total)
-		for i := range commits {
-			for seq := range commits[i].Events {
-				places = append(places, place{Escape(commits[i].Events[seq].Entity), int32(i), int32(seq)})
-			}
-		}
-		for _, r := range order(total, func(i int32) string { return places[i].entity }) {
-			if at := places[r.index]; !yield(&commits[at.commit], int(at.seq)) {
-				return
-			}
+// place is where an event of the entity with a stored id is.
+type place struct {
+	entity      string
+	commit, seq int32
+}
+
+func placesOf(commits []ecs.Commit) []place {
+	places := make([]place, 0, CountEvents(commits))
+	for i := range commits {
+		for seq := range commits[i].Events {
+			places = append(places, place{Escape(commits[i].Events[seq].Entity), int32(i), int32(seq)})
 		}
 	}
+	return places
+}
+
+// CountEvents counts the events of commits.
+func CountEvents(commits []ecs.Commit) (events int) {
+	for i := range commits {
+		events += len(commits[i].Events)
+	}
+	return events
 }
 
 // Block is the events of one entity in one segment, oldest first.

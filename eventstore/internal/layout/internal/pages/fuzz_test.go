@@ -87,7 +87,7 @@ func checkEventPages(t *testing.T, commits []ecs.Commit) {
 			}
 		}
 	}
-	if err := Cover(packed, nil); err != nil || !slices.Equal(decoded, want) || !slices.Equal(split, want) {
+	if err := Cover(packed, Ranges{}); err != nil || !slices.Equal(decoded, want) || !slices.Equal(split, want) {
 		t.Fatalf("cover: %v\ndecoded %.80v\nsplit   %.80v\nwant    %.80v", err, decoded, split, want)
 	}
 }

@@ -70,25 +70,6 @@ func (b Bounds) bounds() Bounds { return b }
 // Page is a page of either kind.
 type Page interface{ bounds() Bounds }
 
-// Cover checks that pages, in order, answer for the sorted ids, or for all ids if there are none.
-func Cover[P Page](pages []P, ids []string) error {
-	next := ""
-	for _, page := range pages {
-		b := page.bounds()
-		if ids == nil && b.From != next || len(ids) > 0 && ids[0] < b.From {
-			return ErrMissing
-		}
-		for len(ids) > 0 && (b.Until == "" || ids[0] < b.Until) {
-			ids = ids[1:]
-		}
-		next = b.Until
-	}
-	if len(pages) == 0 || len(ids) > 0 || ids == nil && next != "" {
-		return ErrMissing
-	}
-	return nil
-}
-
 // Ranges are sorted runs of stored ids that do not overlap, both ends included. The zero value is every id.
 type Ranges struct{ Lows, Highs []string }
 
@@ -98,17 +79,30 @@ func (r Ranges) Has(id string) bool {
 	return i < len(r.Lows) && r.Lows[i] <= id
 }
 
-// CoverRanges is [Cover] for ranges of ids.
-func CoverRanges(pages []StatePage, r Ranges) error {
+// Cover checks that pages, in order, answer for some ranges of ids.
+func Cover[P Page](pages []P, r Ranges) error {
 	if r.Lows == nil {
-		return Cover(pages, nil)
+		next := ""
+		for _, page := range pages {
+			if page.bounds().From != next {
+				return ErrMissing
+			}
+			next = page.bounds().Until
+		}
+		if len(pages) == 0 || next != "" {
+			return ErrMissing
+		}
 	}
 	for i, next := range r.Lows {
-		for ; len(pages) > 0 && pages[0].From <= next && pages[0].Until != "" && pages[0].Until <= r.Highs[i]; pages = pages[1:] {
-			next = max(next, pages[0].Until)
-		}
-		if len(pages) == 0 || pages[0].From > next {
-			return ErrMissing
+		for ; ; pages = pages[1:] {
+			if len(pages) == 0 || pages[0].bounds().From > next {
+				return ErrMissing
+			}
+			until := pages[0].bounds().Until
+			if until == "" || until > r.Highs[i] {
+				break
+			}
+			next = max(next, until)
 		}
 	}
 	return nil
@@ -129,6 +123,19 @@ func ForSQL(value string) string {
 		return cleaned
 	}
 	return ""
+}
+
+// allForSQL is [ForSQL] for a list. It returns nil if none needs a copy.
+func allForSQL(values []string) (cleaned []string) {
+	for i, value := range values {
+		if value = ForSQL(value); value != "" {
+			if cleaned == nil {
+				cleaned = slices.Clone(values)
+			}
+			cleaned[i] = value
+		}
+	}
+	return cleaned
 }
 
 func cut(s string, mark byte) (before, after string) {

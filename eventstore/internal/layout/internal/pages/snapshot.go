@@ -42,17 +42,7 @@ func (p StatePage) ForSQL() string {
 	if !jsontext.MayOffendJSONB(p.Data) {
 		return ""
 	}
-	values := strings.Split(p.Data, string(fieldMark))
-	changed := false
-	for i, value := range values {
-		if cleaned := ForSQL(value); cleaned != "" {
-			values[i], changed = cleaned, true
-		}
-	}
-	if !changed {
-		return ""
-	}
-	return strings.Join(values, string(fieldMark))
+	return strings.Join(allForSQL(strings.Split(p.Data, string(fieldMark))), string(fieldMark))
 }
 
 // Header describes a snapshot.
