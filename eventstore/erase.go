@@ -21,7 +21,7 @@ import (
 //  1. It plans, and looks through the history, so that a refusal changes nothing.
 //  2. It becomes the writer of each world whose head is to change.
 //  3. It stores its plan, raises the family's generation and takes a lease. While that lasts,
-//     nothing else copies history: snapshots are skipped, and compact, prune, thin and fork wait.
+//     nothing else copies history: compact, prune, thin and fork wait. Snapshots are skipped until stage 6.
 //  4. It rewrites the history in bounded steps, each world's oldest ticks first. So a load in
 //     between never has an entity whose removal is gone and whose values are not.
 //  5. It raises the generation again, and has the projected tables rebuilt.

@@ -31,8 +31,8 @@ func (v *view) checkNotErasing() error {
 	return nil
 }
 
-// checkEraseFinished is for work that changes which worlds and ticks there are. An erase's plan
-// names both, and what was made from a history that is half erased would stay wrong.
+// checkEraseFinished is for work that changes which worlds and ticks there are, or stores a state. An erase's
+// plan names the first two, and what was made from a history that is half erased would stay wrong.
 func (v *view) checkEraseFinished(verb string) error {
 	if v.world.Erasing && !v.eraseAtWork {
 		return errorf(ErrConflict, "world %q cannot be %s while an erase is unfinished; wait for it, or run it again", v.log.name, verb)

@@ -21,7 +21,7 @@ func (l *Log) Snapshot(ctx context.Context) (tick ecs.Tick, taken bool, err erro
 func (l *Log) snapshotAt(ctx context.Context, position ecs.Position) (tick ecs.Tick, taken bool, err error) {
 	at, err := fetch(ctx, l, func(v *view) (layout.Header, error) {
 		at, err := v.resolve(ctx, position)
-		return at, cmp.Or(err, v.checkNotErasing())
+		return at, cmp.Or(err, v.checkEraseFinished("snapshotted"))
 	})
 	if err == nil {
 		taken, _, err = l.takeSnapshot(ctx, beginChange, at, &recentChanges{after: at.Tick}, math.MaxInt64)
@@ -50,7 +50,7 @@ func (l *Log) takeSnapshot(ctx context.Context, begin string, at layout.Header, 
 		var merged bool
 		var generation int64
 		err = l.read(ctx, func(v *view) (err error) {
-			if has, err := v.stillHas(ctx, at); err != nil || !has || v.eraseAtWork {
+			if has, err := v.stillHas(ctx, at); err != nil || !has || v.world.Erasing {
 				return err
 			}
 			if generation = v.world.Generation; v.erasedTo != nil && changes.after < *v.erasedTo {
@@ -111,11 +111,11 @@ func (v *view) mergeSnapshot(ctx context.Context, changes *recentChanges, base *
 
 // publish stores the snapshot of a commit, in one transaction so that it is
 // never seen in part. It stores nothing if the commit has been pruned meanwhile,
-// or if the generation in which the state was read has ended.
+// if an erase is unfinished, or if the generation in which the state was read has ended.
 func (l *Log) publish(ctx context.Context, begin string, at layout.Header, generation int64, state *layout.SnapshotBuilder) (stored bool, err error) {
 	// A shared lock keeps prune away, without waiting for compaction or for the family's other writers.
 	err = l.within(ctx, begin, (*dbsqlc.Queries).ShareFamily, func(v *view) (err error) {
-		if v.eraseAtWork || v.world.Generation != generation {
+		if v.world.Erasing || v.world.Generation != generation {
 			return nil
 		}
 		if stored, err = v.stillHas(ctx, at); stored {
