@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/postgres/session"
 	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
@@ -71,7 +68,7 @@ func project(ctx context.Context, store *eventstore.Store, target *tables.Target
 	if err := tables.CheckSchema(options.Into); err != nil {
 		return ProjectResult{Status: Status{Name: name, Tick: -1, Head: -1}}, err
 	}
-	status, err := runModel(ctx, store, target.World, name, Options{Schema: options.Schema}, typedTables{target}, options.RunOptions)
+	status, err := runModel(ctx, store, target.World, name, Options{Schema: options.Schema}, target, options.RunOptions)
 	result := ProjectResult{Status: status}
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == outOfMemory && strings.Contains(e.Hint, "max_locks_per_transaction") {
 		return result, fmt.Errorf("%w: one transaction locks the tables of every component, about %d locks each, and the server has room for "+
@@ -95,35 +92,4 @@ func markOutage(ctx context.Context, err error) error {
 		return fmt.Errorf("%w: %w", eventstore.ErrUnavailable, err)
 	}
 	return err
-}
-
-// typedTables is the [sink] of [Project].
-type typedTables struct{ target *tables.Target }
-
-func (t typedTables) check(ctx context.Context, tx pgx.Tx, state *ecs.State) error {
-	return t.target.Check(ctx, tx, state)
-}
-
-func (t typedTables) rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Update, error]) error {
-	return t.target.Rebuild(ctx, tx, func(yield func([]tables.Change, error) bool) {
-		for updates, err := range history {
-			if !yield(flatten(updates), err) {
-				return
-			}
-		}
-	})
-}
-
-func (t typedTables) apply(ctx context.Context, tx pgx.Tx, updates []Update) error {
-	return t.target.Apply(ctx, tx, flatten(updates))
-}
-
-func flatten(updates []Update) []tables.Change {
-	var changes []tables.Change
-	for _, update := range updates {
-		for _, c := range update.Changes {
-			changes = append(changes, tables.Change{Tick: update.Tick, Change: c})
-		}
-	}
-	return changes
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/base/panics"
 	"github.com/worldstore/worldstore/internal/read"
+	"github.com/worldstore/worldstore/projection/internal/tables"
 )
 
 // Update is one tick as a read model sees it: upcast and selected.
@@ -82,7 +83,7 @@ func (m ReadModel) Run(ctx context.Context, store *eventstore.Store, world strin
 	if strings.HasPrefix(m.Name, projectPrefix) {
 		return Status{Name: m.Name, Tick: -1, Head: -1}, fmt.Errorf("%w: read model names that start with %q are kept for Project", ecs.ErrInvalid, projectPrefix)
 	}
-	return runModel(ctx, store, world, m.Name, m.Options, handlers(m), options)
+	return runModel(ctx, store, world, m.Name, m.Options, handlers{m}, options)
 }
 
 // Statuses lists the read models of a world, those of [Project] included, by name.
@@ -120,17 +121,17 @@ func Forget(ctx context.Context, store *eventstore.Store, world, name string) er
 
 // handlers is a [ReadModel] as a [sink]. Its errors are marked as final, so that one from the
 // application's own use of a store is not taken for news of the world being read.
-type handlers ReadModel
+type handlers struct{ model ReadModel }
 
-func (handlers) check(context.Context, pgx.Tx, *ecs.State) error { return nil }
+func (handlers) Check(context.Context, pgx.Tx, *ecs.State) error { return nil }
 
-func (h handlers) rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Update, error]) error {
-	if err := panics.Catch(func() error { return h.Reset(ctx, tx) }); err != nil {
+func (h handlers) Rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]tables.Update, error]) error {
+	if err := panics.Catch(func() error { return h.model.Reset(ctx, tx) }); err != nil {
 		return read.GiveUp(fmt.Errorf("reset: %w", err))
 	}
 	for updates, err := range history {
 		if err == nil {
-			err = h.apply(ctx, tx, updates)
+			err = h.Apply(ctx, tx, updates)
 		}
 		if err != nil {
 			return err
@@ -139,9 +140,9 @@ func (h handlers) rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Up
 	return nil
 }
 
-func (h handlers) apply(ctx context.Context, tx pgx.Tx, updates []Update) error {
+func (h handlers) Apply(ctx context.Context, tx pgx.Tx, updates []tables.Update) error {
 	for _, update := range updates {
-		if err := panics.Catch(func() error { return h.Apply(ctx, tx, update) }); err != nil {
+		if err := panics.Catch(func() error { return h.model.Apply(ctx, tx, Update(update)) }); err != nil {
 			return read.GiveUp(fmt.Errorf("tick %d: %w", update.Tick, err))
 		}
 	}

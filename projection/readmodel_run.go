@@ -25,10 +25,10 @@ const standbyPause = time.Second
 
 // sink is what a read model writes to. Any method may ask for a rebuild with [tables.ErrStale].
 type sink interface {
-	// check says whether the sink can go on from the state at its checkpoint.
-	check(ctx context.Context, tx pgx.Tx, state *ecs.State) error
-	rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Update, error]) error
-	apply(ctx context.Context, tx pgx.Tx, updates []Update) error
+	// Check says whether the sink can go on from the state at its checkpoint.
+	Check(ctx context.Context, tx pgx.Tx, state *ecs.State) error
+	Rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]tables.Update, error]) error
+	Apply(ctx context.Context, tx pgx.Tx, updates []tables.Update) error
 }
 
 // modelRun is one run of a read model. After any trouble it trusts nothing but the checkpoint.
@@ -108,7 +108,7 @@ func (m *modelRun) attempt(ctx context.Context, r *read.Reader) error {
 		last, next := batch[len(batch)-1], at
 		next.Tick = last.Tick
 		move := eventstore.CheckpointMove{From: &at, To: next, Time: last.Time, Checksum: last.Checksum}
-		if err := r.Log.MoveCheckpoint(ctx, move, func(ctx context.Context, tx pgx.Tx) error { return m.sink.apply(ctx, tx, updates) }); err != nil {
+		if err := r.Log.MoveCheckpoint(ctx, move, func(ctx context.Context, tx pgx.Tx) error { return m.sink.Apply(ctx, tx, updates) }); err != nil {
 			return err
 		}
 		at = next
@@ -149,7 +149,7 @@ func (m *modelRun) open(ctx context.Context, r *read.Reader) (*read.Pipeline, ev
 		p, err := r.Pipeline(ctx, found.Tick)
 		if err == nil {
 			stay := eventstore.CheckpointMove{From: found, To: *found}
-			err = r.Log.MoveCheckpoint(ctx, stay, func(ctx context.Context, tx pgx.Tx) error { return m.sink.check(ctx, tx, p.State()) })
+			err = r.Log.MoveCheckpoint(ctx, stay, func(ctx context.Context, tx pgx.Tx) error { return m.sink.Check(ctx, tx, p.State()) })
 		}
 		return p, *found, err
 	}
@@ -179,7 +179,7 @@ func (m *modelRun) rebuild(ctx context.Context, r *read.Reader, old *eventstore.
 		}
 		r.Commits(ctx, first.Tick, at.Tick)(yield)
 	}
-	history := func(yield func([]Update, error) bool) {
+	history := func(yield func([]tables.Update, error) bool) {
 		for batch, err := range read.Batched(commits) {
 			if updates, err := updatesOf(ctx, r, p, batch, err); !yield(updates, err) || err != nil {
 				return
@@ -188,7 +188,7 @@ func (m *modelRun) rebuild(ctx context.Context, r *read.Reader, old *eventstore.
 	}
 	// A rebuild replaces whatever is there, so one that was asked for need not race a running model.
 	move := eventstore.CheckpointMove{From: old, Force: m.options.Rebuild, To: at, Rebuild: true}
-	err = r.Log.MoveCheckpoint(ctx, move, func(ctx context.Context, tx pgx.Tx) error { return m.sink.rebuild(ctx, tx, history) })
+	err = r.Log.MoveCheckpoint(ctx, move, func(ctx context.Context, tx pgx.Tx) error { return m.sink.Rebuild(ctx, tx, history) })
 	if err == nil {
 		m.options.Rebuild, m.status.Rebuilt = false, true
 	}
@@ -196,8 +196,8 @@ func (m *modelRun) rebuild(ctx context.Context, r *read.Reader, old *eventstore.
 }
 
 // updatesOf passes a batch of commits through a pipeline, unless reading the batch failed.
-func updatesOf(ctx context.Context, r *read.Reader, p *read.Pipeline, batch []read.Commit, failed error) ([]Update, error) {
-	updates := make([]Update, len(batch))
+func updatesOf(ctx context.Context, r *read.Reader, p *read.Pipeline, batch []read.Commit, failed error) ([]tables.Update, error) {
+	updates := make([]tables.Update, len(batch))
 	for i, c := range batch {
 		if c.Version > r.World.Version {
 			return nil, read.ErrRestart
@@ -206,7 +206,7 @@ func updatesOf(ctx context.Context, r *read.Reader, p *read.Pipeline, batch []re
 		if err != nil {
 			return nil, err
 		}
-		updates[i] = Update{Commit: out.Commit, Changes: out.Shown.Changes()}
+		updates[i] = tables.Update{Commit: out.Commit, Changes: out.Shown.Changes()}
 	}
 	return updates, failed
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -27,6 +28,13 @@ type label struct {
 	Shape shape  `json:"shape"`
 }
 
+// labelOf reads a table's comment, and reports whether the table is ours.
+func labelOf(table, comment string) (l label, ours bool) {
+	text, ours := strings.CutPrefix(comment, labelPrefix)
+	ours = ours && json.Unmarshal([]byte(text), &l) == nil && l.Table == table
+	return l, ours
+}
+
 // pair is the two tables of one component. A name is empty when that table does not exist.
 type pair struct {
 	present, history string
@@ -39,13 +47,7 @@ func (p pair) whole() bool { return p.present != "" && p.history != "" }
 
 // existing lists the tables of the pair that exist.
 func (p pair) existing() []string {
-	var tables []string
-	for _, name := range []string{p.present, p.history} {
-		if name != "" {
-			tables = append(tables, name)
-		}
-	}
-	return tables
+	return slices.DeleteFunc([]string{p.present, p.history}, func(name string) bool { return name == "" })
 }
 
 // Querier is a pool, a connection or a transaction.
@@ -68,9 +70,8 @@ func (t *Target) catalog(ctx context.Context, db Querier) (map[string]pair, erro
 	var table, comment string
 	var unidentified bool
 	_, err := pgx.ForEachRow(rows, []any{&table, &comment, &unidentified}, func() error {
-		var l label
-		text, ours := strings.CutPrefix(comment, labelPrefix)
-		if !ours || json.Unmarshal([]byte(text), &l) != nil || l.Table != table {
+		l, ours := labelOf(table, comment)
+		if !ours {
 			return nil
 		}
 		if err := t.adopt(l); err != nil {
@@ -127,18 +128,14 @@ func (t *Target) takenNames(ctx context.Context, tx pgx.Tx) (names, error) {
 }
 
 // comments returns the statements that label both tables of a component.
-func (t *Target) comments(component string, p pair) ([]string, error) {
-	var statements []string
+func (t *Target) comments(component string, p pair) (statements []string) {
 	for _, table := range p.existing() {
 		l := label{Match: t.Match, Component: component, History: table == p.history, Table: table, Shape: p.shape}
 		if !t.shared() {
 			l.World = t.World
 		}
-		text, err := json.Marshal(l)
-		if err != nil {
-			return nil, fmt.Errorf("describe table %q: %w", table, err)
-		}
+		text, _ := json.Marshal(l) // it holds only strings, numbers and booleans
 		statements = append(statements, "COMMENT ON TABLE "+t.qualify(table)+" IS "+literal(labelPrefix+string(text)))
 	}
-	return statements, nil
+	return statements
 }

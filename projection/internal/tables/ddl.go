@@ -34,8 +34,8 @@ func (c change) alters() bool {
 func (c change) gathers() bool { return c.from.shape.Record && !c.to.shape.Record }
 
 // replicaIdentity lets rows be deleted and updated under a publication. No key can serve, as a resource's entity is NULL.
-func (t *Target) replicaIdentity(table string) string {
-	return "ALTER TABLE " + t.qualify(table) + " REPLICA IDENTITY FULL"
+func (t *Target) replicaIdentity(tables ...string) []string {
+	return t.onEach("ALTER TABLE ", tables, " REPLICA IDENTITY FULL")
 }
 
 // writableCatalog is catalog, after giving a replica identity to the tables that need one.
@@ -44,16 +44,14 @@ func (t *Target) writableCatalog(ctx context.Context, tx pgx.Tx) (map[string]pai
 	if err != nil {
 		return nil, err
 	}
-	var tables, statements []string
+	var tables []string
 	for _, p := range pairs {
-		for _, table := range p.unidentified {
-			tables, statements = append(tables, table), append(statements, t.replicaIdentity(table))
-		}
+		tables = append(tables, p.unidentified...)
 	}
 	if err := t.lock(ctx, tx, tables); err != nil {
 		return nil, err
 	}
-	return pairs, run(ctx, tx, statements)
+	return pairs, run(ctx, tx, t.replicaIdentity(tables...))
 }
 
 // create makes the tables that are missing, without indexes, and records their names in changes.
@@ -65,7 +63,7 @@ func (t *Target) create(ctx context.Context, tx pgx.Tx, changes []change) error 
 	if err != nil {
 		return err
 	}
-	var statements []string
+	var statements, made []string
 	for i := range changes {
 		c := &changes[i]
 		columns := t.ifShared("world text NOT NULL, ") + "entity text"
@@ -74,15 +72,16 @@ func (t *Target) create(ctx context.Context, tx pgx.Tx, changes []change) error 
 		}
 		if c.to.present == "" {
 			c.to.present = taken.claim(c.component, "")
-			statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s)", t.qualify(c.to.present), columns), t.replicaIdentity(c.to.present))
+			statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s)", t.qualify(c.to.present), columns))
+			made = append(made, c.to.present)
 		}
 		if c.to.history == "" {
 			c.to.history = taken.claim(c.component, historySuffix)
-			statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s, from_tick bigint NOT NULL, to_tick bigint)", t.qualify(c.to.history), columns),
-				t.replicaIdentity(c.to.history))
+			statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s, from_tick bigint NOT NULL, to_tick bigint)", t.qualify(c.to.history), columns))
+			made = append(made, c.to.history)
 		}
 	}
-	return run(ctx, tx, statements)
+	return run(ctx, tx, append(statements, t.replicaIdentity(made...)...))
 }
 
 // indexes returns the statements that index the tables that create made. Neither has a primary
@@ -132,11 +131,7 @@ func (t *Target) alterations(c change, emptied bool) []string {
 	if len(clauses) == 0 {
 		return nil
 	}
-	var statements []string
-	for _, table := range c.from.existing() {
-		statements = append(statements, "ALTER TABLE "+t.qualify(table)+" "+strings.Join(clauses, ", "))
-	}
-	return statements
+	return t.onEach("ALTER TABLE ", c.from.existing(), " "+strings.Join(clauses, ", "))
 }
 
 // lock takes the tables away from their readers until the transaction ends. It gives way well within
@@ -146,15 +141,11 @@ func (t *Target) lock(ctx context.Context, tx pgx.Tx, tables []string) error {
 	if len(tables) == 0 {
 		return nil
 	}
-	qualified := make([]string, len(tables))
-	for i, table := range tables {
-		qualified[i] = t.qualify(table)
-	}
 	for {
 		err := pgx.BeginFunc(ctx, tx, func(savepoint pgx.Tx) error {
 			return run(ctx, savepoint, []string{
 				"SET LOCAL lock_timeout = '200ms'",
-				"LOCK TABLE " + strings.Join(qualified, ", ") + " IN ACCESS EXCLUSIVE MODE",
+				"LOCK TABLE " + strings.Join(t.onEach("", tables, ""), ", ") + " IN ACCESS EXCLUSIVE MODE",
 				"SET LOCAL lock_timeout = 0",
 			})
 		})

@@ -1,10 +1,13 @@
 package tables
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/worldstore/worldstore/ecs"
 )
 
 // insert returns the one statement that turns a component's changes into rows of both its tables.
@@ -38,30 +41,19 @@ type batch struct {
 	seen  map[string]bool
 }
 
-func (b *batch) add(c Change, value string) {
+func (b *batch) add(tick ecs.Tick, c ecs.Change, value string) {
 	c.Entity = entityText(c.Entity)
-	b.entities, b.ticks, b.values = append(b.entities, c.Entity), append(b.ticks, int64(c.Tick)), append(b.values, value)
+	b.entities, b.ticks, b.values = append(b.entities, c.Entity), append(b.ticks, int64(tick)), append(b.values, value)
 	if !b.seen[c.Entity] && c.Before != "" {
-		b.first[c.Entity] = int64(c.Tick)
+		b.first[c.Entity] = int64(tick)
 	}
 	b.seen[c.Entity] = true
 }
 
-// statement is SQL and its arguments.
-type statement struct {
-	sql  string
-	args []any
-}
-
-// newStatement never prepares by name: the text changes with the columns, and a pooler may be in between.
-func newStatement(sql string, args ...any) statement {
-	return statement{sql, append([]any{pgx.QueryExecModeExec}, args...)}
-}
-
-// statements returns what applies a batch: one statement ends the rows that it replaces, and one adds its own.
-func (t *Target) statements(p pair, b *batch) []statement {
+// fill applies a batch: it ends the rows that the batch replaces, and adds its own. It never
+// prepares by name: the text changes with the columns, and a pooler may be in between.
+func (t *Target) fill(ctx context.Context, tx pgx.Tx, p pair, b *batch) error {
 	present, history := t.qualify(p.present), t.qualify(p.history)
-	var all []statement
 	var entities []string
 	var ticks []int64
 	for entity, tick := range b.first {
@@ -69,22 +61,30 @@ func (t *Target) statements(p pair, b *batch) []statement {
 			entities, ticks = append(entities, entity), append(ticks, tick)
 			continue
 		}
-		all = append(all, newStatement(fmt.Sprintf(`
+		_, err := tx.Exec(ctx, fmt.Sprintf(`
 			WITH gone AS (DELETE FROM %[1]s WHERE %[3]s AND entity IS NULL)
-			UPDATE %[2]s SET to_tick = $1::bigint WHERE %[3]s AND entity IS NULL AND to_tick IS NULL`, present, history, t.ownRows()), tick))
+			UPDATE %[2]s SET to_tick = $1::bigint WHERE %[3]s AND entity IS NULL AND to_tick IS NULL`, present, history, t.ownRows()),
+			pgx.QueryExecModeExec, tick)
+		if err != nil {
+			return err
+		}
 	}
 	if len(entities) > 0 {
 		// The lateral lookup pins the plan to one index probe an entity. A join could scan the
 		// history instead, whose statistics are always behind, and cost more with every tick.
-		all = append(all, newStatement(fmt.Sprintf(`
+		_, err := tx.Exec(ctx, fmt.Sprintf(`
 			WITH gone AS (DELETE FROM %[1]s WHERE %[3]s AND entity = ANY ($1::text[]))
 			UPDATE %[2]s AS h SET to_tick = ended.tick
 			FROM ROWS FROM (pg_catalog.unnest($1::text[]), pg_catalog.unnest($2::bigint[])) AS ended (entity, tick),
 				LATERAL (SELECT ctid FROM %[2]s WHERE %[3]s AND entity = ended.entity AND to_tick IS NULL LIMIT 1) AS found
-			WHERE h.ctid = found.ctid`, present, history, t.ownRows()), entities, ticks))
+			WHERE h.ctid = found.ctid`, present, history, t.ownRows()), pgx.QueryExecModeExec, entities, ticks)
+		if err != nil {
+			return err
+		}
 	}
-	return append(all, newStatement(t.insert(p, `
+	_, err := tx.Exec(ctx, t.insert(p, `
 		SELECT NULLIF(entity, ''), tick, NULLIF(data, '')::jsonb
 		FROM ROWS FROM (pg_catalog.unnest($1::text[]), pg_catalog.unnest($2::bigint[]), pg_catalog.unnest($3::text[])) AS given (entity, tick, data)`),
-		b.entities, b.ticks, b.values))
+		pgx.QueryExecModeExec, b.entities, b.ticks, b.values)
+	return err
 }

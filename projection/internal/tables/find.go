@@ -3,9 +3,7 @@ package tables
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -22,8 +20,8 @@ func Find(ctx context.Context, db Querier) ([]Target, error) {
 	shared := map[string]Target{} // by table
 	var schema, table, comment string
 	_, err := pgx.ForEachRow(rows, []any{&schema, &table, &comment}, func() error {
-		var l label
-		if json.Unmarshal([]byte(strings.TrimPrefix(comment, labelPrefix)), &l) != nil || l.Table != table {
+		l, ours := labelOf(table, comment)
+		if !ours {
 			return nil
 		}
 		if t := (Target{Schema: schema, World: l.World, Match: l.Match}); t.shared() {

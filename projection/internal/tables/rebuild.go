@@ -22,13 +22,13 @@ type staged struct {
 	shape shape
 }
 
-// Rebuild replaces what the tables hold by history, which yields batches of changes in tick order,
+// Rebuild replaces what the tables hold by history, which yields batches of updates in tick order,
 // starting from nothing. Tables of components that no longer occur are dropped, unless worlds share them.
 //
 // Old rows are deleted and new ones inserted, because that is the one way of replacing them that
 // every snapshot sees whole: to a REPEATABLE READ reader a truncated or swapped table looks empty.
 // Readers wait only for tables whose columns change, and those come last.
-func (t *Target) Rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Change, error]) error {
+func (t *Target) Rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Update, error]) error {
 	if err := t.claimSchema(ctx, tx); err != nil {
 		return err
 	}
@@ -69,19 +69,16 @@ func (t *Target) Rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Cha
 		return err
 	}
 
-	var obsolete, drops []string
+	var obsolete []string
 	for component, p := range pairs {
 		if components[component] == nil {
 			obsolete = append(obsolete, p.existing()...)
 		}
 	}
-	for _, table := range obsolete {
-		drops = append(drops, "DROP TABLE "+t.qualify(table)) // without CASCADE: a view on it is not ours to drop
-	}
 	if err := t.lock(ctx, tx, append(altered(planned), obsolete...)); err != nil {
 		return err
 	}
-	if err := run(ctx, tx, drops); err != nil {
+	if err := run(ctx, tx, t.onEach("DROP TABLE ", obsolete, "")); err != nil { // without CASCADE: a view on one is not ours to drop
 		return err
 	}
 	return refill(true)
@@ -109,23 +106,25 @@ func (t *Target) claimSchema(ctx context.Context, tx pgx.Tx) error {
 var copyText = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`, "\r", `\r`).Replace
 
 // copyToStage adds to components those that it meets, and widens their shapes.
-func copyToStage(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Change, error], components map[string]*staged) error {
+func copyToStage(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Update, error], components map[string]*staged) error {
 	err := run(ctx, tx, []string{"CREATE TEMPORARY TABLE " + stage + " (component integer, entity text, tick bigint, data text) ON COMMIT DROP"})
 	if err != nil {
 		return err
 	}
 	var rows bytes.Buffer
-	for changes, err := range history {
+	for updates, err := range history {
 		if err != nil {
 			return err
 		}
-		for _, change := range changes {
-			c := components[change.Component]
-			if c == nil {
-				c = &staged{id: int32(len(components))}
-				components[change.Component] = c
+		for _, update := range updates {
+			for _, change := range update.Changes {
+				c := components[change.Component]
+				if c == nil {
+					c = &staged{id: int32(len(components))}
+					components[change.Component] = c
+				}
+				fmt.Fprintf(&rows, "%d\t%s\t%d\t%s\n", c.id, copyText(entityText(change.Entity)), update.Tick, copyText(c.shape.admit(change.After)))
 			}
-			fmt.Fprintf(&rows, "%d\t%s\t%d\t%s\n", c.id, copyText(entityText(change.Entity)), change.Tick, copyText(c.shape.admit(change.After)))
 		}
 		// Not tx.CopyFrom, which on some pools prepares a named statement that a pooler would lose.
 		if _, err := tx.Conn().PgConn().CopyFrom(ctx, &rows, "COPY pg_temp."+stage+" FROM STDIN"); err != nil {
@@ -136,16 +135,9 @@ func copyToStage(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Change, err
 }
 
 func (t *Target) refill(ctx context.Context, tx pgx.Tx, c change, id int32) error {
-	var empty []string
-	for _, table := range c.from.existing() {
-		empty = append(empty, "DELETE FROM "+t.qualify(table)+" WHERE "+t.ownRows())
-	}
-	comments, err := t.comments(c.component, c.to)
-	if err != nil {
-		return err
-	}
+	empty := t.onEach("DELETE FROM ", c.from.existing(), " WHERE "+t.ownRows())
 	source := "SELECT NULLIF(entity, ''), tick, NULLIF(data, '')::jsonb FROM pg_temp." + stage + " WHERE component = " + strconv.Itoa(int(id))
-	statements := slices.Concat(empty, t.alterations(c, !t.shared()), []string{t.insert(c.to, source)}, t.indexes(c), comments)
+	statements := slices.Concat(empty, t.alterations(c, !t.shared()), []string{t.insert(c.to, source)}, t.indexes(c), t.comments(c.component, c.to))
 	if !t.shared() || !c.from.whole() { // sampling all the worlds' rows for each world would be quadratic
 		statements = append(statements, "ANALYZE "+t.qualify(c.to.present)+", "+t.qualify(c.to.history))
 	}

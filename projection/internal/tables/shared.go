@@ -29,9 +29,9 @@ func (t *Target) ownRows() string {
 }
 
 // checkRows returns [ErrStale] if a table has no row of the world: it was dropped, and made again for another.
-func (t *Target) checkRows(ctx context.Context, db Querier, pairs map[string]pair) error {
+func (t *Target) checkRows(ctx context.Context, tx pgx.Tx, pairs map[string]pair) error {
 	for _, p := range pairs {
-		rows, _ := db.Query(ctx, fmt.Sprintf("SELECT EXISTS (SELECT FROM %s WHERE %s) AND EXISTS (SELECT FROM %s WHERE %[2]s)",
+		rows, _ := tx.Query(ctx, fmt.Sprintf("SELECT EXISTS (SELECT FROM %s WHERE %s) AND EXISTS (SELECT FROM %s WHERE %[2]s)",
 			t.qualify(p.present), t.ownRows(), t.qualify(p.history)), pgx.QueryExecModeExec)
 		if found, err := pgx.CollectOneRow(rows, pgx.RowTo[bool]); err != nil {
 			return err
@@ -126,13 +126,8 @@ func (t *Target) dropsOf(ctx context.Context, tx pgx.Tx, component string, p pai
 			kept = append(kept, f)
 			continue
 		}
-		for _, table := range p.existing() {
-			statements = append(statements, "ALTER TABLE "+t.qualify(table)+" DROP COLUMN "+identifier(columns[i].name))
-		}
+		statements = append(statements, t.onEach("ALTER TABLE ", p.existing(), " DROP COLUMN "+identifier(columns[i].name))...)
 	}
-	if p.shape.Fields = kept; err != nil {
-		return nil, err
-	}
-	comments, err := t.comments(component, p)
-	return append(statements, comments...), err
+	p.shape.Fields = kept
+	return append(statements, t.comments(component, p)...), err
 }

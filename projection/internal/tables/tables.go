@@ -32,10 +32,10 @@ type Target struct {
 	expected []string
 }
 
-// Change is the net change to one value at one tick.
-type Change struct {
-	Tick ecs.Tick
-	ecs.Change
+// Update is projection.Update: one tick, with its net changes.
+type Update struct {
+	ecs.Commit
+	Changes []ecs.Change
 }
 
 // Table names the tables of one component.
@@ -57,8 +57,8 @@ func (t *Target) List(ctx context.Context, db Querier) ([]Table, error) {
 }
 
 // Check returns [ErrStale] unless the tables can be continued from state: someone may have dropped some.
-func (t *Target) Check(ctx context.Context, db Querier, state *ecs.State) error {
-	pairs, err := t.catalog(ctx, db)
+func (t *Target) Check(ctx context.Context, tx pgx.Tx, state *ecs.State) error {
+	pairs, err := t.catalog(ctx, tx)
 	if err != nil {
 		return err
 	}
@@ -80,15 +80,15 @@ func (t *Target) Check(ctx context.Context, db Querier, state *ecs.State) error 
 	}
 	t.expected = slices.Collect(maps.Keys(pairs))
 	if t.shared() {
-		return t.checkRows(ctx, db, held)
+		return t.checkRows(ctx, tx, held)
 	}
 	return nil
 }
 
-// Apply adds changes, which are in tick order, making and widening tables as they need. The number
+// Apply adds updates, which are in tick order, making and widening tables as they need. The number
 // of statements depends on the components, not on the changes.
-func (t *Target) Apply(ctx context.Context, tx pgx.Tx, changes []Change) error {
-	if len(changes) == 0 {
+func (t *Target) Apply(ctx context.Context, tx pgx.Tx, updates []Update) error {
+	if !slices.ContainsFunc(updates, func(u Update) bool { return len(u.Changes) > 0 }) {
 		return nil
 	}
 	if t.shared() { // another world's process may be widening the tables
@@ -104,12 +104,13 @@ func (t *Target) Apply(ctx context.Context, tx pgx.Tx, changes []Change) error {
 		return ErrStale
 	}
 	shapes, batches := map[string]*shape{}, map[string]*batch{}
-	for _, c := range changes {
-		if batches[c.Component] == nil {
-			widened := pairs[c.Component].shape.clone()
-			shapes[c.Component], batches[c.Component] = &widened, &batch{first: map[string]int64{}, seen: map[string]bool{}}
+	for _, update := range updates {
+		for _, c := range update.Changes {
+			if batches[c.Component] == nil {
+				shapes[c.Component], batches[c.Component] = new(pairs[c.Component].shape.clone()), &batch{first: map[string]int64{}, seen: map[string]bool{}}
+			}
+			batches[c.Component].add(update.Tick, c, shapes[c.Component].admit(c.After))
 		}
-		batches[c.Component].add(c, shapes[c.Component].admit(c.After))
 	}
 
 	planned := t.plan(pairs, shapes)
@@ -139,20 +140,11 @@ func (t *Target) Apply(ctx context.Context, tx pgx.Tx, changes []Change) error {
 
 func (t *Target) extend(ctx context.Context, tx pgx.Tx, c change, b *batch) error {
 	if !c.from.shape.equal(c.to.shape) {
-		comments, err := t.comments(c.component, c.to)
-		if err != nil {
-			return err
-		}
-		if err := run(ctx, tx, slices.Concat(t.alterations(c, false), t.indexes(c), comments)); err != nil {
+		if err := run(ctx, tx, slices.Concat(t.alterations(c, false), t.indexes(c), t.comments(c.component, c.to))); err != nil {
 			return err
 		}
 	}
-	for _, s := range t.statements(c.to, b) {
-		if _, err := tx.Exec(ctx, s.sql, s.args...); err != nil {
-			return err
-		}
-	}
-	return nil
+	return t.fill(ctx, tx, c.to, b)
 }
 
 // admit widens the shape for a value, if there is one, and returns it in a form that jsonb accepts.
@@ -190,3 +182,12 @@ func altered(planned []change) []string {
 }
 
 func (t *Target) qualify(table string) string { return identifier(t.Schema, table) }
+
+// onEach returns a piece of SQL for each table, with its name between two texts.
+func (t *Target) onEach(before string, tables []string, after string) []string {
+	pieces := make([]string, len(tables))
+	for i, table := range tables {
+		pieces[i] = before + t.qualify(table) + after
+	}
+	return pieces
+}
