@@ -224,9 +224,9 @@ func (m *migration) lacksAny(refs refPaths) bool {
 // bind gives the migration's copy of a step the resources that it reads.
 func (m *migration) bind(step *Step, resources *Entity) {
 	step.matched = new(atomic.Bool)
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(step.reads))) {
+	for _, name := range step.reads {
 		if value := resources.Value(name); value != "" {
-			step.resources = append(step.resources, ecs.Component{Name: name, Value: value})
+			step.resources.Set("", name, value)
 		} else if m.someResources {
 			step.err = fmt.Errorf("%w, and lacks the resource %q, which the step reads", ErrPartial, name)
 		}

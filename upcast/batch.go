@@ -144,7 +144,7 @@ func (b *batch) run(ctx context.Context, step *Step) error {
 	if len(b.inputs) == 0 {
 		return nil
 	}
-	variables := jq.Variables{Resources: jq.Object(step.resources), IDs: b.ids}
+	variables := jq.Variables{Resources: jq.Object(step.resources.Components("")), IDs: b.ids}
 	return step.compiled.OneOfEach(ctx, b.inputs, variables, func(i int, result ecs.Value, err error) error {
 		if excess := len(result) - maxGrowthFactor*len(b.inputs[i]); excess > 0 && b.growth.Add(int64(excess)) > maxGrowthBytes {
 			err = fmt.Errorf("%w: its results are %d times the size of its inputs, and %d MiB more", jq.ErrLimit, maxGrowthFactor, maxGrowthBytes>>20)

@@ -82,22 +82,18 @@ func (s Step) document(canonical bool) string {
 	if canonical {
 		s.with, s.reads, s.program = slices.Sorted(slices.Values(s.with)), slices.Sorted(slices.Values(s.reads)), jq.Canonical(s.program)
 	}
-	var fields []field
+	var members []string
 	for _, key := range stepKeys[s.kind] {
-		f := field{quotedKey: quote(key)}
-		switch {
+		switch name := quote(key) + ":"; {
 		case key == "value":
-			f.value = string(s.value)
+			members = append(members, name+string(s.value))
 		case s.list(key) == nil:
-			f.value = quote(*s.text(key))
+			members = append(members, name+quote(*s.text(key)))
 		case len(*s.list(key)) > 0:
-			f.value = quoteList(*s.list(key))
-		default:
-			continue
+			members = append(members, name+quoteList(*s.list(key)))
 		}
-		fields = append(fields, f)
 	}
-	return fmt.Sprintf(`{"%s":%s}`, s.kind, appendFields(nil, fields))
+	return fmt.Sprintf(`{"%s":{%s}}`, s.kind, strings.Join(members, ","))
 }
 
 func quoteList(texts []string) string {

@@ -2,6 +2,7 @@ package upcast
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -57,10 +58,7 @@ func keepDigits(before, after string) string {
 	var parts []string
 	switch after[0] {
 	case '{':
-		old := map[string]string{}
-		for _, f := range splitFields(nil, before) {
-			old[f.key] = f.value
-		}
+		old := maps.Collect(jsontext.Members(before))
 		for _, f := range splitFields(nil, after) {
 			if was, ok := old[f.key]; ok {
 				f.value = keepDigits(was, f.value)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/private"
 )
 
@@ -21,22 +20,13 @@ func GetResource[T any](e *Entity, name string) (value T, ok bool, err error) {
 	if !slices.Contains(e.step.reads, name) {
 		return value, false, fmt.Errorf("the step reads the resource %q without saying so; add .Reading(%[1]q)", name)
 	}
-	return decode[T]("resource", name, e.step.resource(name))
-}
-
-func (s *Step) resource(name string) ecs.Value {
-	for _, c := range s.resources {
-		if c.Name == name {
-			return c.Value
-		}
-	}
-	return ""
+	return decode[T]("resource", name, e.step.resources.Value("", name))
 }
 
 // missingResource returns one that the step reads and was not given, if any.
 func (s *Step) missingResource() string {
 	for _, name := range s.reads {
-		if s.resource(name) == "" {
+		if s.resources.Value("", name) == "" {
 			return name
 		}
 	}

@@ -183,10 +183,7 @@ func (s *Schema) HasRefs(component string) bool { return len(s.newestRefs().of(c
 // RefComponents returns, sorted, the components whose values can refer to
 // entities. ChildOf is always among them.
 func (s *Schema) RefComponents() []string {
-	components := []string{childOf}
-	if s != nil {
-		components = slices.AppendSeq(components, maps.Keys(s.refs))
-	}
+	components := slices.AppendSeq([]string{childOf}, maps.Keys(s.newestRefs()))
 	slices.Sort(components)
 	return slices.Compact(components)
 }

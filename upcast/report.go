@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
@@ -79,7 +78,7 @@ func (s *Schema) DryRun(ctx context.Context, state *ecs.State, to int) (Report, 
 		}
 		done := m.report(&step, before)
 		if report.Steps = append(report.Steps, done); step.renames() && state.Len() > 0 && done.Renamed+len(done.Failures) == 0 {
-			report.Warnings = append(report.Warnings, fmt.Sprintf("version %d, step %d (%s) matches nothing: every entity keeps its id", step.version, step.index, &step))
+			report.Warnings = append(report.Warnings, step.warning("matches nothing: every entity keeps its id"))
 		}
 	}
 	report.Warnings = append(report.Warnings, s.Warnings()...)
@@ -145,6 +144,10 @@ func (s *Step) soughtField() string {
 	return ""
 }
 
+func (s *Step) warning(format string, args ...any) string {
+	return fmt.Sprintf("version %d, step %d (%s) %s", s.version, s.index, s, fmt.Sprintf(format, args...))
+}
+
 // unmatched warns of the names that a step looks for and none of the entities has.
 func unmatched(step *Step, entities map[string][]ecs.Component) (warnings []string) {
 	components, resources, fields := map[string]bool{}, map[string]bool{}, map[string]bool{}
@@ -163,8 +166,7 @@ func unmatched(step *Step, entities map[string][]ecs.Component) (warnings []stri
 	warn := func(what string, known map[string]bool, names ...string) {
 		for _, name := range names {
 			if name != "" && !known[name] {
-				warnings = append(warnings, fmt.Sprintf("version %d, step %d (%s) matches nothing: %s %q%s",
-					step.version, step.index, step, what, name, suggest.Hint(name, maps.Keys(known))))
+				warnings = append(warnings, step.warning("matches nothing: %s %q%s", what, name, suggest.Hint(name, maps.Keys(known))))
 			}
 		}
 	}
@@ -175,33 +177,19 @@ func unmatched(step *Step, entities map[string][]ecs.Component) (warnings []stri
 	// Refs may well name a component that nothing has at present, so only a near miss counts.
 	for _, name := range slices.Sorted(maps.Keys(step.refs)) {
 		if meant := suggest.Nearest(name, maps.Keys(components)); !components[name] && meant != "" && step.refs[meant] == nil {
-			warnings = append(warnings, fmt.Sprintf("version %d, step %d (%s) may miss references: refs name the component %q, which nothing has; did you mean %q?",
-				step.version, step.index, step, name, meant))
+			warnings = append(warnings, step.warning("may miss references: refs name the component %q, which nothing has; did you mean %q?", name, meant))
 		}
 	}
 	return warnings
 }
 
+// changesBetween is [ecs.Diff] for one entity.
 func changesBetween(id string, before, after []ecs.Component) []ecs.Change {
 	if slices.Equal(before, after) {
 		return nil
 	}
-	var changes []ecs.Change
-	for len(before)+len(after) > 0 {
-		order := len(after) - len(before)
-		if len(before) > 0 && len(after) > 0 {
-			order = strings.Compare(before[0].Name, after[0].Name)
-		}
-		change := ecs.Change{Entity: id}
-		if order <= 0 {
-			change.Component, change.Before, before = before[0].Name, before[0].Value, before[1:]
-		}
-		if order >= 0 {
-			change.Component, change.After, after = after[0].Name, after[0].Value, after[1:]
-		}
-		if !change.Before.Equal(change.After) {
-			changes = append(changes, change)
-		}
-	}
-	return changes
+	var from, to ecs.State
+	from.SetComponents(id, before)
+	to.SetComponents(id, after)
+	return ecs.Diff(&from, &to)
 }

@@ -76,8 +76,8 @@ type Step struct {
 	refs           refPaths // where ids sit when a rename runs
 
 	// Set on a migration's own copy of the step.
-	resources []ecs.Component // those in reads, as the step finds them
-	matched   *atomic.Bool    // whether it found anything to work on
+	resources ecs.State    // those in reads, as the step finds them
+	matched   *atomic.Bool // whether it found anything to work on
 
 	line int // in the schema file
 }
@@ -176,32 +176,12 @@ func (s Step) String() string {
 
 // text returns the field behind a key of the schema file that holds a string.
 func (s *Step) text(key string) *string {
-	switch key {
-	case "component":
-		return &s.component
-	case "field":
-		return &s.field
-	case "from":
-		return &s.from
-	case "to":
-		return &s.to
-	case "program":
-		return &s.program
-	case "name":
-		return &s.name
-	}
-	return nil
+	return map[string]*string{"component": &s.component, "field": &s.field, "from": &s.from, "to": &s.to, "program": &s.program, "name": &s.name}[key]
 }
 
 // list is text for the keys that hold a list of names.
 func (s *Step) list(key string) *[]string {
-	switch key {
-	case "with":
-		return &s.with
-	case "reads":
-		return &s.reads
-	}
-	return nil
+	return map[string]*[]string{"with": &s.with, "reads": &s.reads}[key]
 }
 
 func (s *Step) onEntity() bool { return s.kind == entityJQ || s.kind == entityGo || s.spawns() }
@@ -210,7 +190,7 @@ func (s *Step) renames() bool  { return s.kind == renameIDs || s.kind == renameI
 func (s *Step) onWorld() bool  { return s.kind == worldJQ || s.kind == worldGo }
 
 // prepare validates the step and works out what running it needs.
-func (s *Step) prepare() error {
+func (s *Step) prepare() (err error) {
 	if err := s.validate(); err != nil {
 		return err
 	}
@@ -225,15 +205,11 @@ func (s *Step) prepare() error {
 	case defaultField:
 		s.quotedKey = quote(s.field)
 	case componentJQ, entityJQ, spawnJQ:
-		var err error
 		s.compiled, err = jq.CompileStep(s.program, s.reads)
-		return err
 	case renameIDs, worldJQ:
-		var err error
 		s.compiled, err = jq.Compile(s.program)
-		return err
 	}
-	return nil
+	return err
 }
 
 func (s *Step) validate() error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -64,10 +65,7 @@ func runWorldJQ(ctx context.Context, step *Step, before *ecs.State) (*ecs.State,
 	if err != nil {
 		return nil, err
 	}
-	parts := map[string]string{}
-	for key, value := range jsontext.Members(string(result)) {
-		parts[key] = value
-	}
+	parts := maps.Collect(jsontext.Members(string(result)))
 	if len(parts) != 2 || parts["entities"] == "" || parts["entities"][0] != '{' || parts["resources"] == "" {
 		return nil, fmt.Errorf(`the result must have the objects "entities" and "resources" and nothing else, not %s`, abridge(cmp.Or(string(result), "null"), 60))
 	}
