@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/url"
 	"strconv"
-	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -20,30 +19,20 @@ type node struct {
 	Port, Group int
 }
 
-// sharedNodes lists the cluster that the shared server coordinates, if any, coordinator last.
-var sharedNodes = sync.OnceValues(func() (nodes []node, err error) {
-	server, err := sharedServer()
-	if err != nil {
-		return nil, err
-	}
-	err = withConn(server, func(ctx context.Context, conn *pgx.Conn) error {
-		var installed bool
-		if err := conn.QueryRow(ctx, "SELECT to_regclass('pg_catalog.pg_dist_node') IS NOT NULL").Scan(&installed); err != nil || !installed {
-			return err
-		}
+func (h *host) findNodes(ctx context.Context, conn *pgx.Conn) error {
+	var installed bool
+	err := conn.QueryRow(ctx, "SELECT to_regclass('pg_catalog.pg_dist_node') IS NOT NULL").Scan(&installed)
+	if err == nil && installed {
 		rows, _ := conn.Query(ctx, "SELECT nodename, nodeport, groupid FROM pg_dist_node WHERE noderole = 'primary' ORDER BY groupid DESC")
-		nodes, err = pgx.CollectRows(rows, pgx.RowToStructByPos[node])
-		return err
-	})
-	return nodes, err
-})
+		h.nodes, err = pgx.CollectRows(rows, pgx.RowToStructByPos[node])
+	}
+	return err
+}
 
 // OnCitus reports whether the databases from [New] are distributed.
 func OnCitus(t testing.TB) bool {
 	t.Helper()
-	nodes, err := sharedNodes()
-	must(t, err)
-	return len(nodes) > 0
+	return len(mustHost(t).nodes) > 0
 }
 
 // EmptyCitus is [Empty] with the citus extension and the cluster's workers. It
@@ -54,31 +43,27 @@ func EmptyCitus(t testing.TB) string {
 		t.Skip("needs a Citus coordinator in WORLDSTORE_TEST_URL")
 	}
 	database := Empty(t)
-	must(t, joinCluster(database))
+	must(t, mustHost(t).joinCluster(database))
 	return database
 }
 
-func distributeIfCitus(database string) error {
-	if nodes, err := sharedNodes(); err != nil || len(nodes) == 0 {
-		return err
+func (h host) distributeIfCitus(database string) error {
+	if len(h.nodes) == 0 {
+		return nil
 	}
-	if err := joinCluster(database); err != nil {
+	if err := h.joinCluster(database); err != nil {
 		return err
 	}
 	return withPool(database, citus.Distribute)
 }
 
 // joinCluster gives a database the nodes that the shared server's own database has.
-func joinCluster(database string) error {
-	if err := onEveryNodeOf(database, "CREATE EXTENSION citus"); err != nil {
-		return err
-	}
-	nodes, err := sharedNodes()
-	if err != nil {
+func (h host) joinCluster(database string) error {
+	if err := h.onEveryNode(database, "CREATE EXTENSION citus"); err != nil {
 		return err
 	}
 	return withConn(database, func(ctx context.Context, conn *pgx.Conn) error {
-		for _, n := range nodes {
+		for _, n := range h.nodes {
 			add := "SELECT citus_add_node($1, $2)"
 			if n.Group == 0 {
 				add = "SELECT citus_set_coordinator_host($1, $2)"
@@ -91,22 +76,10 @@ func joinCluster(database string) error {
 	})
 }
 
-// onEveryNode runs statements on the shared server. Citus leaves databases to
+// onEveryNode runs statements in a database. Citus leaves databases to
 // each node, so on a cluster they run on every worker first.
-func onEveryNode(statements ...string) error {
-	server, err := sharedServer()
-	if err != nil {
-		return err
-	}
-	return onEveryNodeOf(server, statements...)
-}
-
-func onEveryNodeOf(database string, statements ...string) error {
-	nodes, err := sharedNodes()
-	if err != nil {
-		return err
-	}
-	for _, n := range nodes {
+func (h host) onEveryNode(database string, statements ...string) error {
+	for _, n := range h.nodes {
 		if n.Group == 0 {
 			continue
 		}

@@ -42,13 +42,11 @@ func Empty(t testing.TB) string {
 func FirstRelease(t testing.TB) string {
 	t.Helper()
 	url := Empty(t)
-	root, err := moduleRoot()
-	must(t, err)
 	must(t, execute(url, "CREATE SCHEMA worldstore"))
 	must(t, withPool(url, func(ctx context.Context, pool *pgxpool.Pool) error {
 		db := stdlib.OpenDBFromPool(pool)
 		defer db.Close()
-		steps, err := goose.NewProvider(goose.DialectPostgres, db, os.DirFS(filepath.Join(root, "migrations")),
+		steps, err := goose.NewProvider(goose.DialectPostgres, db, os.DirFS(filepath.Join(moduleRoot, "migrations")),
 			goose.WithTableName("worldstore.schema_version"), goose.WithDisableGlobalRegistry(true))
 		if err == nil {
 			_, err = steps.UpTo(ctx, 2)
@@ -63,7 +61,7 @@ func Format1(t testing.TB) string {
 	t.Helper()
 	url := FirstRelease(t)
 	must(t, migrate(url))
-	must(t, distributeIfCitus(url))
+	must(t, mustHost(t).distributeIfCitus(url))
 	return url
 }
 
@@ -78,7 +76,7 @@ func Finalize(t testing.TB, url string) {
 
 // Example is [New] for an Example function, which must call cleanup. It panics on failure.
 func Example() (url string, cleanup func()) {
-	url, drop, err := onSharedServer(true)
+	url, drop, err := createDatabase(true)
 	if err != nil {
 		panic(fmt.Errorf("pgtest: %w", err))
 	}
@@ -91,7 +89,7 @@ func Example() (url string, cleanup func()) {
 
 func forTest(t testing.TB, migrated bool) string {
 	t.Helper()
-	url, drop, err := onSharedServer(migrated)
+	url, drop, err := createDatabase(migrated)
 	must(t, err)
 	t.Cleanup(func() {
 		if err := drop(); err != nil {
@@ -101,40 +99,30 @@ func forTest(t testing.TB, migrated bool) string {
 	return url
 }
 
-func onSharedServer(migrated bool) (url string, drop func() error, err error) {
-	server, err := sharedServer()
+func createDatabase(migrated bool) (url string, drop func() error, err error) {
+	h, err := sharedHost()
+	template := "template0"
+	if err == nil && migrated {
+		template, err = sharedTemplate()
+	}
 	if err != nil {
 		return "", nil, err
 	}
-	return createDatabase(server, migrated)
-}
-
-func createDatabase(server string, migrated bool) (url string, drop func() error, err error) {
-	template := "template0"
-	if migrated {
-		if template, err = sharedTemplate(); err != nil {
-			return "", nil, err
-		}
-	}
 	name := "worldstore_test_" + strings.ToLower(rand.Text()[:16])
-	if err := onEveryNode("CREATE DATABASE " + name + " TEMPLATE " + template); err != nil {
+	if err := h.onEveryNode(h.url, "CREATE DATABASE "+name+" TEMPLATE "+template); err != nil {
 		return "", nil, err
 	}
-	drop = func() error { return onEveryNode("DROP DATABASE IF EXISTS " + name + " WITH (FORCE)") }
-	return withDatabase(server, name), drop, nil
+	drop = func() error { return h.onEveryNode(h.url, "DROP DATABASE IF EXISTS "+name+" WITH (FORCE)") }
+	return h.urlOf(name), drop, nil
 }
 
 var sharedTemplate = sync.OnceValues(func() (string, error) {
-	server, err := sharedServer()
+	h, err := sharedHost()
 	if err != nil {
 		return "", err
 	}
 	sum := sha256.New()
-	root, err := moduleRoot()
-	if err != nil {
-		return "", err
-	}
-	files := os.DirFS(filepath.Join(root, "migrations"))
+	files := os.DirFS(filepath.Join(moduleRoot, "migrations"))
 	err = fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || strings.HasSuffix(path, "_test.go") {
 			return err
@@ -147,13 +135,13 @@ var sharedTemplate = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	name := fmt.Sprintf("worldstore_template_%x", sum.Sum(nil)[:8])
-	return name, ensureTemplate(server, name)
+	return name, h.ensureTemplate(name)
 })
 
 // ensureTemplate builds the template unless another test binary has. It gets its
 // name only once it is complete, and refuses connections, which would block cloning.
-func ensureTemplate(server, name string) error {
-	return withConn(server, func(ctx context.Context, conn *pgx.Conn) error {
+func (h host) ensureTemplate(name string) error {
+	return withConn(h.url, func(ctx context.Context, conn *pgx.Conn) error {
 		if _, err := conn.Exec(ctx, "SELECT pg_advisory_lock(hashtext($1))", name); err != nil {
 			return err
 		}
@@ -163,18 +151,18 @@ func ensureTemplate(server, name string) error {
 			return err
 		}
 		draft := name + "_draft"
-		err = onEveryNode("DROP DATABASE IF EXISTS "+draft+" WITH (FORCE)", "CREATE DATABASE "+draft+" TEMPLATE template0")
+		err = h.onEveryNode(h.url, "DROP DATABASE IF EXISTS "+draft+" WITH (FORCE)", "CREATE DATABASE "+draft+" TEMPLATE template0")
 		if err != nil {
 			return err
 		}
-		if err := migrate(withDatabase(server, draft)); err != nil {
+		if err := migrate(h.urlOf(draft)); err != nil {
 			return err
 		}
-		if err := distributeIfCitus(withDatabase(server, draft)); err != nil {
+		if err := h.distributeIfCitus(h.urlOf(draft)); err != nil {
 			return err
 		}
 		// Citus keeps sessions of its own in every database that uses it.
-		return onEveryNode("ALTER DATABASE "+draft+" ALLOW_CONNECTIONS false",
+		return h.onEveryNode(h.url, "ALTER DATABASE "+draft+" ALLOW_CONNECTIONS false",
 			"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '"+draft+"'",
 			"ALTER DATABASE "+draft+" RENAME TO "+name)
 	})
@@ -216,8 +204,8 @@ func execute(url string, statements ...string) error {
 	})
 }
 
-func withDatabase(server, name string) string {
-	return editURL(server, func(u *url.URL, query url.Values) {
+func (h host) urlOf(name string) string {
+	return editURL(h.url, func(u *url.URL, query url.Values) {
 		u.Path, u.RawPath = "/"+name, ""
 		query.Del("dbname")
 	})

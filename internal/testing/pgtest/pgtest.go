@@ -66,29 +66,23 @@ func findLeaks(patience time.Duration) error {
 // beside the module. It skips the test if there is none.
 func Data(t testing.TB, name string) string {
 	t.Helper()
-	root, err := moduleRoot()
-	must(t, err)
-	path := filepath.Join(root, "..", "shared", "data", filepath.FromSlash(name))
+	path := filepath.Join(moduleRoot, "..", "shared", "data", filepath.FromSlash(name))
 	if _, err := os.Stat(path); err != nil {
 		t.Skipf("needs the recording %s, which is not part of the repository: %v", name, err)
 	}
 	return path
 }
 
-// startDir is taken before any test can change directory.
-var startDir, startDirErr = os.Getwd()
-
-func moduleRoot() (string, error) {
-	if startDirErr != nil {
-		return "", startDirErr
-	}
-	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+// moduleRoot is found before any test can change directory.
+var moduleRoot = func() string {
+	start, err := os.Getwd()
+	for dir := start; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			return dir, nil
+			return dir
 		}
 	}
-	return "", fmt.Errorf("no go.mod in or above %s", startDir)
-}
+	return start // a test binary that runs as a command may be anywhere, and needs no files
+}()
 
 func must(t testing.TB, err error) {
 	t.Helper()

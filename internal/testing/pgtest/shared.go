@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/worldstore/worldstore/internal/postgres/pgcluster"
@@ -20,8 +21,27 @@ import (
 // stopSharedServer is replaced by whatever starts one.
 var stopSharedServer = func() error { return nil }
 
-// sharedServer returns a URL on the one server that this test binary's databases share.
-var sharedServer = sync.OnceValues(func() (string, error) {
+// host is the one server that this test binary's databases share.
+type host struct {
+	url   string
+	nodes []node // of the Citus cluster that it coordinates, if any, itself last
+}
+
+var sharedHost = sync.OnceValues(func() (h host, err error) {
+	if h.url, err = findServer(); err == nil {
+		err = withConn(h.url, h.findNodes)
+	}
+	return h, err
+})
+
+func mustHost(t testing.TB) host {
+	t.Helper()
+	h, err := sharedHost()
+	must(t, err)
+	return h
+}
+
+func findServer() (string, error) {
 	if given := os.Getenv("WORLDSTORE_TEST_URL"); given != "" {
 		if u, err := url.Parse(given); err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" {
 			return "", errors.New("WORLDSTORE_TEST_URL must be a URL such as postgres://user@host:5432/postgres")
@@ -33,7 +53,7 @@ var sharedServer = sync.OnceValues(func() (string, error) {
 		return startContainer()
 	}
 	return startLocal()
-})
+}
 
 func startLocal() (string, error) {
 	home, err := scratchDir()
@@ -62,7 +82,7 @@ func dockerAnswers() bool {
 // binary has to link it. That program ends with its standard input, and so with us.
 func startContainer() (string, error) {
 	cmd := exec.Command("go", "run", "github.com/worldstore/worldstore/internal/testing/pgtest/container")
-	cmd.Dir = startDir
+	cmd.Dir = moduleRoot
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	stdin, err := cmd.StdinPipe()
