@@ -14,6 +14,7 @@ import (
 	"github.com/worldstore/worldstore/internal/base/errkind"
 	"github.com/worldstore/worldstore/internal/base/glob"
 	"github.com/worldstore/worldstore/internal/base/retry"
+	"github.com/worldstore/worldstore/internal/read"
 	"github.com/worldstore/worldstore/projection/internal/tables"
 )
 
@@ -35,18 +36,19 @@ func ProjectMatching(ctx context.Context, store *eventstore.Store, pattern strin
 	}
 	m := matchingRun{store: store, pattern: pattern, options: options, results: map[string]ProjectResult{}, ids: map[string]eventstore.WorldID{}}
 	m.options.Follow = false
-	for interrupted := false; ; {
+	for outage := (read.Pauses{}); ; {
 		err := m.pass(ctx)
 		switch {
 		case !options.Follow && err == nil && len(m.results) == 0:
 			return nil, errkind.Errorf(eventstore.ErrNotFound, "no world matches %q", pattern)
-		case !options.Follow, err != nil && !errors.Is(err, eventstore.ErrUnavailable):
+		case !options.Follow:
 			return m.results, err
-		case err != nil && !interrupted:
-			store.Logger().Warn("following was interrupted; trying again until it works", "match", pattern, "error", err)
+		case errors.Is(err, eventstore.ErrUnavailable):
+			err = outage.Wait(ctx, store, err, "match", pattern)
+		case err == nil:
+			outage, err = read.Pauses{}, retry.Sleep(ctx, matchingPause)
 		}
-		interrupted = err != nil
-		if err := retry.Sleep(ctx, matchingPause); err != nil {
+		if err != nil {
 			return m.results, err
 		}
 	}

@@ -41,6 +41,7 @@ type feedKey struct {
 // feed is the one reader of a world's new commits, shared by all its followers. It never waits for
 // them: each keeps its own place, and one that drops out of the recent commits reads the log itself.
 type feed struct {
+	key    feedKey
 	reader *Reader // of the first follower; its options play no part
 	users  int     // guarded by feeds
 
@@ -80,7 +81,8 @@ func (r *Reader) Subscribe(ctx context.Context) (*Subscription, error) {
 	defer feeds.Unlock()
 	f := feeds.running[key]
 	if f == nil {
-		f = &feed{reader: r, floor: head.Tick, top: head.Tick, framesTurn: semaphore.NewWeighted(1), frames: map[string]sharedFrame{}}
+		f = &feed{key: key, reader: r, watched: newWatched(), floor: head.Tick, top: head.Tick}
+		f.framesTurn, f.frames = semaphore.NewWeighted(1), map[string]sharedFrame{}
 		f.ctx, f.stop = context.WithCancel(context.Background())
 		feeds.running[key] = f
 		f.start(func() error { return f.read(head) }, func(err error) {
@@ -112,8 +114,8 @@ func (s *Subscription) Close() {
 
 // unlist keeps new followers from joining. The caller holds the lock of feeds.
 func (f *feed) unlist() {
-	if key := (feedKey{f.reader.store, f.reader.World.ID, f.reader.World.Generation}); feeds.running[key] == f {
-		delete(feeds.running, key)
+	if feeds.running[f.key] == f {
+		delete(feeds.running, f.key)
 	}
 }
 
@@ -148,13 +150,13 @@ func (f *feed) read(last Commit) error {
 		}
 		return nil
 	}
-	for outage := (pauses{}); ; {
+	for outage := (Pauses{}); ; {
 		err := advance()
 		if cutOff = errors.Is(err, eventstore.ErrUnavailable); cutOff {
 			f.update(func() { f.unsure = true })
-			err = outage.wait(f.ctx, r.store, r.World.Name, err)
+			err = outage.Wait(f.ctx, r.store, err, "world", r.World.Name)
 		} else {
-			outage = pauses{}
+			outage = Pauses{}
 		}
 		if err != nil {
 			return err
@@ -241,14 +243,12 @@ func (f *feed) after(ctx context.Context, r *Reader, tick ecs.Tick, filter event
 type watched struct {
 	mu      sync.RWMutex
 	changed chan struct{} // closed and replaced by each update
-	once    sync.Once     // makes the first
 }
 
-func (w *watched) init() { w.once.Do(func() { w.changed = make(chan struct{}) }) }
+func newWatched() watched { return watched{changed: make(chan struct{})} }
 
 // update runs change under the lock, and has those who wait look again.
 func (w *watched) update(change func()) {
-	w.init()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	change()
@@ -258,7 +258,6 @@ func (w *watched) update(change func()) {
 
 // await runs look under the read lock, now and after each update, until it is done or fails.
 func (w *watched) await(ctx context.Context, look func() (done bool, err error)) error {
-	w.init()
 	for ctx.Err() == nil {
 		w.mu.RLock()
 		done, err := look()

@@ -18,7 +18,7 @@ type Loop struct {
 	// Follow waits out database outages, once the world has been opened.
 	Follow bool
 
-	pauses pauses
+	pauses Pauses
 }
 
 type later struct{ error }
@@ -51,7 +51,7 @@ func (l *Loop) Run(ctx context.Context, attempt func(context.Context, *Reader) e
 		case final:
 			return err
 		case pause, errors.Is(err, eventstore.ErrUnavailable) && opened && l.Follow:
-			if err := l.pauses.wait(ctx, l.Store, l.World, err); err != nil {
+			if err := l.pauses.Wait(ctx, l.Store, err, "world", l.World); err != nil {
 				return err
 			}
 		case errors.Is(err, eventstore.ErrNotFound) && r != nil && l.replaced(ctx, r):
@@ -68,7 +68,7 @@ func (l *Loop) replaced(ctx context.Context, r *Reader) bool {
 }
 
 // Progressed makes the next pause a short one again.
-func (l *Loop) Progressed() { l.pauses = pauses{} }
+func (l *Loop) Progressed() { l.pauses = Pauses{} }
 
 // HistoryReplaced reports whether err means that commits already read may no longer be the world's.
 func HistoryReplaced(err error) bool {
@@ -83,14 +83,15 @@ func (r *Reader) AwaitFirstCommit(ctx context.Context) error {
 	return ErrRestart
 }
 
-// pauses spaces out the attempts of one interruption, which it logs once.
-type pauses struct{ next func() time.Duration }
+// Pauses spaces out the attempts of one interruption.
+type Pauses struct{ next func() time.Duration }
 
-func (p *pauses) wait(ctx context.Context, store *eventstore.Store, world string, cause error) error {
+// Wait sleeps for the next pause. The first time it logs the cause, after the attributes.
+func (p *Pauses) Wait(ctx context.Context, store *eventstore.Store, cause error, attributes ...any) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if p.next == nil {
-		store.Logger().Warn("following was interrupted; trying again until it works", "world", world, "error", cause)
+		store.Logger().Warn("following was interrupted; trying again until it works", append(attributes, "error", cause)...)
 		p.next = retry.Backoff(1500 * time.Millisecond).NextBackOff
 	}
 	return retry.Sleep(ctx, p.next())

@@ -52,7 +52,7 @@ func (f *feed) newestSince(head Commit) *newestState {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.newest == nil {
-		n := new(newestState)
+		n := &newestState{watched: newWatched()}
 		f.newest = n
 		f.start(func() error { return f.keepNewest(n, head) }, func(err error) {
 			f.update(func() { f.newest = nil })
