@@ -7,6 +7,7 @@
 package demo
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -101,12 +102,9 @@ func (g *Game) State() *ecs.State { return g.state.Clone() }
 // Step plays one tick and returns its events. The inputs are an object of
 // orders keyed by player, or absent.
 func (g *Game) Step(tick ecs.Tick, inputs ecs.Value) ([]ecs.Event, error) {
-	var orders map[string]order
-	if inputs != "" {
-		var err error
-		if orders, err = ecs.Decode[map[string]order](inputs); err != nil {
-			return nil, fmt.Errorf("inputs of tick %d: %w", tick, err)
-		}
+	orders, err := ecs.Decode[map[string]order](inputs)
+	if err != nil {
+		return nil, fmt.Errorf("inputs of tick %d: %w", tick, err)
 	}
 	g.tick, g.state.Tick, g.events = tick, tick, nil
 	for _, player := range slices.Sorted(maps.Keys(orders)) {
@@ -162,9 +160,7 @@ func newTable[T any](g *Game, name string) *table[T] {
 	t := &table[T]{game: g, name: name, rows: map[string]T{}}
 	for id := range g.state.All() {
 		row, ok, err := ecs.Get[T](g.state, id, name)
-		if err != nil && g.err == nil {
-			g.err = err
-		}
+		g.err = cmp.Or(g.err, err)
 		if ok {
 			t.rows[id] = row
 		}
