@@ -9,9 +9,10 @@
 //   - A replay viewer or a killcam that steps, seeks and interpolates: [Cursor].
 //   - A range as the lines of a recording, or a timelapse: [Play].
 //   - The first tick at which a condition holds: [Find].
+//   - One entity's events, across renames of its id: [History], [Lineage].
 //   - The present state and then each commit as it lands: [Follow].
 //   - Tables of your own, given each tick exactly once: [ReadModel].
-//   - A typed SQL table for each component: [Project].
+//   - A typed SQL table for each component: [Project], or [ProjectMatching] for many worlds.
 //   - References to entities that are gone: [CheckRefs].
 //
 // # Versions and selections

@@ -55,17 +55,6 @@ func (refs refPaths) document(canonical bool) string {
 	return "{" + strings.Join(members, ",") + "}"
 }
 
-func (s privateSteps) Format() int {
-	for version := 2; version <= s.Version(); version++ {
-		if _, own := s.versionRefs[version]; own || slices.ContainsFunc(s.between(version-1, version), func(step Step) bool {
-			return len(step.reads) > 0 || step.spawns() || step.onWorld() || step.compiled != nil && step.compiled.HasVariables()
-		}) {
-			return 2
-		}
-	}
-	return 1
-}
-
 // FromDocument reads what [Schema.Document] returned; an empty value gives nil.
 // Go steps are looked up among those given to [Register] when a value needs one.
 // See [Schema.Warnings] for what it takes that [Parse] refuses.

@@ -54,3 +54,51 @@ func (s privateSteps) Reach(from, to int) (r private.Reach) {
 	r.Resources = slices.Compact(r.Resources)
 	return r
 }
+
+// Sources returns the components that must be read in version from to work out
+// the given ones in version to. It returns nil, meaning all, if components is nil
+// or a step in between may look at any of them.
+func (s *Schema) Sources(components []string, from, to int) []string {
+	if components == nil {
+		return nil
+	}
+	needed := slices.Clone(components)
+	for _, step := range slices.Backward(s.between(from, to)) {
+		switch needed = append(needed, step.reads...); {
+		case step.onEntity() || step.onWorld():
+			return nil
+		case step.kind == renameComponent && (slices.Contains(needed, step.to) || slices.Contains(needed, step.from)):
+			needed = append(needed, step.from, step.to)
+		case step.kind == addComponent && slices.Contains(needed, step.component):
+			if len(step.with) == 0 {
+				return nil
+			}
+			needed = append(needed, step.with...)
+		}
+	}
+	slices.Sort(needed)
+	return slices.Compact(needed)
+}
+
+// FormerNames returns the other names that components of version to have had
+// since version from.
+func (s *Schema) FormerNames(components []string, from, to int) (former []string) {
+	current := slices.Clone(components)
+	for _, step := range slices.Backward(s.between(from, to)) {
+		if i := slices.Index(current, step.to); step.kind == renameComponent && i >= 0 {
+			current[i], former = step.from, append(former, step.from)
+		}
+	}
+	return former
+}
+
+func (s privateSteps) Format() int {
+	for version := 2; version <= s.Version(); version++ {
+		if _, own := s.versionRefs[version]; own || slices.ContainsFunc(s.between(version-1, version), func(step Step) bool {
+			return len(step.reads) > 0 || step.spawns() || step.onWorld() || step.compiled != nil && step.compiled.HasVariables()
+		}) {
+			return 2
+		}
+	}
+	return 1
+}

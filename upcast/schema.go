@@ -180,43 +180,6 @@ func (s *Schema) Until(version int) *Schema {
 	return &Schema{version: version, steps: s.between(1, version), refs: s.traceRefs(version, nil), versionRefs: s.versionRefs}
 }
 
-// Sources returns the components that must be read in version from to work out
-// the given ones in version to. It returns nil, meaning all, if components is nil
-// or a step in between may look at any of them.
-func (s *Schema) Sources(components []string, from, to int) []string {
-	if components == nil {
-		return nil
-	}
-	needed := slices.Clone(components)
-	for _, step := range slices.Backward(s.between(from, to)) {
-		switch needed = append(needed, step.reads...); {
-		case step.onEntity() || step.onWorld():
-			return nil
-		case step.kind == renameComponent && (slices.Contains(needed, step.to) || slices.Contains(needed, step.from)):
-			needed = append(needed, step.from, step.to)
-		case step.kind == addComponent && slices.Contains(needed, step.component):
-			if len(step.with) == 0 {
-				return nil
-			}
-			needed = append(needed, step.with...)
-		}
-	}
-	slices.Sort(needed)
-	return slices.Compact(needed)
-}
-
-// FormerNames returns the other names that components of version to have had
-// since version from.
-func (s *Schema) FormerNames(components []string, from, to int) (former []string) {
-	current := slices.Clone(components)
-	for _, step := range slices.Backward(s.between(from, to)) {
-		if i := slices.Index(current, step.to); step.kind == renameComponent && i >= 0 {
-			current[i], former = step.from, append(former, step.from)
-		}
-	}
-	return former
-}
-
 // Check reports whether s may write to a world whose head is in the given version
 // and whose stored schema, perhaps nil, is stored. It fails with [ErrTooOld] if s
 // does not know that version, and with [ErrRewritten] if s gives other steps for a
