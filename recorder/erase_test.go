@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -307,4 +308,20 @@ func TestEraseSaysWhichEntityItDidNotFind(t *testing.T) {
 		t.Errorf("beside another id, it gives %+v", got)
 	}
 	wantEvents(t, store, arena, "0: ann.HP=1")
+}
+
+func TestAnErasedTickStillConflictsWithAnotherTimeOrKind(t *testing.T) {
+	store, ctx := newStore(t), t.Context()
+	rec := openZone(t, store, arena, recorder.Config{}, `ann.HP=1`)
+	write(t, rec, delta(1, `ann.HP=2`))
+	must(rec.Restore(ctx, recorder.RestoreOptions{To: ecs.AtTick(0)}))
+	_, _, err := rec.Erase(ctx, recorder.EraseOptions{Entities: []string{"ann"}})
+	check(t, err)
+	resent := delta(1, `ann.HP=2`)
+	if got := must(rec.Write(ctx, resent)); !got.Unchecked {
+		t.Errorf("the same line gives %+v", got)
+	}
+	resent.Time = time.Unix(1e9, 0)
+	wantError(t, second(rec.Write(ctx, resent)), eventstore.ErrConflict, "another time")
+	wantError(t, second(rec.Write(ctx, delta(2, `bob.HP=1`))), eventstore.ErrConflict, "another kind")
 }

@@ -71,11 +71,19 @@ func (r *Recorder) checkResend(ctx context.Context, line *ecs.Line) (unchecked b
 		return false, r.conflict("it is committed but not stored; roll back to replace it")
 	}
 	header, found, err := r.storedHeader(ctx, line.Tick)
-	if err != nil || header.Kind.Thinned() || found && header.Erased {
+	// An erase leaves times and kinds alone, so a game's tick still cannot pass for an operator's.
+	edited := header.Kind == ecs.KindRestore || header.Kind == ecs.KindMerge || header.Kind == ecs.KindUpgrade
+	switch {
+	case err != nil || header.Kind.Thinned():
 		return true, err
-	}
-	if !found {
+	case !found:
 		return false, r.conflict("no such tick is stored, and ticks must increase")
+	case header.Erased && otherTime(line, header):
+		return false, r.conflict("the tick is stored already, with another time")
+	case header.Erased && edited && line.Kind != header.Kind:
+		return false, r.conflict("the tick is stored already, with another kind")
+	case header.Erased:
+		return true, nil
 	}
 	// A line that is resent need not say its version again.
 	content := contentHash(line)
@@ -122,7 +130,7 @@ func (r *Recorder) storedHeader(ctx context.Context, tick ecs.Tick) (header even
 func (r *Recorder) compareStored(ctx context.Context, line *ecs.Line, stored eventstore.Header) (string, error) {
 	version := cmp.Or(line.Version, stored.Version)
 	switch {
-	case !line.Time.IsZero() && line.Time.Sub(stored.Time).Abs() >= time.Microsecond:
+	case otherTime(line, stored):
 		return "another time", nil
 	case line.Kind != "" && line.Kind != stored.Kind:
 		return "another kind", nil
@@ -163,6 +171,10 @@ func (r *Recorder) compareStored(ctx context.Context, line *ecs.Line, stored eve
 		}
 	}
 	return "other events", nil
+}
+
+func otherTime(line *ecs.Line, stored eventstore.Header) bool {
+	return !line.Time.IsZero() && line.Time.Sub(stored.Time).Abs() >= time.Microsecond
 }
 
 func sameEvent(stored, sent ecs.Event) bool {
