@@ -52,35 +52,35 @@ func OpenDryRun(ctx context.Context, store *eventstore.Store, world string, cfg 
 // works in the head's, whatever later versions the schema may hold.
 func (c Config) isGame() bool { return c.Schema != nil && !c.UseStoredSchema }
 
+// planner works out an edit of a head.
+type planner func(edit.Head) (edit.Plan, error)
+
 // editFunc plans a restore or a merge on the head and, unless it is a dry run's,
 // commits it. Beside an error it returns nothing, unless the commit was made.
-type editFunc func(context.Context, ecs.Kind, func(edit.Head) (edit.Plan, error)) (edit.Plan, Outcome, error)
+type editFunc func(context.Context, ecs.Kind, planner) (edit.Plan, Outcome, error)
 
-func (r *Recorder) edit(ctx context.Context, kind ecs.Kind, planner func(edit.Head) (edit.Plan, error)) (plan edit.Plan, outcome Outcome, err error) {
-	err = r.guard(func() (err error) {
-		if err = r.flushAll(ctx); err == nil && r.cfg.isGame() {
-			err = r.upgradeHead(ctx)
-		}
-		if err == nil {
-			plan, err = r.plan(ctx, kind, planner)
-		}
-		outcome = Outcome{Head: r.head.tick, Version: r.head.version}
-		if err != nil || len(plan.Changes) == 0 {
-			return err
-		}
-		return r.commitEdit(ctx, kind, plan.Changes, plan.Request, &outcome)
-	})
-	if err == nil {
-		return plan, outcome, nil
+func (r *Recorder) edit(ctx context.Context, kind ecs.Kind, planner planner) (_ edit.Plan, _ Outcome, err error) {
+	defer wrap(&err, "%s", kind)
+	defer r.stopOnPanic(&err)
+	if err = r.flushAll(ctx); err == nil {
+		err = r.upgradeGame(ctx)
 	}
-	if !outcome.Written {
-		plan, outcome = edit.Plan{}, Outcome{}
+	if err != nil {
+		return edit.Plan{}, Outcome{}, err
 	}
-	return plan, outcome, fmt.Errorf("%s: %w", kind, err)
+	plan, err := r.plan(ctx, kind, planner)
+	outcome := Outcome{Head: r.head.tick, Version: r.head.version}
+	if err == nil && len(plan.Changes) > 0 {
+		err = r.commitEdit(ctx, kind, plan.Changes, plan.Request, &outcome)
+	}
+	if err != nil && !outcome.Written {
+		return edit.Plan{}, Outcome{}, err
+	}
+	return plan, outcome, err
 }
 
 // plan runs a planner on the head of a recorder whose encoder is idle, and makes resident the entities that are to change.
-func (r *Recorder) plan(ctx context.Context, kind ecs.Kind, planner func(edit.Head) (edit.Plan, error)) (plan edit.Plan, err error) {
+func (r *Recorder) plan(ctx context.Context, kind ecs.Kind, planner planner) (plan edit.Plan, err error) {
 	t := r.timeline
 	h := edit.Head{
 		Log: r.Log(), Schema: r.schema, State: t.state, Tick: r.head.tick, LastID: r.head.lastID, IDPrefix: r.cfg.IDPrefix,
@@ -146,7 +146,7 @@ func (d *DryRun) head(ctx context.Context) (edit.Head, error) {
 	return h, err
 }
 
-func (d *DryRun) edit(ctx context.Context, kind ecs.Kind, planner func(edit.Head) (edit.Plan, error)) (edit.Plan, Outcome, error) {
+func (d *DryRun) edit(ctx context.Context, kind ecs.Kind, planner planner) (edit.Plan, Outcome, error) {
 	var upgrade, plan edit.Plan
 	h, err := d.head(ctx)
 	if err == nil && d.cfg.isGame() && h.State.Version != h.Schema.Version() {

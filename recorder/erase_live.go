@@ -134,7 +134,7 @@ func (t *timeline) erase(editor *erase.Editor) []ecs.Change {
 }
 
 // planBesideErase plans a restore, unless an erase is at work meanwhile, whose data it might bring back.
-func (r *Recorder) planBesideErase(ctx context.Context, h edit.Head, planner func(edit.Head) (edit.Plan, error)) (edit.Plan, error) {
+func (r *Recorder) planBesideErase(ctx context.Context, h edit.Head, planner planner) (edit.Plan, error) {
 	before, err := h.Log.World(ctx)
 	if err != nil {
 		return edit.Plan{}, err

@@ -2,9 +2,12 @@ package recorder
 
 import (
 	"errors"
+	"fmt"
+	"runtime/debug"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/errkind"
+	"github.com/worldstore/worldstore/internal/base/panics"
 )
 
 var (
@@ -20,4 +23,20 @@ var (
 
 func invalid(format string, args ...any) error {
 	return errkind.Errorf(ecs.ErrInvalid, format, args...)
+}
+
+// wrap is deferred to say, in front of any error, what the call was doing.
+func wrap(err *error, format string, args ...any) {
+	if *err != nil {
+		*err = fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), *err)
+	}
+}
+
+// stopOnPanic is deferred by calls that take data from outside on the game's goroutine.
+// A panic may leave the state half changed, so it stops the recorder instead of the game.
+func (r *Recorder) stopOnPanic(err *error) {
+	if value := recover(); value != nil {
+		*err = &panics.Error{Value: value, Stack: debug.Stack()}
+		r.out.fail(*err)
+	}
 }

@@ -40,7 +40,7 @@ type load struct {
 	selector  *selector.Selector
 	durable   ecs.Tick // when it started
 	jobs      int      // that the encoder had been given by then
-	done      chan struct{}
+	done      <-chan struct{}
 
 	// Set before done is closed.
 	ids   []string   // the entities chosen, in order
@@ -56,52 +56,40 @@ type load struct {
 // component. The handles hold them too; see [Component.Changed]. If a value does not
 // pass the checks of [Track], nothing is loaded and the recorder goes on.
 func (r *Recorder) Load(ctx context.Context, selection ecs.Selection) (changes []ecs.Change, err error) {
-	err = r.guard(func() error {
-		l, err := r.newLoad(ctx, selection)
-		if err == nil {
-			err = r.read(ctx, l)
-		}
-		if err == nil {
-			changes, err = r.deliver(l)
-		}
-		return err
-	})
-	return changes, r.loadError(err)
+	defer wrap(&err, "load from world %q", r.name)
+	defer r.stopOnPanic(&err)
+	l, err := r.readNow(ctx, selection)
+	if err != nil {
+		return nil, err
+	}
+	return r.deliver(l)
 }
 
 // StartLoad is [Recorder.Load] for a game that cannot wait. The entities are read on
 // another goroutine, through any outage, and are loaded by a later call of
 // [Recorder.FinishedLoads]. Which entities match is decided while they are read;
 // their values are the latest when they arrive. With 4,096 loads under way, it fails with [ErrBufferFull].
-func (r *Recorder) StartLoad(selection ecs.Selection) error {
+func (r *Recorder) StartLoad(selection ecs.Selection) (err error) {
+	defer wrap(&err, "load from world %q", r.name)
 	if r.replaying {
-		return r.loadError(invalid("a replay cannot know at which tick the load arrived: put arrivals in the inputs, and call Load for them"))
+		return invalid("a replay cannot know at which tick the load arrived: put arrivals in the inputs, and call Load for them")
 	}
 	l, err := r.newLoad(r.background, selection)
 	if err != nil {
-		return r.loadError(err)
+		return err
 	}
 	t := r.timeline
-	earlier := t.residents.loads
-	if len(earlier) == maxLoads {
-		return r.loadError(fmt.Errorf("%w: %d loads are under way; collect them with FinishedLoads", ErrBufferFull, maxLoads))
+	if len(t.residents.loads) == maxLoads {
+		return fmt.Errorf("%w: %d loads are under way; collect them with FinishedLoads", ErrBufferFull, maxLoads)
 	}
 	t.mu.Lock()
-	t.residents.loads = append(earlier, l)
+	t.residents.loads = append(t.residents.loads, l)
 	t.mu.Unlock()
-
 	// Loads take turns, so that a crowd logging in cannot use up the pool's connections.
-	var previous chan struct{}
-	if len(earlier) > 0 {
-		previous = earlier[len(earlier)-1].done
-	}
-	r.running.Go(func() {
-		defer close(l.done)
-		if previous != nil {
-			<-previous
-		}
+	l.done = r.goAfter(r.lastLoad, func() {
 		l.err = panics.Log(r.cfg.Logger, panics.Catch(func() error { return r.read(r.background, l) }))
 	})
+	r.lastLoad = l.done
 	return nil
 }
 
@@ -119,14 +107,9 @@ func (r *Recorder) FinishedLoads() (results []LoadResult) {
 			if !l.finished() || l.err == nil && t.awaits(l, waiting) {
 				break
 			}
-			result := LoadResult{Selection: l.selection}
-			result.Err = r.loadError(r.guard(func() (err error) {
-				if err = cmp.Or(r.Err(), l.err); err == nil {
-					result.Changes, err = r.deliver(l)
-				}
-				return err
-			}))
-			results = append(results, result)
+			changes, err := r.deliver(l)
+			wrap(&err, "load from world %q", r.name)
+			results = append(results, LoadResult{l.selection, changes, err})
 		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -180,13 +163,6 @@ func (r *Recorder) checkPartial() error {
 	return invalid("the recorder holds the whole world; set Config.Partial")
 }
 
-func (r *Recorder) loadError(err error) error {
-	if err != nil {
-		return fmt.Errorf("load from world %q: %w", r.name, err)
-	}
-	return nil
-}
-
 func (r *Recorder) newLoad(ctx context.Context, selection ecs.Selection) (*load, error) {
 	if len(selection.Only)+len(selection.Without) > 0 {
 		return nil, invalid("an entity is loaded whole, so Only and Without cannot be used")
@@ -201,9 +177,15 @@ func (r *Recorder) newLoad(ctx context.Context, selection ecs.Selection) (*load,
 		return nil, err
 	}
 	r.submitDraft()
-	l := &load{selection: selection, selector: chooser, done: make(chan struct{})}
-	l.durable, l.jobs = r.timeline.residents.durable(), r.encoder.submitted()
-	return l, nil
+	return &load{selection: selection, selector: chooser, durable: r.timeline.residents.durable(), jobs: r.encoder.submitted()}, nil
+}
+
+func (r *Recorder) readNow(ctx context.Context, selection ecs.Selection) (*load, error) {
+	l, err := r.newLoad(ctx, selection)
+	if err != nil {
+		return nil, err
+	}
+	return l, r.read(ctx, l)
 }
 
 func (l *load) finished() bool {
@@ -292,6 +274,10 @@ func (t *timeline) awaits(l *load, jobs []job) bool {
 
 // deliver loads the entities of a load that has been read. The encoder must be idle or paused.
 func (r *Recorder) deliver(l *load) (changes []ecs.Change, err error) {
+	defer r.stopOnPanic(&err)
+	if err := cmp.Or(r.Err(), l.err); err != nil {
+		return nil, err
+	}
 	t := r.timeline
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -323,10 +309,7 @@ func (r *Recorder) deliver(l *load) (changes []ecs.Change, err error) {
 
 // holdSelection makes the entities of a selection resident without loading them, and returns their ids.
 func (r *Recorder) holdSelection(ctx context.Context, selection ecs.Selection) ([]string, error) {
-	l, err := r.newLoad(ctx, selection)
-	if err == nil {
-		err = r.read(ctx, l)
-	}
+	l, err := r.readNow(ctx, selection)
 	if err != nil {
 		return nil, err
 	}

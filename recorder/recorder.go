@@ -54,6 +54,7 @@ type Recorder struct {
 	meta        ecs.Value
 	sql         []txFunc // for the next commit
 	crossings   crossings
+	lastLoad    <-chan struct{} // closed once it has been read
 	tables      []anyTable
 	tracked     map[tableName]anyTable
 	names       map[string]string   // component names and actors seen lately
@@ -213,14 +214,17 @@ func (r *Recorder) startSending(write func(context.Context, []eventstore.Entry) 
 	})
 }
 
-// guard runs, on the game's goroutine, work that takes data from outside. A panic
-// may leave the state half changed, so it stops the recorder instead of the game.
-func (r *Recorder) guard(work func() error) (err error) {
-	if caught := panics.Catch(func() error { err = work(); return nil }); caught != nil {
-		r.out.fail(caught)
-		return caught
-	}
-	return err
+// goAfter runs work in the background once previous, which may be nil, is closed. Its result is closed in turn.
+func (r *Recorder) goAfter(previous <-chan struct{}, work func()) <-chan struct{} {
+	done := make(chan struct{})
+	r.running.Go(func() {
+		defer close(done)
+		if previous != nil {
+			<-previous
+		}
+		work()
+	})
+	return done
 }
 
 // append writes a batch. Part of it may be durable even if that fails.
@@ -258,19 +262,15 @@ func (r *Recorder) Stats() Stats { return r.out.read() }
 func (r *Recorder) Err() error { return r.out.failure() }
 
 // Wait returns once tick, or a later one, is durable. It does not sit out the flush interval.
-func (r *Recorder) Wait(ctx context.Context, tick ecs.Tick) error {
-	if err := r.out.wait(ctx, tick); err != nil {
-		return fmt.Errorf("wait for tick %d of world %q: %w", tick, r.name, err)
-	}
-	return nil
+func (r *Recorder) Wait(ctx context.Context, tick ecs.Tick) (err error) {
+	defer wrap(&err, "wait for tick %d of world %q", tick, r.name)
+	return r.out.wait(ctx, tick)
 }
 
 // Flush returns once every tick that has been confirmed so far is durable.
-func (r *Recorder) Flush(ctx context.Context) error {
-	if err := r.out.flush(ctx); err != nil {
-		return fmt.Errorf("flush world %q: %w", r.name, err)
-	}
-	return nil
+func (r *Recorder) Flush(ctx context.Context) (err error) {
+	defer wrap(&err, "flush world %q", r.name)
+	return r.out.flush(ctx)
 }
 
 // State returns a copy of the world as the recorder has it, in this build's

@@ -60,16 +60,13 @@ type ReplayResult struct {
 // or the arrival of a transfer the game is not stepped: the recorded changes are applied, and load
 // is called again. The SQL of a [Recorder.CommitTx] is never run. After an
 // error, a fork keeps the ticks that were played.
-func Replay(ctx context.Context, store *eventstore.Store, world string, load LoadFunc, opts ReplayOptions) (ReplayResult, error) {
-	p := replay{store: store, world: world, opts: opts, load: load, suspects: map[delta.Key]bool{}}
-	err := p.run(ctx)
-	if p.rec != nil {
-		err = cmp.Or(err, p.stop(ctx))
+func Replay(ctx context.Context, store *eventstore.Store, world string, load LoadFunc, opts ReplayOptions) (_ ReplayResult, err error) {
+	defer wrap(&err, "replay world %q", world)
+	p := replay{store: store, world: world, opts: opts, load: load, suspects: map[delta.Key]bool{}, arrivals: map[ecs.Tick]bool{}}
+	if err = p.run(ctx); p.rec != nil {
+		err = cmp.Or(err, p.rec.Close(ctx)) // closing again does nothing
 	}
-	if err != nil {
-		return p.result, fmt.Errorf("replay world %q: %w", world, err)
-	}
-	return p.result, nil
+	return p.result, err
 }
 
 type replay struct {
@@ -97,7 +94,6 @@ func (p *replay) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.arrivals = map[ecs.Tick]bool{}
 	for _, c := range crossings {
 		p.arrivals[c.Tick] = len(c.Arrived) > 0
 	}
@@ -220,12 +216,6 @@ func (p *replay) scratch(ctx context.Context, tick ecs.Tick, cfg Config) (*Recor
 	return r, r.passPrefixedIDs(ctx)
 }
 
-func (p *replay) stop(ctx context.Context) error {
-	rec := p.rec
-	p.rec = nil
-	return rec.Close(ctx)
-}
-
 // play repeats one recorded commit.
 func (p *replay) play(ctx context.Context, commit ecs.Commit) error {
 	if err := p.checkMerge(ctx, commit); err != nil {
@@ -295,7 +285,7 @@ func (p *replay) reload(ctx context.Context, commit ecs.Commit) error {
 		}
 	}
 	clear(p.suspects)
-	if err := p.stop(ctx); err != nil {
+	if err := p.rec.Close(ctx); err != nil {
 		return err
 	}
 	return p.start(ctx, commit.Tick)

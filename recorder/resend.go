@@ -75,7 +75,7 @@ func (r *Recorder) checkResend(ctx context.Context, line *ecs.Line) (unchecked b
 	edited := header.Kind == ecs.KindRestore || header.Kind == ecs.KindMerge || header.Kind == ecs.KindUpgrade
 	switch {
 	case err != nil || header.Kind.Thinned():
-		return true, err
+		return err == nil, err
 	case !found:
 		return false, r.conflict("no such tick is stored, and ticks must increase")
 	case header.Erased && otherTime(line, header):

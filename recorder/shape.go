@@ -33,7 +33,7 @@ type shapes struct {
 	appeared  []tableName             // tracked, with no stored shape; and with no value, if this version has no shapes yet
 	samples   map[tableName]ecs.Event // a value of each name in the state; taken when the first name appears
 	unchecked bool                    // something has been tracked since the last commit
-	storing   chan struct{}           // closed once the latest are stored, or cannot be
+	storing   <-chan struct{}         // closed once the latest are stored, or cannot be
 }
 
 // shapeSet has the shapes of "component" and of "resource", each by name.
@@ -211,13 +211,7 @@ func (r *Recorder) likelyRenames() (changes []shape.Change) {
 
 // storeShapes works in the background, since a commit never waits for the database. A failure only leaves it to the next start.
 func (r *Recorder) storeShapes(version int, set shapeSet, tick ecs.Tick) {
-	earlier, done := r.shapes.storing, make(chan struct{})
-	r.shapes.storing = done
-	r.running.Go(func() {
-		defer close(done)
-		if earlier != nil {
-			<-earlier
-		}
+	r.shapes.storing = r.goAfter(r.shapes.storing, func() {
 		r.out.mu.Lock()
 		err := r.out.await(r.background, func() bool { return r.out.stats.Durable >= tick })
 		if r.out.mu.Unlock(); err != nil {

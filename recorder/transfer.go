@@ -59,61 +59,48 @@ type crossings struct {
 // that was spawned or has arrived is taken to have had none stored. Plain ids are cheapest: any
 // other selection looks at every entity held. In a replay the entities leave, and nothing is sent.
 func (r *Recorder) Send(to string, selection ecs.Selection, opts SendOptions) (d Departure, err error) {
-	err = r.guard(func() error {
-		if err := checkTravellers(selection); err != nil {
-			return err
-		} else if !r.idle() {
-			return ErrNotReady
-		}
-		leaving, err := r.choose(r.background, selection, r.timeline.loaded)
-		if err == nil {
-			err = r.checkDescendantsLoaded(selection)
-		}
-		if err == nil {
-			d, err = r.depart(r.background, to, leaving, opts)
-		}
-		return err
-	})
-	return d, r.sendError(to, err)
+	defer wrap(&err, "send from world %q to %q", r.name, to)
+	defer r.stopOnPanic(&err)
+	if err := checkTravellers(selection); err != nil {
+		return d, err
+	} else if !r.idle() {
+		return d, ErrNotReady
+	}
+	leaving, err := r.choose(r.background, selection, r.timeline.loaded)
+	if err = cmp.Or(err, r.checkDescendantsLoaded(selection)); err != nil {
+		return d, err
+	}
+	return r.depart(r.background, to, leaving, opts)
 }
 
 // Move is [Recorder.Send] for an operator. It chooses among all entities, loaded or not,
 // makes an audited commit of its own, of kind merge, and returns once that is durable.
 // Earlier ticks must have been confirmed. If only the wait fails, the departure comes with the error.
 func (r *Recorder) Move(ctx context.Context, to string, selection ecs.Selection, opts SendOptions) (d Departure, err error) {
-	err = r.guard(func() error {
-		if err := checkTravellers(selection); err != nil {
-			return err
-		}
-		err := r.readyForOwnTick(ctx)
-		if err == nil && r.cfg.Partial {
-			_, err = r.holdSelection(ctx, selection)
-		}
-		if err != nil {
-			return err
-		}
-		leaving, err := r.choose(ctx, selection, func(string) bool { return true })
-		if err != nil {
-			return err
-		}
-		plan, err := r.plan(ctx, ecs.KindMerge, func(h edit.Head) (edit.Plan, error) { return h.Depart(ctx, leaving) })
-		if err != nil {
-			return err
-		}
-		if d, err = r.depart(ctx, to, leaving, opts); err != nil {
-			return err
-		}
-		d.Warnings = warningsOf(plan)
-		return r.commitCrossings(ctx, eventstore.NewAction(ctx, "move"), map[string]string{"transfer": d.Transfer})
-	})
-	return d, r.sendError(to, err)
-}
-
-func (r *Recorder) sendError(to string, err error) error {
-	if err != nil {
-		return fmt.Errorf("send from world %q to %q: %w", r.name, to, err)
+	defer wrap(&err, "send from world %q to %q", r.name, to)
+	defer r.stopOnPanic(&err)
+	if err = checkTravellers(selection); err == nil {
+		err = r.readyForOwnTick(ctx)
 	}
-	return nil
+	if err == nil && r.cfg.Partial {
+		_, err = r.holdSelection(ctx, selection)
+	}
+	if err != nil {
+		return d, err
+	}
+	leaving, err := r.choose(ctx, selection, func(string) bool { return true })
+	if err != nil {
+		return d, err
+	}
+	plan, err := r.plan(ctx, ecs.KindMerge, func(h edit.Head) (edit.Plan, error) { return h.Depart(ctx, leaving) })
+	if err != nil {
+		return d, err
+	}
+	if d, err = r.depart(ctx, to, leaving, opts); err != nil {
+		return d, err
+	}
+	d.Warnings = warningsOf(plan)
+	return d, r.commitCrossings(ctx, eventstore.NewAction(ctx, "move"), map[string]string{"transfer": d.Transfer})
 }
 
 // idle is drain that gives up, instead of waiting for the database.

@@ -40,7 +40,6 @@ type batch struct {
 	transfers []eventstore.Transfer
 	stored    *ecs.State // those of their ids that a partial recorder's log has
 	durable   ecs.Tick   // before that was read
-	taken     chan struct{}
 }
 
 type refusal struct {
@@ -50,17 +49,19 @@ type refusal struct {
 
 // inbox lies between the goroutine that claims transfers and the game's, which takes them in.
 type inbox struct {
-	fetching sync.Mutex // held from choosing what to skip until the new claims are in held
+	offers   chan *batch // unbuffered, so that one which is not taken can be given up
+	fetching sync.Mutex  // held from choosing what to skip until the new claims are in held
 
 	mu      sync.Mutex
 	target  target
-	offer   *batch
 	held    map[string]ecs.Tick  // claimed and not yet durable, with the tick of the arrival
 	paused  map[string]time.Time // refused, and when
 	refused []refusal            // whose claims have yet to be given up
 }
 
-func newInbox() *inbox { return &inbox{held: map[string]ecs.Tick{}, paused: map[string]time.Time{}} }
+func newInbox() *inbox {
+	return &inbox{offers: make(chan *batch), held: map[string]ecs.Tick{}, paused: map[string]time.Time{}}
+}
 
 func (in *inbox) update(change func()) {
 	in.mu.Lock()
@@ -72,18 +73,6 @@ func (in *inbox) update(change func()) {
 func (in *inbox) want(to target) (first bool) {
 	in.update(func() { first, in.target = in.target.version == 0, to })
 	return first
-}
-
-func (in *inbox) hasOffer() (has bool) {
-	in.update(func() { has = in.offer != nil })
-	return has
-}
-
-func (in *inbox) takeOffer() (b *batch) {
-	if in.update(func() { b, in.offer = in.offer, nil }); b != nil {
-		close(b.taken)
-	}
-	return b
 }
 
 func (in *inbox) committed(arrivals []eventstore.Arrival, tick ecs.Tick) {
@@ -148,15 +137,12 @@ func (r *Recorder) watchTransfers() {
 			_ = retry.Sleep(r.background, pollInterval) // only Close ends it
 			continue
 		}
-		in.update(func() { in.offer = b })
 		select {
-		case <-b.taken:
+		case in.offers <- b:
 		case <-r.background.Done():
 		case <-time.After(offerPatience):
-			if in.takeOffer() != nil {
-				for _, t := range b.transfers {
-					in.refuse(t, "the receiving game has stopped calling Receive")
-				}
+			for _, t := range b.transfers {
+				in.refuse(t, "the receiving game has stopped calling Receive")
 			}
 		}
 	}
@@ -170,7 +156,7 @@ func (r *Recorder) fetchTransfers(ctx context.Context, to target, once bool) (*b
 	if err := r.releaseRefused(ctx); err != nil {
 		return nil, err
 	}
-	b := &batch{target: to, durable: r.Stats().Durable, stored: &ecs.State{}, taken: make(chan struct{})}
+	b := &batch{target: to, durable: r.Stats().Durable, stored: &ecs.State{}}
 	claimed, err := r.writer.ClaimTransfers(ctx, in.skipped(b.durable, once))
 	if len(claimed) == 0 {
 		return nil, err

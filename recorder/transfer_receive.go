@@ -36,60 +36,56 @@ type Arrival struct {
 // A transfer goes on waiting if one of its ids is taken, if it is of a newer version, or if a
 // value fails a step or the checks of [Track]; [eventstore.Store.Transfers] says which.
 // In a [Replay], Receive returns nothing, and a tick with arrivals is applied as a merge is.
-func (r *Recorder) Receive() (arrivals []Arrival) {
+func (r *Recorder) Receive() []Arrival {
 	if r.replaying || r.upgradeGame(r.background) != nil {
 		return nil
 	}
 	if r.inbox.want(target{r.schema, r.head.version}) {
 		r.running.Go(r.watchTransfers)
 	}
-	if r.inbox.hasOffer() && r.idle() {
-		_ = r.guard(func() error { // a panic is the next commit's error
-			arrivals = r.takeIn(r.inbox.takeOffer())
-			return nil
-		})
+	defer r.stopOnPanic(new(error)) // it is the next commit's error
+	select {
+	case b := <-r.inbox.offers:
+		if r.idle() {
+			return r.takeIn(b)
+		}
+		r.inbox.retry(b.transfers)
+	default:
 	}
-	return arrivals
+	return nil
 }
 
 // ReceiveNow is [Recorder.Receive] for a tool. It waits for the database, takes in all that
 // it can in a commit of its own, of kind merge, and returns once that is durable. With nothing to
 // take it writes nothing. Earlier ticks must have been confirmed. Any arrivals beside an error have been made.
 func (r *Recorder) ReceiveNow(ctx context.Context) (arrivals []Arrival, err error) {
-	err = r.guard(func() error {
-		if r.replaying {
-			return invalid("a replay receives nothing")
-		}
-		if err := r.readyForOwnTick(ctx); err != nil {
-			return err
-		}
-		r.inbox.forgetRefusals()
-		var ids []string
-		var failure error
-		for round, more := 0, true; more && round < maxRounds; round++ {
-			var batch *batch
-			batch, failure = r.fetchTransfers(ctx, target{r.schema, r.head.version}, true)
-			more = batch != nil
-			for _, a := range r.takeIn(batch) {
-				arrivals, ids = append(arrivals, a), append(ids, a.Transfer)
-			}
-		}
-		if len(ids) == 0 {
-			return failure
-		}
-		return cmp.Or(r.commitCrossings(ctx, eventstore.Action{}, map[string][]string{"arrivals": ids}), failure)
-	})
-	if err != nil {
-		err = fmt.Errorf("receive in world %q: %w", r.name, err)
+	defer wrap(&err, "receive in world %q", r.name)
+	defer r.stopOnPanic(&err)
+	if r.replaying {
+		return nil, invalid("a replay receives nothing")
 	}
-	return arrivals, err
+	if err := r.readyForOwnTick(ctx); err != nil {
+		return nil, err
+	}
+	r.inbox.forgetRefusals()
+	var ids []string
+	for range maxRounds {
+		var b *batch
+		if b, err = r.fetchTransfers(ctx, target{r.schema, r.head.version}, true); b == nil {
+			break
+		}
+		for _, a := range r.takeIn(b) {
+			arrivals, ids = append(arrivals, a), append(ids, a.Transfer)
+		}
+	}
+	if len(ids) == 0 {
+		return nil, err
+	}
+	return arrivals, cmp.Or(r.commitCrossings(ctx, eventstore.Action{}, map[string][]string{"arrivals": ids}), err)
 }
 
 // takeIn adds the entities of a batch to a drained timeline.
 func (r *Recorder) takeIn(b *batch) (arrivals []Arrival) {
-	if b == nil {
-		return nil
-	}
 	t := r.timeline
 	if b.version != r.head.version || t.residents != nil && t.residents.forgotten > b.durable {
 		r.inbox.retry(b.transfers) // what was read about them may be out of date

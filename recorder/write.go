@@ -45,28 +45,18 @@ type Written struct {
 //
 // After an error, nothing of the line has been applied and the recorder can go
 // on, unless [Recorder.Err] says otherwise.
-func (r *Recorder) Write(ctx context.Context, line ecs.Line) (Written, error) {
-	var written Written
-	err := r.guard(func() (err error) {
-		written, err = r.write(ctx, &line)
-		return err
-	})
-	if err != nil {
-		return Written{}, fmt.Errorf("tick %d: %w", line.Tick, err)
-	}
-	return written, nil
-}
-
-func (r *Recorder) write(ctx context.Context, line *ecs.Line) (Written, error) {
+func (r *Recorder) Write(ctx context.Context, line ecs.Line) (_ Written, err error) {
+	defer wrap(&err, "tick %d", line.Tick)
+	defer r.stopOnPanic(&err)
 	if line.Version == 0 && line.Frame != nil && line.Frame.Version > 1 {
 		line.Version = line.Frame.Version // a loaded state must not pass for version 1
 	}
-	if err := cmp.Or(r.Err(), checkLine(line)); err != nil {
+	if err := cmp.Or(r.Err(), checkLine(&line)); err != nil {
 		return Written{}, err
 	}
 	if line.Tick <= r.head.tick {
-		unchecked, err := r.checkResend(ctx, line)
-		return Written{Skipped: true, Unchecked: unchecked}, err
+		unchecked, err := r.checkResend(ctx, &line)
+		return Written{Skipped: err == nil, Unchecked: unchecked}, err
 	}
 	if err := r.admit(ctx); err != nil {
 		return Written{}, err
@@ -74,14 +64,14 @@ func (r *Recorder) write(ctx context.Context, line *ecs.Line) (Written, error) {
 	if err := r.drain(ctx); err != nil {
 		return Written{}, err
 	}
-	events, version, err := r.eventsOf(ctx, line)
+	events, version, err := r.eventsOf(ctx, &line)
 	if err == nil {
 		err = r.timeline.hold(ctx, entitiesOf(events))
 	}
 	if err != nil {
 		return Written{}, err
 	}
-	header := eventstore.Entry{Commit: line.Commit, Digest: digest(contentHash(line), line.Version)}
+	header := eventstore.Entry{Commit: line.Commit, Digest: digest(contentHash(&line), line.Version)}
 	header.Version = version
 	if header.Kind == ecs.KindBase && r.head.tick != noTick {
 		header.Kind = ecs.KindTick // only a first commit holds every live value
