@@ -143,25 +143,21 @@ func (r *Recorder) header(tick ecs.Tick) eventstore.Entry {
 // admit returns once another tick can be taken.
 func (r *Recorder) admit(ctx context.Context) error {
 	if n := len(r.unconfirmed); n > 0 && n >= r.cfg.MaxUnconfirmed {
-		return cmp.Or(r.Err(), fmt.Errorf("%w: the %d from tick %d on, which is Config.MaxUnconfirmed", ErrUnconfirmed, n, r.unconfirmed[0]))
+		return cmp.Or(r.Err(), fmt.Errorf("%w: the %d from tick %d on, which is Config.MaxUnconfirmed", ErrUnconfirmed, n, r.unconfirmed[0].tick))
 	}
 	return r.out.admit(ctx)
 }
 
 // advance makes tick the head, and returns the tick to confirm with it, if any.
 func (r *Recorder) advance(tick ecs.Tick, reserved int) (confirm ecs.Tick) {
-	r.head.tick = tick
-	if len(r.sql) > 0 {
-		r.out.attach(tick, r.sql)
-		r.sql = nil
-	}
-	if r.cfg.MaxUnconfirmed > 0 {
-		r.unconfirmed = append(r.unconfirmed, tick)
+	pending := pendingTick{tick: tick, sql: r.sql}
+	if r.head.tick, r.sql = tick, nil; r.cfg.MaxUnconfirmed > 0 {
+		r.unconfirmed = append(r.unconfirmed, pending)
 		r.out.announce(tick, reserved)
 		return noTick
 	}
 	r.confirmed = tick
-	r.out.announce(tick, reserved, tick)
+	r.out.announce(tick, reserved, pending)
 	return tick
 }
 

@@ -95,7 +95,7 @@ func (r *Recorder) commitTx(ctx context.Context, tick ecs.Tick, sql func(context
 		t.confirm(tick)
 		t.mu.Unlock()
 		r.head.tick, r.confirmed = tick, tick
-		r.out.announce(tick, delta.Size(&batch[0].Commit), tick)
+		r.out.announce(tick, delta.Size(&batch[0].Commit), pendingTick{tick: tick})
 		r.out.landed(batch, tick)
 		return nil
 	case r.Err() != nil || stopsWriter(err) || mayHaveLanded && !refusedByServer(err):

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -60,21 +59,25 @@ type outbox struct {
 
 	mu          sync.Mutex
 	changed     sync.Cond
-	confirmed   []confirmation     // not yet durable, whether encoded yet or not
+	confirmed   []pendingTick      // not yet durable, whether encoded yet or not
 	queue       []eventstore.Entry // encoded and not yet taken by the sender
 	queuedBytes int
-	sql         map[ecs.Tick][]txFunc // attached to ticks that the sender has not taken
-	urgent      bool                  // someone is waiting for what is in the queue
-	inOutage    bool                  // an outage has been logged and its end has not
+	urgent      bool // someone is waiting for what is in the queue
+	inOutage    bool // an outage has been logged and its end has not
 	loggedFull  time.Time
 	stats       Stats
 	err         error // why nothing more will be written
 }
 
-type confirmation struct {
-	tick ecs.Tick
-	at   time.Time
+// pendingTick is a tick that has been committed and is not durable yet.
+type pendingTick struct {
+	tick  ecs.Tick
+	sql   []txFunc  // to run in its transaction
+	since time.Time // it was confirmed
 }
+
+// storeFunc writes a batch and runs SQL with it. Part of it may be durable even if that fails.
+type storeFunc func(context.Context, []eventstore.Entry, []txFunc) (durable ecs.Tick, err error)
 
 func newOutbox(cfg Config) *outbox {
 	o := &outbox{
@@ -82,7 +85,6 @@ func newOutbox(cfg Config) *outbox {
 		limit:    cfg.BufferBytes,
 		failFast: cfg.FailWhenFull,
 		logger:   cfg.Logger,
-		sql:      map[ecs.Tick][]txFunc{},
 		wakeup:   make(chan struct{}, 1),
 	}
 	o.changed.L = &o.mu
@@ -180,35 +182,15 @@ func (o *outbox) wake() {
 
 // announce notes, on the game's goroutine, where the head is, which ticks are on
 // their way, and how much memory is set aside for what is still to be encoded.
-func (o *outbox) announce(head ecs.Tick, reserved int, ticks ...ecs.Tick) {
+func (o *outbox) announce(head ecs.Tick, reserved int, ticks ...pendingTick) {
 	now := time.Now()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.stats.Head = head
 	o.stats.BufferedBytes += reserved
 	for _, tick := range ticks {
-		o.confirmed = append(o.confirmed, confirmation{tick, now})
+		o.confirmed = append(o.confirmed, pendingTick{tick.tick, tick.sql, now})
 	}
-}
-
-// attach gives SQL to a tick.
-func (o *outbox) attach(tick ecs.Tick, sql []txFunc) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.sql[tick] = sql
-}
-
-// detach removes the SQL of the ticks from first to last, and returns it in their order.
-func (o *outbox) detach(first, last ecs.Tick) (sql []txFunc) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, tick := range slices.Sorted(maps.Keys(o.sql)) {
-		if first <= tick && tick <= last {
-			sql = append(sql, o.sql[tick]...)
-			delete(o.sql, tick)
-		}
-	}
-	return sql
 }
 
 // put queues announced ticks, in exchange for the memory reserved for them.
@@ -233,13 +215,13 @@ func (o *outbox) worthSending() bool {
 }
 
 // send passes batches to write until ctx ends or write fails.
-func (o *outbox) send(ctx context.Context, write func(context.Context, []eventstore.Entry) (durable ecs.Tick, err error)) error {
+func (o *outbox) send(ctx context.Context, write storeFunc) error {
 	timer := time.NewTimer(o.interval)
 	defer timer.Stop()
 	for {
-		batch, delay := o.take()
+		batch, sql, delay := o.take()
 		if len(batch) > 0 {
-			durable, err := write(ctx, batch)
+			durable, err := write(ctx, batch, sql)
 			if o.landed(batch, durable); err != nil {
 				return err
 			}
@@ -257,27 +239,28 @@ func (o *outbox) send(ctx context.Context, write func(context.Context, []eventst
 	}
 }
 
-// take returns the batch that is due, or else how long until one is, if any is queued.
-func (o *outbox) take() ([]eventstore.Entry, time.Duration) {
+// take returns the batch that is due and its SQL, or else how long until one is, if any is queued.
+func (o *outbox) take() (batch []eventstore.Entry, sql []txFunc, delay time.Duration) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.queue) == 0 || o.err != nil {
-		return nil, 0
+		return nil, nil, 0
 	}
-	if delay := o.interval - time.Since(o.confirmed[0].at); delay > 0 && !o.worthSending() {
-		return nil, delay
+	if delay := o.interval - time.Since(o.confirmed[0].since); delay > 0 && !o.worthSending() {
+		return nil, nil, delay
 	}
 	// Half of the buffer stays free, to be filled while this batch is written.
 	n, size := 0, 0
 	for n < len(o.queue) && size <= min(o.limit/2, maxBatchBytes) {
 		size += delta.Size(&o.queue[n].Commit)
+		sql = append(sql, o.confirmed[n].sql...) // every earlier batch has landed, so the two lists start alike
 		n++
 	}
-	batch := slices.Clone(o.queue[:n])
+	batch = slices.Clone(o.queue[:n])
 	o.queue = slices.Delete(o.queue, 0, n)
 	o.queuedBytes -= size
 	o.urgent = o.urgent && len(o.queue) > 0
-	return batch, 0
+	return batch, sql, 0
 }
 
 // landed accounts for the entries of batch up to the tick durable.
@@ -352,7 +335,7 @@ func (o *outbox) read() Stats {
 	defer o.mu.Unlock()
 	s := o.stats
 	if s.BufferedTicks = len(o.confirmed); s.BufferedTicks > 0 {
-		s.Lag = time.Since(o.confirmed[0].at)
+		s.Lag = time.Since(o.confirmed[0].since)
 	}
 	return s
 }

@@ -22,7 +22,7 @@ func TestAPanicBecomesTheRecordersError(t *testing.T) {
 		cfg, _ := Config{}.withDefaults(slog.New(slog.NewTextHandler(&log, nil)))
 		r := newRecorder(nil, "arena", cfg)
 		r.startAt(&ecs.State{Tick: noTick, Version: 1}, 0)
-		r.startSending(func(context.Context, []eventstore.Entry) (ecs.Tick, error) { panic("planted") })
+		r.startSending(func(context.Context, []eventstore.Entry, []txFunc) (ecs.Tick, error) { panic("planted") })
 		gold, err := Track[string, int](r, "Gold")
 		if err != nil || gold.Set("ann", 1) != nil {
 			t.Fatal("no value was handed over", err)

@@ -1,7 +1,6 @@
 package recorder
 
 import (
-	"context"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore"
 )
 
 // BenchmarkSetQueue plays at 60 Hz, and alternates between ticks whose calls of
@@ -19,9 +17,7 @@ func BenchmarkSetQueue(b *testing.B) {
 	cfg, _ := Config{}.withDefaults(slog.Default())
 	r := newRecorder(nil, "bench", cfg)
 	r.startAt(&ecs.State{Tick: noTick, Version: 1}, 0)
-	r.startSending(func(_ context.Context, batch []eventstore.Entry) (ecs.Tick, error) {
-		return batch[len(batch)-1].Tick, nil
-	})
+	r.startSending(discard)
 	defer r.Close(b.Context())
 	var tables [3]*table[int, [2]float64]
 	for i, name := range []string{"A", "B", "C"} {

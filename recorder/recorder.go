@@ -42,8 +42,8 @@ type Recorder struct {
 	running        sync.WaitGroup // the sender and the loads
 
 	// The rest is touched only by the game's goroutine.
-	head        savepoint  // as of the newest commit, but for lastID, which is always current
-	unconfirmed []ecs.Tick // oldest first
+	head        savepoint     // as of the newest commit, but for lastID, which is always current
+	unconfirmed []pendingTick // oldest first
 	confirmed   ecs.Tick
 	reservedIDs int64 // a floor for lastID that no rollback lowers
 	schema      *upcast.Schema
@@ -206,7 +206,7 @@ func (r *Recorder) startAt(state *ecs.State, lastID int64) {
 	r.out.stats.Head, r.out.stats.Durable = state.Tick, state.Tick
 }
 
-func (r *Recorder) startSending(write func(context.Context, []eventstore.Entry) (ecs.Tick, error)) {
+func (r *Recorder) startSending(write storeFunc) {
 	r.running.Go(func() {
 		if err := panics.Catch(func() error { return r.out.send(r.background, write) }); err != nil {
 			r.out.fail(err)
@@ -227,9 +227,9 @@ func (r *Recorder) goAfter(previous <-chan struct{}, work func()) <-chan struct{
 	return done
 }
 
-// append writes a batch. Part of it may be durable even if that fails.
-func (r *Recorder) append(ctx context.Context, batch []eventstore.Entry) (durable ecs.Tick, err error) {
-	if sql := r.out.detach(batch[0].Tick, batch[len(batch)-1].Tick); len(sql) > 0 {
+// append is the [storeFunc] of a recorder that has a writer.
+func (r *Recorder) append(ctx context.Context, batch []eventstore.Entry, sql []txFunc) (durable ecs.Tick, err error) {
+	if len(sql) > 0 {
 		err = r.writer.AppendTx(ctx, batch, inOrder(sql))
 	} else {
 		err = r.writer.Append(ctx, batch)

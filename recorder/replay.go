@@ -210,10 +210,13 @@ func (p *replay) scratch(ctx context.Context, tick ecs.Tick, cfg Config) (*Recor
 			return part, err
 		}
 	}
-	r.startSending(func(_ context.Context, batch []eventstore.Entry) (ecs.Tick, error) {
-		return batch[len(batch)-1].Tick, nil
-	})
+	r.startSending(discard)
 	return r, r.passPrefixedIDs(ctx)
+}
+
+// discard is the [storeFunc] that stores nothing.
+func discard(_ context.Context, batch []eventstore.Entry, _ []txFunc) (ecs.Tick, error) {
+	return batch[len(batch)-1].Tick, nil
 }
 
 // play repeats one recorded commit.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 
 	"github.com/worldstore/worldstore/ecs"
 )
@@ -29,18 +30,14 @@ func (r *Recorder) confirm(tick ecs.Tick) {
 	if n == 0 {
 		return
 	}
-	r.confirmed = r.unconfirmed[n-1]
+	r.confirmed = r.unconfirmed[n-1].tick
 	r.out.announce(r.head.tick, 0, r.unconfirmed[:n]...)
 	r.unconfirmed = slices.Delete(r.unconfirmed, 0, n)
 	r.encoder.submit(job{confirm: r.confirmed})
 }
 
 func (r *Recorder) unconfirmedUpTo(tick ecs.Tick) int {
-	n, found := slices.BinarySearch(r.unconfirmed, tick)
-	if found {
-		n++
-	}
-	return n
+	return sort.Search(len(r.unconfirmed), func(i int) bool { return r.unconfirmed[i].tick > tick })
 }
 
 // Rollback returns to the state after tick, which is an unconfirmed tick or the
@@ -69,9 +66,6 @@ func (r *Recorder) rewind(tick ecs.Tick) []ecs.Change {
 	t.mu.Lock()
 	changes, head := t.rewind(tick)
 	t.mu.Unlock()
-	if head.tick < r.head.tick {
-		r.out.detach(head.tick+1, r.head.tick)
-	}
 	r.head = savepoint{head.tick, t.state.Version, max(head.lastID, r.reservedIDs)}
 	r.unconfirmed = r.unconfirmed[:r.unconfirmedUpTo(tick)]
 	r.inbox.rolledBack(head.tick, r.crossings.arrived)
