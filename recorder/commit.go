@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -203,15 +202,11 @@ func (r *Recorder) allConfirmed() error {
 	return nil
 }
 
-// commitSamples stores the sampled values that are held back, in a tick of their own.
-func (r *Recorder) commitSamples() {
-	if r.head.tick == math.MaxInt64 || len(r.timeline.sampler.withHeld(nil)) == 0 {
-		return
-	}
-	header := eventstore.Entry{Commit: ecs.Commit{Tick: r.NextTick(), Meta: samplesMeta}}
+// commitPending commits and confirms, at the next tick, just what a drained recorder has not stored.
+func (r *Recorder) commitPending(header eventstore.Entry) {
+	header.Tick = r.NextTick()
 	_, _ = r.record(header, nil) // it can only fail on an event
 	r.confirm(r.head.tick)
-	r.encoder.wait()
 }
 
 // CommitSync is [Recorder.Commit] that also confirms the tick and waits until

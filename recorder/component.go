@@ -144,7 +144,7 @@ func (r *Recorder) dropEntity(how int32, entity, actor string) {
 	d := r.draft
 	d.add(call{column: how, row: int32(d.keep(entity)), actor: d.keep(actor)}, 0)
 	for _, h := range r.tables {
-		h.drop(entity)
+		_ = h.load(entity, "") // only a value can be refused
 	}
 }
 

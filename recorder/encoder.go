@@ -214,8 +214,7 @@ func (e *encoder) do(j job) error {
 	if j.tick != nil {
 		t.push(*j.tick, changes, j.exact)
 	} else {
-		t.uncommitted.Append(changes)
-		t.noteChanged(changes.Events, t.state.Tick+1)
+		t.addUncommitted(changes)
 	}
 	e.out.put(t.confirm(j.confirm), j.reserved)
 	t.evict()

@@ -289,7 +289,7 @@ func (r *Recorder) deliver(l *load) (changes []ecs.Change, err error) {
 		}
 	}
 	for i, c := range changes {
-		if h := r.tracked[tableName{name: c.Component}]; h != nil {
+		if h := r.tableOf(c.Entity, c.Component); h != nil {
 			if err := h.load(c.Entity, c.After); err != nil {
 				for _, c := range changes[:i+1] {
 					r.refresh(c.Entity, c.Component, "")

@@ -302,8 +302,9 @@ func (r *Recorder) Close(ctx context.Context) error {
 	}
 	healthy := r.Err() == nil
 	if healthy {
-		r.rewind(r.confirmed)
-		r.commitSamples()
+		if r.rewind(r.confirmed); r.head.tick < math.MaxInt64 && len(r.timeline.sampler.withHeld(nil)) > 0 {
+			r.commitPending(eventstore.Entry{Commit: ecs.Commit{Meta: samplesMeta}})
+		}
 	}
 	err, failure := r.out.flush(ctx), r.Err()
 	r.out.stop(ErrClosed)

@@ -314,7 +314,7 @@ func (p *replay) compare(ctx context.Context, recorded []ecs.Event, exact bool) 
 	if err := t.hold(ctx, slices.Values(ids)); err != nil {
 		return err
 	}
-	var first *delta.Key
+	var differing []delta.Key
 	for at, wasRecorded := range p.suspects {
 		want, got := p.record.State().Value(at.Entity, at.Component), t.state.Value(at.Entity, at.Component)
 		// Between samples the record says nothing about a value, except that it exists.
@@ -323,21 +323,16 @@ func (p *replay) compare(ctx context.Context, recorded []ecs.Event, exact bool) 
 			continue
 		}
 		delete(p.suspects, at)
-		if !want.Equal(got) && !r.ignores(at) && (first == nil || at.Compare(*first) < 0) {
-			first = &at
+		if h := r.tableOf(at.Entity, at.Component); !want.Equal(got) && (h == nil || !h.ignored()) {
+			differing = append(differing, at)
 		}
 	}
-	if first != nil {
+	if len(differing) > 0 {
+		first := slices.MinFunc(differing, delta.Key.Compare)
 		d := Divergence{Tick: r.head.tick, Entity: first.Entity, Component: first.Component}
 		d.Field, d.Recorded, d.Replayed = firstDifference("",
 			p.record.State().Value(d.Entity, d.Component), t.state.Value(d.Entity, d.Component))
 		p.result.Divergence = &d
 	}
 	return nil
-}
-
-// ignores reports whether this build never stores the value.
-func (r *Recorder) ignores(at delta.Key) bool {
-	h := r.tracked[tableNameOf(at.Entity, at.Component)]
-	return h != nil && h.ignored()
 }

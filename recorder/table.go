@@ -24,20 +24,23 @@ type anyTable interface {
 	// load makes the table hold a value, or none, without recording anything.
 	// A value that cannot be decoded is kept as it is, and reported.
 	load(entity string, value ecs.Value) error
-	// drop forgets an entity without recording anything.
-	drop(entity string)
 	// dequeue makes the table's oldest queued call of Set.
 	dequeue()
 	// ignored reports whether the table stores nothing.
 	ignored() bool
 }
 
+// tableOf returns the table that tracks a value, or nil.
+func (r *Recorder) tableOf(entity, component string) anyTable {
+	if len(r.tracked) == 0 { // as in an import, which asks for every event
+		return nil
+	}
+	return r.tracked[tableNameOf(entity, component)]
+}
+
 // refresh shows a change that did not come through a handle to the one that tracks it.
 func (r *Recorder) refresh(entity, component string, value ecs.Value) {
-	if len(r.tracked) == 0 {
-		return
-	}
-	if h := r.tracked[tableNameOf(entity, component)]; h != nil {
+	if h := r.tableOf(entity, component); h != nil {
 		if !r.timeline.loaded(entity) {
 			value = ""
 		}
@@ -175,15 +178,11 @@ func (t *table[K, T]) accepts(entity string, value ecs.Value) error {
 
 func (t *table[K, T]) ignored() bool { return t.capture.mode == never }
 
-func (t *table[K, T]) drop(entity string) {
-	if key, ok := parseKey[K](entity); ok && t.find(key) != 0 {
-		t.vacate(t.find(key))
-	}
-}
-
 func (t *table[K, T]) load(entity string, value ecs.Value) error {
 	if value == "" {
-		t.drop(entity)
+		if key, ok := parseKey[K](entity); ok && t.find(key) != 0 {
+			t.vacate(t.find(key))
+		}
 		return nil
 	}
 	key, v, err := t.parse(entity, value)

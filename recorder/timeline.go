@@ -47,6 +47,12 @@ func (t *recentTick) savepoint() savepoint {
 	return savepoint{t.header.Tick, t.header.Version, t.header.LastID}
 }
 
+// addUncommitted keeps changes that have been applied for the next tick.
+func (t *timeline) addUncommitted(changes delta.Delta) {
+	t.uncommitted.Append(changes)
+	t.noteChanged(changes.Events, t.state.Tick+1)
+}
+
 // push makes changes that have been applied the head, unconfirmed, with the uncommitted ones in front.
 func (t *timeline) push(header eventstore.Entry, changes delta.Delta, exact bool) {
 	if len(t.uncommitted) > 0 {

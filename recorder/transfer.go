@@ -211,26 +211,13 @@ func (r *Recorder) depart(ctx context.Context, to string, leaving *ecs.State, op
 }
 
 // applyCrossing makes changes to a drained timeline, for the next commit. After an error it has made none.
-func (r *Recorder) applyCrossing(changes []ecs.Change) (err error) {
-	events := delta.Of(changes, edit.TransferActor).Events
-	for i := range events {
-		if events[i], err = r.ownEvent(events[i]); err != nil {
-			return err
-		}
-	}
+func (r *Recorder) applyCrossing(changes []ecs.Change) error {
 	t := r.timeline
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	applied := delta.WithRoom(len(events))
-	for _, e := range events {
-		t.noteSpawn(e)
-		applied.Apply(t.state, e)
-		r.noteID(e.Entity)
-		r.refresh(e.Entity, e.Component, e.Data)
-	}
-	t.uncommitted.Append(applied)
-	t.noteChanged(events, t.state.Tick+1)
-	return nil
+	applied, err := r.apply(ecs.KindMerge, delta.Of(changes, edit.TransferActor).Events)
+	t.addUncommitted(applied)
+	return err
 }
 
 // takeCrossings gives the pending transfers to a commit.
@@ -256,8 +243,6 @@ func (r *Recorder) uncommittedCrossing() private.Crossing {
 // commitCrossings commits the pending transfers in a tick of their own, and waits until it is durable.
 func (r *Recorder) commitCrossings(ctx context.Context, action eventstore.Action, request any) error {
 	meta, _ := ecs.Encode(map[ecs.Kind]any{ecs.KindMerge: request}) // it holds only strings
-	header := eventstore.Entry{Commit: ecs.Commit{Tick: r.NextTick(), Kind: ecs.KindMerge, Meta: meta}, Action: action}
-	_, _ = r.record(header, nil) // it can only fail on an event
-	r.confirm(r.head.tick)
+	r.commitPending(eventstore.Entry{Commit: ecs.Commit{Kind: ecs.KindMerge, Meta: meta}, Action: action})
 	return r.Wait(ctx, r.head.tick)
 }

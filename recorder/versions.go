@@ -155,18 +155,15 @@ func (r *Recorder) raiseVersion(ctx context.Context) (plan edit.Plan, err error)
 	return plan, nil
 }
 
-func (r *Recorder) planUpgrade(ctx context.Context, version int) (edit.Plan, error) {
+func (r *Recorder) planUpgrade(ctx context.Context, version int) (_ edit.Plan, err error) {
 	if r.head.tick == noTick {
 		return edit.Plan{}, nil
 	}
-	plan, err := r.plan(ctx, ecs.KindUpgrade, func(h edit.Head) (edit.Plan, error) {
+	defer wrap(&err, "upgrade world %q from version %d to %d", r.name, r.head.version, version)
+	return r.plan(ctx, ecs.KindUpgrade, func(h edit.Head) (edit.Plan, error) {
 		_, plan, err := h.Upgrade(ctx, version)
 		return plan, err
 	})
-	if err != nil {
-		err = fmt.Errorf("upgrade world %q from version %d to %d: %w", r.name, r.head.version, version, err)
-	}
-	return plan, err
 }
 
 func upgradeEvents(plan edit.Plan) []ecs.Event {

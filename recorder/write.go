@@ -108,23 +108,20 @@ func checkLine(line *ecs.Line) error {
 	return nil
 }
 
-// record commits events that come from outside the typed handles, on the game's
-// goroutine, once the recorder has been drained. It returns how many it keeps.
-func (r *Recorder) record(header eventstore.Entry, events []ecs.Event) (int, error) {
+// apply makes changes that come from outside the typed handles, on the game's goroutine, which has
+// drained the recorder and locked the timeline. After an error it has made none.
+func (r *Recorder) apply(kind ecs.Kind, events []ecs.Event) (changes delta.Delta, err error) {
 	t := r.timeline
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	own, upgrader := make([]ecs.Event, len(events)), edit.Actor(ecs.KindUpgrade)
 	for i, e := range events {
-		var err error
 		if own[i], err = r.ownEvent(e); err != nil {
-			return 0, err
+			return changes, err
 		}
-		if header.Kind != ecs.KindRestore && e.Actor != upgrader {
+		if kind != ecs.KindRestore && e.Actor != upgrader {
 			t.noteSpawn(e)
 		}
 	}
-	changes := delta.WithRoom(len(events))
+	changes = delta.WithRoom(len(events))
 	for _, e := range own {
 		changes.Apply(t.state, e)
 	}
@@ -136,6 +133,18 @@ func (r *Recorder) record(header eventstore.Entry, events []ecs.Event) (int, err
 			r.noteID(e.Entity)
 		}
 		r.refresh(e.Entity, e.Component, e.Data)
+	}
+	return changes, nil
+}
+
+// record applies events and commits them, once the recorder has been drained. It returns how many it keeps.
+func (r *Recorder) record(header eventstore.Entry, events []ecs.Event) (int, error) {
+	t := r.timeline
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	changes, err := r.apply(header.Kind, events)
+	if err != nil {
+		return 0, err
 	}
 	header.Kind, header.LastID = cmp.Or(header.Kind, ecs.KindTick), r.head.lastID
 	if header.Time.IsZero() {
@@ -197,10 +206,8 @@ func (r *Recorder) ownEvent(e ecs.Event) (own ecs.Event, err error) {
 	if own.Data, err = ownValue(e.Data); err != nil {
 		return own, fmt.Errorf("%s: %w", edit.Describe(e.Entity, e.Component), err)
 	}
-	if len(r.tracked) > 0 && own.Data != "" {
-		if h := r.tracked[tableNameOf(e.Entity, e.Component)]; h != nil {
-			err = h.accepts(own.Entity, own.Data)
-		}
+	if h := r.tableOf(e.Entity, e.Component); h != nil && own.Data != "" {
+		err = h.accepts(own.Entity, own.Data)
 	}
 	return own, err
 }
