@@ -84,18 +84,8 @@ func encodeInto(field *ecs.Value, what string, x any) error {
 // not at all if [Config.FailWhenFull] is set. A tick that fails so is not
 // committed, but its changes are kept and go with the next commit that succeeds.
 // A failure in the background, such as being fenced, is returned by the next call.
-func (r *Recorder) Commit(ctx context.Context, tick ecs.Tick) error {
-	return r.commitError(tick, r.commit(ctx, tick))
-}
-
-func (r *Recorder) commitError(tick ecs.Tick, err error) error {
-	if err != nil {
-		return fmt.Errorf("commit tick %d of world %q: %w", tick, r.name, err)
-	}
-	return nil
-}
-
-func (r *Recorder) commit(ctx context.Context, tick ecs.Tick) error {
+func (r *Recorder) Commit(ctx context.Context, tick ecs.Tick) (err error) {
+	defer r.wrapCommit(&err, tick)
 	if err := r.checkNext(ctx, tick); err != nil {
 		return err
 	}
@@ -111,6 +101,12 @@ func (r *Recorder) commit(ctx context.Context, tick ecs.Tick) error {
 	j.confirm = r.advance(tick, j.reserved)
 	r.encoder.submit(j)
 	return nil
+}
+
+func (r *Recorder) wrapCommit(err *error, tick ecs.Tick) {
+	if *err != nil { // the arguments would cost every tick an allocation
+		wrap(err, "commit tick %d of world %q", tick, r.name)
+	}
 }
 
 // checkNext checks that the game may commit tick.
@@ -214,7 +210,8 @@ func (r *Recorder) commitPending(header eventstore.Entry) {
 // fails, the tick stays committed, as [Recorder.NextTick] shows.
 func (r *Recorder) CommitSync(ctx context.Context, tick ecs.Tick) error {
 	if err := r.allConfirmed(); err != nil {
-		return r.commitError(tick, err)
+		r.wrapCommit(&err, tick)
+		return err
 	}
 	if err := r.Commit(ctx, tick); err != nil {
 		return err

@@ -46,20 +46,17 @@ func (e *AbortError) Unwrap() error { return e.Err }
 // tick or with [ErrUnconfirmed], keeps the changes: repeat it, or else take them
 // back with [Recorder.Rollback] before the next commit. A partial recorder also
 // stops if ctx ends while it reads an entity that the tick writes to and that is not loaded.
-func (r *Recorder) CommitTx(ctx context.Context, tick ecs.Tick, sql func(context.Context, pgx.Tx) error) error {
+func (r *Recorder) CommitTx(ctx context.Context, tick ecs.Tick, sql func(context.Context, pgx.Tx) error) (err error) {
 	if r.replaying {
 		return r.Commit(ctx, tick) // a replay repeats the game, not its purchases
 	}
+	defer r.wrapCommit(&err, tick)
 	if err := cmp.Or(r.Err(), r.allConfirmed()); err != nil {
-		return r.commitError(tick, err)
+		return err
 	}
 	if err := r.checkNext(ctx, tick); err != nil {
-		return r.commitError(tick, err)
+		return err
 	}
-	return r.commitError(tick, r.commitTx(ctx, tick, sql))
-}
-
-func (r *Recorder) commitTx(ctx context.Context, tick ecs.Tick, sql func(context.Context, pgx.Tx) error) error {
 	// The tick goes on the timeline unconfirmed, where it can still be rolled back.
 	header := r.header(tick)
 	sql = inOrder(append(r.sql, sql))
@@ -73,9 +70,8 @@ func (r *Recorder) commitTx(ctx context.Context, tick ecs.Tick, sql func(context
 	last := &t.recent[len(t.recent)-1]
 	batch := []eventstore.Entry{t.entry(last.header, t.sampler.withHeld(last.Events))}
 
-	err := r.out.flush(ctx)
 	mayHaveLanded := false
-	if err == nil {
+	if err = r.out.flush(ctx); err == nil {
 		err = r.writer.AppendTx(ctx, batch, func(ctx context.Context, tx pgx.Tx) error {
 			err := errPanicked
 			defer func() {
