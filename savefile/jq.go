@@ -1,11 +1,10 @@
 package savefile
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"iter"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/base/jsontext"
@@ -14,70 +13,42 @@ import (
 	"github.com/worldstore/worldstore/savefile/internal/source"
 )
 
-// jqFilter turns foreign JSON into records.
-type jqFilter struct {
-	program *jq.Program
-	// results parses what the program gives.
-	results *jsonline.Decoder
-	inputs  int
-}
-
-func newJQFilter(text string, results *jsonline.Decoder) (*jqFilter, error) {
-	program, err := jq.Compile(text)
-	return &jqFilter{program: program, results: results}, err
-}
-
-// records runs the program on each value of in. Every record is at the line of the value that it came from.
-func (f *jqFilter) records(ctx context.Context, in *jsonline.Decoder) iter.Seq2[jsonline.Record, error] {
-	return func(yield func(jsonline.Record, error) bool) {
-		for {
-			document, at, err := in.Document()
-			if errors.Is(err, io.EOF) {
-				return
-			}
-			more := false
-			if err == nil {
-				more, err = f.convert(ctx, document, at, yield)
-			}
-			if err != nil {
-				yield(jsonline.Record{}, err)
-			}
-			if !more {
-				return
-			}
-		}
-	}
-}
-
-func (f *jqFilter) convert(ctx context.Context, document ecs.Value, at int64, yield func(jsonline.Record, error) bool) (more bool, err error) {
-	results := f.program.All(ctx, document)
-	if f.inputs++; f.inputs == 1 && isHeader(document) {
-		results = func(yield func(ecs.Value, error) bool) { yield(document, nil) }
-	}
-	count := 0
-	for result, err := range results {
-		if count++; err != nil && ctx.Err() != nil {
-			return false, err
+// throughJQ yields the records that a program makes of each value of in, which results parses.
+// Every record is at the line of the value that it came from.
+func throughJQ(ctx context.Context, program *jq.Program, in, results *jsonline.Decoder, yield func(jsonline.Record) bool) error {
+	for inputs, lines := 0, 0; ; inputs++ {
+		document, at, err := in.Document()
+		if errors.Is(err, io.EOF) && inputs > 0 && lines == 0 {
+			return source.Errorf(0, "the jq program gave no lines")
 		} else if err != nil {
-			return false, source.Errorf(at, "%w", err)
+			return err
 		}
-		if result == "" {
-			result = "null"
+		outputs, count := program.All(ctx, document), 0
+		if inputs == 0 && isHeader(document) {
+			outputs = func(yield func(ecs.Value, error) bool) { yield(document, nil) }
 		}
-		for f.results.Reset(string(result)); ; {
-			record, err := f.results.Next()
-			if errors.Is(err, io.EOF) {
-				break
+		for output, err := range outputs {
+			if count++; err != nil && ctx.Err() != nil {
+				return err
+			} else if err != nil {
+				return source.Errorf(at, "%w", err)
 			}
-			if err != nil {
-				return false, &source.Error{Line: at, Err: fmt.Errorf("result %d of the jq program: %w", count, err)}
-			}
-			if record.At = at; !yield(record, nil) {
-				return false, nil
+			for results.Reset(string(cmp.Or(output, "null"))); ; {
+				record, err := results.Next()
+				if errors.Is(err, io.EOF) {
+					break
+				} else if err != nil {
+					return source.Errorf(at, "result %d of the jq program: %w", count, err)
+				}
+				if record.At = at; record.Header == nil {
+					lines++
+				}
+				if !yield(record) {
+					return nil
+				}
 			}
 		}
 	}
-	return true, nil
 }
 
 func isHeader(document ecs.Value) bool {

@@ -9,9 +9,11 @@ import (
 	"io"
 	"iter"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
+	"github.com/worldstore/worldstore/internal/jq"
 	"github.com/worldstore/worldstore/savefile/internal/jsonline"
 	"github.com/worldstore/worldstore/savefile/internal/source"
 	"github.com/worldstore/worldstore/savefile/internal/spelling"
@@ -91,15 +93,14 @@ func NewReader(ctx context.Context, r io.Reader, opts ReadOptions) (*Reader, err
 	return reader, nil
 }
 
-func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) error {
+func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) (err error) {
 	if err := opts.validate(); err != nil {
 		return err
 	}
 	times := &spelling.Times{Zone: opts.TimeZone, DateOrder: opts.DateOrder, Notice: opts.notify}
-	var filter *jqFilter
+	var program *jq.Program
 	if opts.JQ != "" {
-		var err error
-		if filter, err = newJQFilter(opts.JQ, jsonline.NewDecoder(nil, opts.forJSON(times))); err != nil {
+		if program, err = jq.Compile(opts.JQ); err != nil {
 			return err
 		}
 	}
@@ -111,11 +112,13 @@ func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) error
 
 	decoder := jsonline.NewDecoder(text.Reader, opts.forJSON(times))
 	r.cleanup = append(r.cleanup, decoder.Close)
-	isJSON := opts.OnlyJSON || filter != nil || looksLikeJSON(text, opts.Name)
+	isJSON := opts.OnlyJSON || program != nil || looksLikeJSON(text, opts.Name)
 	misplacedTable := isJSON && isTableLine(text)
 	switch {
-	case filter != nil:
-		r.pull(filter.records(ctx, decoder))
+	case program != nil:
+		r.pull(func(yield func(jsonline.Record) bool) error {
+			return throughJQ(ctx, program, decoder, jsonline.NewDecoder(nil, opts.forJSON(times)), yield)
+		})
 	case isJSON:
 		r.next = decoder.Next
 	case opts.NullAsMarker:
@@ -126,11 +129,8 @@ func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) error
 			return err
 		}
 		r.cleanup = append(r.cleanup, rows.Close)
-		r.pull(func(yield func(jsonline.Record, error) bool) {
-			err := rows.Each(ctx, func(line ecs.Line, at int64) bool { return yield(jsonline.Record{Line: line, At: at}, nil) })
-			if err != nil {
-				yield(jsonline.Record{}, err)
-			}
+		r.pull(func(yield func(jsonline.Record) bool) error {
+			return rows.Each(ctx, func(line ecs.Line, at int64) bool { return yield(jsonline.Record{Line: line, At: at}) })
 		})
 	}
 
@@ -140,8 +140,6 @@ func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) error
 		first, err = r.next()
 	}
 	switch {
-	case errors.Is(err, io.EOF) && filter != nil && filter.inputs > 0:
-		return source.Errorf(0, "the jq program gave no lines")
 	case errors.Is(err, io.EOF):
 		return source.Errorf(0, "the input is empty: it holds no ticks")
 	case misplacedTable && errors.Is(err, ecs.ErrInvalid):
@@ -153,15 +151,17 @@ func (r *Reader) open(ctx context.Context, in io.Reader, opts ReadOptions) error
 	return err
 }
 
-func (r *Reader) pull(records iter.Seq2[jsonline.Record, error]) {
-	next, stop := iter.Pull2(records)
+// pull takes the records from a function that yields them all, and then says why it stopped.
+func (r *Reader) pull(each func(yield func(jsonline.Record) bool) error) {
+	var failure error
+	next, stop := iter.Pull(func(yield func(jsonline.Record) bool) { failure = each(yield) })
 	r.cleanup = append(r.cleanup, stop)
 	r.next = func() (jsonline.Record, error) {
-		record, err, ok := next()
+		record, ok := next()
 		if !ok {
-			err = io.EOF
+			return record, cmp.Or(failure, io.EOF)
 		}
-		return record, err
+		return record, nil
 	}
 }
 
@@ -243,8 +243,8 @@ func (r *Reader) read() (line ecs.Line, err error) {
 
 // Close releases the Reader's memory and temporary files. It does not close the input.
 func (r *Reader) Close() {
-	for i := range r.cleanup {
-		r.cleanup[len(r.cleanup)-1-i]()
+	for _, release := range slices.Backward(r.cleanup) {
+		release()
 	}
 	r.cleanup, r.finished = nil, true
 }
@@ -254,8 +254,7 @@ func (r *Reader) locate(err error) error {
 		return nil
 	}
 	located := &Error{Name: r.name, Err: err}
-	var fault *source.Error
-	if errors.As(err, &fault) {
+	if fault, ok := errors.AsType[*source.Error](err); ok {
 		located.Line = fault.Line
 	}
 	return located

@@ -8,7 +8,6 @@ package extsort
 import (
 	"bufio"
 	"bytes"
-	"container/heap"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -148,23 +147,26 @@ func (s *Sorter) writeRun(records iter.Seq2[[]byte, error]) error {
 
 func (s *Sorter) merge(runs []run) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
-		var open cursors
-		for _, r := range runs {
-			c := &cursor{in: bufio.NewReaderSize(io.NewSectionReader(s.file, r.offset, r.length), bufferSize)}
-			if err := c.advance(); err != nil {
+		var open []*cursor // the one with the least record is last
+		advance := func(c *cursor) bool {
+			err := c.advance()
+			if err == nil {
+				i, _ := slices.BinarySearchFunc(open, c, func(a, b *cursor) int { return bytes.Compare(b.record, a.record) })
+				open = slices.Insert(open, i, c)
+			} else if !errors.Is(err, io.EOF) {
 				yield(nil, source.TempFileError(err))
+				return false
+			}
+			return true
+		}
+		for _, r := range runs {
+			if !advance(&cursor{in: bufio.NewReaderSize(io.NewSectionReader(s.file, r.offset, r.length), bufferSize)}) {
 				return
 			}
-			heap.Push(&open, c)
 		}
-		for len(open) > 0 && yield(open[0].record, nil) {
-			switch err := open[0].advance(); {
-			case err == nil:
-				heap.Fix(&open, 0)
-			case errors.Is(err, io.EOF):
-				heap.Pop(&open)
-			default:
-				yield(nil, source.TempFileError(err))
+		for len(open) > 0 {
+			least := open[len(open)-1]
+			if open = open[:len(open)-1]; !yield(least.record, nil) || !advance(least) {
 				return
 			}
 		}
@@ -185,18 +187,4 @@ func (c *cursor) advance() error {
 	c.record = slices.Grow(c.record[:0], int(n))[:n]
 	_, err = io.ReadFull(c.in, c.record)
 	return err
-}
-
-// cursors is a heap with the least record first.
-type cursors []*cursor
-
-func (h cursors) Len() int           { return len(h) }
-func (h cursors) Less(i, j int) bool { return bytes.Compare(h[i].record, h[j].record) < 0 }
-func (h cursors) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *cursors) Push(c any)        { *h = append(*h, c.(*cursor)) }
-
-func (h *cursors) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
 }

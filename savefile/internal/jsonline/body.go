@@ -19,6 +19,7 @@ func (d *Decoder) collection(opener byte, want string, item func() error) (null 
 		return false, d.unexpected(err, want)
 	}
 	if c == opener {
+		d.pos, d.depth = d.pos+1, d.depth+1
 		return false, d.sequence(opener+2, item) // Each closer is two past its opener in ASCII.
 	}
 	value, err := d.value()

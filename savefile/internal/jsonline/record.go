@@ -27,14 +27,7 @@ func (d *Decoder) record(r *Record) error {
 		resources []ecs.Component
 		isDelta   bool
 	)
-	for {
-		more, err := d.more('}', seen == nil)
-		if err != nil {
-			return err
-		}
-		if !more {
-			break
-		}
+	err := d.sequence('}', func() error {
 		key, err := d.key()
 		if err != nil {
 			return err
@@ -70,9 +63,10 @@ func (d *Decoder) record(r *Record) error {
 		default:
 			err = unknownKey(key, lineKeys, "; --jq converts other JSON")
 		}
-		if err != nil {
-			return err
-		}
+		return err
+	})
+	if err != nil {
+		return err
 	}
 
 	allowed := lineKeys

@@ -150,10 +150,8 @@ func (s *scanner) unexpected(err error, want string) error {
 	return fmt.Errorf("expected %s, found %.20q%s", want, rest, advice)
 }
 
-// sequence walks an object or array whose opening byte is next, calling item at each member.
+// sequence walks an object or array that has been opened, calling item at each member.
 func (s *scanner) sequence(closer byte, item func() error) error {
-	s.pos++
-	s.depth++
 	for first := true; ; first = false {
 		if more, err := s.more(closer, first); !more {
 			return err
@@ -228,15 +226,12 @@ func (s *scanner) limitedValue(limit int64, opts jsontext.Options) (string, erro
 	var seen extent
 	for {
 		value, n, err := jsontext.Compact(s.text[s.pos:], opts)
-		if err != nil {
-			var syntax *jsontext.SyntaxError
-			if errors.As(err, &syntax) && (!syntax.Truncated || s.ended) {
-				s.pos += syntax.Offset
-				if syntax.Reason == "invalid UTF-8" {
-					return "", source.NotUTF8(s.lineNumber())
-				}
-				return "", errors.New(syntax.Reason)
+		if syntax, ok := errors.AsType[*jsontext.SyntaxError](err); ok && (!syntax.Truncated || s.ended) {
+			s.pos += syntax.Offset
+			if syntax.Reason == "invalid UTF-8" {
+				return "", source.NotUTF8(s.lineNumber())
 			}
+			return "", errors.New(syntax.Reason)
 		}
 		if seen.longestString > ecs.MaxValueBytes {
 			limit = ecs.MaxValueBytes

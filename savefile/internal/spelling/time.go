@@ -1,6 +1,7 @@
 package spelling
 
 import (
+	"errors"
 	"fmt"
 	"math/big"
 	"regexp"
@@ -56,12 +57,8 @@ func (p *Times) Parse(text string) (time.Time, error) {
 	return t, nil
 }
 
-// sentence is the part of an error message that follows the offending text.
-type sentence string
-
-func (s sentence) Error() string { return string(s) }
-
-const errNotTime = sentence("is not a time; write it like 2026-01-05T10:00:00Z")
+// errNotTime, like the other errors below, is the part of a message that follows the offending text.
+var errNotTime = errors.New("is not a time; write it like 2026-01-05T10:00:00Z")
 
 func (p *Times) parseLoosely(text string) (time.Time, error) {
 	if len(text) > 100 {
@@ -122,7 +119,7 @@ func inAbbreviatedZone(t time.Time, abbreviation string) (time.Time, error) {
 			return candidate, nil
 		}
 	}
-	return time.Time{}, sentence("abbreviates its time zone; say which zone " + abbreviation + " is with --time-zone, as in Europe/Berlin")
+	return time.Time{}, errors.New("abbreviates its time zone; say which zone " + abbreviation + " is with --time-zone, as in Europe/Berlin")
 }
 
 func (p *Times) parseDate(text string) (time.Time, error) {
@@ -135,7 +132,7 @@ func (p *Times) parseDate(text string) (time.Time, error) {
 		case p.DateOrder == "mdy", month > 12:
 			day, month = month, day
 		case day <= 12 && day != month && m[2] != ".":
-			return time.Time{}, sentence("could have the day or the month first; say which with --date-order dmy or --date-order mdy")
+			return time.Time{}, errors.New("could have the day or the month first; say which with --date-order dmy or --date-order mdy")
 		}
 		text = fmt.Sprintf("%s-%d-%d", m[4], month, day)
 	}
@@ -151,10 +148,10 @@ func (p *Times) parseDate(text string) (time.Time, error) {
 func unixTime(number string) (time.Time, error) {
 	size, _ := strconv.ParseFloat(number, 64)
 	if size > 3e4 && size < 7e4 {
-		return time.Time{}, sentence("is too small for a Unix time; if it is a spreadsheet's day number, format the column as a date and save it again")
+		return time.Time{}, errors.New("is too small for a Unix time; if it is a spreadsheet's day number, format the column as a date and save it again")
 	}
 	if size < 1e8 {
-		return time.Time{}, sentence("is too small for a Unix time; a game's own clock belongs in a resource or in meta")
+		return time.Time{}, errors.New("is too small for a Unix time; a game's own clock belongs in a resource or in meta")
 	}
 	micros := big.NewRat(1e6, 1)
 	for ; size >= 1e11; size /= 1000 {
