@@ -322,16 +322,14 @@ func (r *Recorder) holdSelection(ctx context.Context, selection ecs.Selection) (
 }
 
 // fetch reads a selection at the head of the log, as written. It waits out an outage, as a
-// write does, and starts again at the new head if a prune overtakes it.
+// write does, and starts again at the new head however often a prune overtakes it.
 func (r *Recorder) fetch(ctx context.Context, selection ecs.Selection) (*ecs.State, error) {
 	if r.Stats().Durable == noTick {
 		return &ecs.State{}, nil
 	}
 	for start, pauses, limit := time.Now(), retry.Backoff(time.Second), fetchTimeout; ; {
 		attempt, cancel := context.WithTimeout(ctx, limit)
-		state, err := read.Consistently(func() (*ecs.State, error) {
-			return read.Load(attempt, r.store, r.name, ecs.Head(), read.Options{Selection: selection, Schema: r.schema, AsWritten: true})
-		})
+		state, err := read.Load(attempt, r.store, r.name, ecs.Head(), read.Options{Selection: selection, Schema: r.schema, AsWritten: true})
 		if err != nil && attempt.Err() != nil && ctx.Err() == nil {
 			err, limit = fmt.Errorf("%w: a read got no answer in %v", eventstore.ErrUnavailable, limit), 4*limit
 		}
