@@ -50,7 +50,7 @@ func (k *killcam) cut(from ecs.Tick) error {
 	}
 	var recording []byte
 	for _, line := range lines {
-		recording = savefile.AppendLine(recording, line)
+		recording = append(savefile.AppendLine(recording, line), '\n')
 	}
 	return maybe.WriteFile(k.file, recording, 0o644) // a crash leaves the previous one whole
 }

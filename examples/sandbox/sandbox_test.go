@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -96,6 +97,11 @@ func (a arena) stateAt(pos ecs.Position) *ecs.State {
 // endOfKillcam returns the state that the killcam ends on.
 func (a arena) endOfKillcam() (state *ecs.State) {
 	file := must(os.ReadFile(filepath.Join(a.dir, "killcam.jsonl")))
+	for line := range bytes.Lines(file) {
+		if !json.Valid(line) {
+			a.Fatalf("a line of the killcam is not one JSON value: %.100s", line)
+		}
+	}
 	reader := must(savefile.NewReader(a.Context(), bytes.NewReader(file), savefile.ReadOptions{}))
 	defer reader.Close()
 	for line, err := range reader.Lines() {
