@@ -24,9 +24,9 @@ import (
 //
 // Write and the edits (restore, merge, upgrade) already have JSON, and must fail
 // the call, not the recorder, on a bad value. So they wait for the encoder to be
-// idle and do stages 2 and 3 on the game's goroutine; see record. CommitTx does
-// stage 5 there too, once the outbox is empty. A value is checked once, on its
-// way into the timeline, and the store's writer is told to rely on that.
+// idle and do stages 2 and 3 on the game's goroutine; see record. Send and Receive
+// do only stage 2 there, and CommitTx does stage 5 too, once the outbox is empty. A value
+// is checked once, on its way into the timeline, and the store's writer is told to rely on that.
 //
 // In a partial recorder, stage 2 first reads the entities that it lacks; see partial.go.
 //

@@ -4,6 +4,8 @@ import (
 	"reflect"
 	"strconv"
 	"unsafe"
+
+	"github.com/worldstore/worldstore/recorder/internal/shadow"
 )
 
 // Key is a game's own type of entity id. An integer is stored as its decimal digits.
@@ -41,20 +43,12 @@ func parseKey[K Key](id string) (key K, ok bool) {
 // spread returns a number whose low bits differ between ids that count up: an
 // integer itself, or the end of a string read as digits. Any result is safe.
 func spread[K Key](key K, textual bool) (n uint) {
-	switch at := unsafe.Pointer(&key); {
-	case textual:
-		id := *(*string)(at)
-		for i := max(0, len(id)-8); i < len(id); i++ {
-			n = 10*n + uint(id[i]-'0')
-		}
-		return n
-	case unsafe.Sizeof(key) == 8:
-		return uint(*(*uint64)(at))
-	case unsafe.Sizeof(key) == 4:
-		return uint(*(*uint32)(at))
-	case unsafe.Sizeof(key) == 2:
-		return uint(*(*uint16)(at))
-	default:
-		return uint(*(*uint8)(at))
+	if !textual {
+		return uint(shadow.BitsAt(unsafe.Pointer(&key), unsafe.Sizeof(key)))
 	}
+	id := *(*string)(unsafe.Pointer(&key))
+	for i := max(0, len(id)-8); i < len(id); i++ {
+		n = 10*n + uint(id[i]-'0')
+	}
+	return n
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -40,9 +41,9 @@ type load struct {
 	selector  *selector.Selector
 	durable   ecs.Tick // when it started
 	jobs      int      // that the encoder had been given by then
-	done      <-chan struct{}
+	finished  atomic.Bool
 
-	// Set before done is closed.
+	// Set before finished is.
 	ids   []string   // the entities chosen, in order
 	state *ecs.State // their values, unless they are resident
 	err   error
@@ -86,10 +87,10 @@ func (r *Recorder) StartLoad(selection ecs.Selection) (err error) {
 	t.residents.loads = append(t.residents.loads, l)
 	t.mu.Unlock()
 	// Loads take turns, so that a crowd logging in cannot use up the pool's connections.
-	l.done = r.goAfter(r.lastLoad, func() {
+	r.lastLoad = r.goAfter(r.lastLoad, func() {
 		l.err = panics.Log(r.cfg.Logger, panics.Catch(func() error { return r.read(r.background, l) }))
+		l.finished.Store(true)
 	})
-	r.lastLoad = l.done
 	return nil
 }
 
@@ -98,13 +99,13 @@ func (r *Recorder) StartLoad(selection ecs.Selection) (err error) {
 // Call it at the start of every tick, where it is cheapest.
 func (r *Recorder) FinishedLoads() (results []LoadResult) {
 	t := r.timeline
-	if t.residents == nil || len(t.residents.loads) == 0 || !t.residents.loads[0].finished() {
+	if t.residents == nil || len(t.residents.loads) == 0 || !t.residents.loads[0].finished.Load() {
 		return nil
 	}
 	r.submitDraft()
 	r.encoder.paused(func(waiting []job) {
 		for _, l := range t.residents.loads {
-			if !l.finished() || l.err == nil && t.awaits(l, waiting) {
+			if !l.finished.Load() || l.err == nil && t.awaits(l, waiting) {
 				break
 			}
 			changes, err := r.deliver(l)
@@ -186,15 +187,6 @@ func (r *Recorder) readNow(ctx context.Context, selection ecs.Selection) (*load,
 		return nil, err
 	}
 	return l, r.read(ctx, l)
-}
-
-func (l *load) finished() bool {
-	select {
-	case <-l.done:
-		return true
-	default:
-		return false
-	}
 }
 
 // read finds a load's entities in the log, overlaid by the resident ones. Any goroutine may call it.

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -49,11 +50,11 @@ type refusal struct {
 
 // inbox lies between the goroutine that claims transfers and the game's, which takes them in.
 type inbox struct {
-	offers   chan *batch // unbuffered, so that one which is not taken can be given up
-	fetching sync.Mutex  // held from choosing what to skip until the new claims are in held
+	target   atomic.Pointer[target] // nil until the first call of Receive
+	offers   chan *batch            // unbuffered, so that one which is not taken can be given up
+	fetching sync.Mutex             // held from choosing what to skip until the new claims are in held
 
 	mu      sync.Mutex
-	target  target
 	held    map[string]ecs.Tick  // claimed and not yet durable, with the tick of the arrival
 	paused  map[string]time.Time // refused, and when
 	refused []refusal            // whose claims have yet to be given up
@@ -67,12 +68,6 @@ func (in *inbox) update(change func()) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	change()
-}
-
-// want sets the target, and reports whether it is the first.
-func (in *inbox) want(to target) (first bool) {
-	in.update(func() { first, in.target = in.target.version == 0, to })
-	return first
 }
 
 func (in *inbox) committed(arrivals []eventstore.Arrival, tick ecs.Tick) {
@@ -121,12 +116,10 @@ func (in *inbox) skipped(durable ecs.Tick, once bool) (ids []string) {
 func (r *Recorder) watchTransfers() {
 	in, failing := r.inbox, false
 	for r.Err() == nil {
-		var to target
 		var b *batch
-		in.update(func() { to = in.target })
 		ctx, cancel := context.WithTimeout(r.background, fetchTimeout)
 		err := panics.Catch(func() (err error) {
-			b, err = r.fetchTransfers(ctx, to, false)
+			b, err = r.fetchTransfers(ctx, *in.target.Load(), false)
 			return err
 		})
 		cancel()

@@ -40,7 +40,7 @@ func (r *Recorder) Receive() []Arrival {
 	if r.replaying || r.upgradeGame(r.background) != nil {
 		return nil
 	}
-	if r.inbox.want(target{r.schema, r.head.version}) {
+	if r.inbox.target.Swap(&target{r.schema, r.head.version}) == nil {
 		r.running.Go(r.watchTransfers)
 	}
 	defer r.stopOnPanic(new(error)) // it is the next commit's error

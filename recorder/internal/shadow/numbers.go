@@ -77,9 +77,9 @@ func (p *Plan[T]) Encode(v *T) string {
 			text = strconv.AppendBool(text, *(*bool)(at))
 		case g.kind <= reflect.Int64:
 			unused := 64 - 8*g.size
-			text = strconv.AppendInt(text, int64(bitsAt(at, g.size)<<unused)>>unused, 10)
+			text = strconv.AppendInt(text, int64(BitsAt(at, g.size)<<unused)>>unused, 10)
 		case g.kind <= reflect.Uintptr:
-			text = strconv.AppendUint(text, bitsAt(at, g.size), 10)
+			text = strconv.AppendUint(text, BitsAt(at, g.size), 10)
 		default:
 			var f float64
 			if g.kind == reflect.Float32 {
@@ -96,7 +96,8 @@ func (p *Plan[T]) Encode(v *T) string {
 	return string(append(text, p.numbers.text...))
 }
 
-func bitsAt(at unsafe.Pointer, size uintptr) uint64 {
+// BitsAt reads an unsigned integer of 1, 2, 4 or 8 bytes.
+func BitsAt(at unsafe.Pointer, size uintptr) uint64 {
 	switch size {
 	case 1:
 		return uint64(*(*uint8)(at))

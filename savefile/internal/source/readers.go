@@ -29,26 +29,17 @@ func (in *interruptible) Read(p []byte) (int, error) {
 	if in.err != nil {
 		return 0, in.err
 	}
-	if in.buf == nil {
-		in.buf = make([]byte, BufferSize)
-	}
-	type result struct {
-		n   int
-		err error
-	}
-	done, buf := make(chan result, 1), in.buf[:min(len(p), len(in.buf))]
+	var n int
+	done, buf := make(chan error, 1), in.buf[:min(len(p), len(in.buf))]
 	go func() {
-		var n int
-		err := panics.Catch(func() (err error) {
+		done <- panics.Catch(func() (err error) {
 			n, err = in.r.Read(buf)
 			return err
 		})
-		done <- result{n, err}
 	}()
 	select {
-	case got := <-done:
-		in.err = got.err
-		return copy(p, buf[:got.n]), got.err
+	case in.err = <-done:
+		return copy(p, buf[:n]), in.err
 	case <-in.ctx.Done():
 		in.err = in.ctx.Err()
 		return 0, in.err
@@ -121,30 +112,21 @@ func (c *capped) Read(p []byte) (n int, err error) {
 // gzipMembers reads concatenated gzip streams. gzip.Reader can too, but it holds
 // the end of one back until the next arrives, which would stall a live pipe.
 type gzipMembers struct {
-	in    *bufio.Reader
-	z     *gzip.Reader
-	ended bool
-}
-
-func newGzipMembers(in *bufio.Reader) (*gzipMembers, error) {
-	z, err := gzip.NewReader(in)
-	if err != nil {
-		return nil, err
-	}
-	z.Multistream(false)
-	return &gzipMembers{in: in, z: z}, nil
+	in       *bufio.Reader
+	z        gzip.Reader
+	inMember bool
 }
 
 func (g *gzipMembers) Read(p []byte) (int, error) {
 	for {
-		if g.ended {
+		if !g.inMember {
 			if err := g.z.Reset(g.in); err != nil {
 				return 0, err
 			}
 			g.z.Multistream(false)
 		}
 		n, err := g.z.Read(p)
-		if g.ended = errors.Is(err, io.EOF); !g.ended {
+		if g.inMember = !errors.Is(err, io.EOF); g.inMember {
 			return n, err
 		}
 		if n > 0 {

@@ -76,7 +76,7 @@ func Open(ctx context.Context, r io.Reader, encodingName string, maxBytes int64)
 			return nil, Errorf(0, "unknown encoding %q; try windows-1252, shift_jis, gbk, euc-kr or utf-16le", encodingName)
 		}
 	}
-	in := &interruptible{ctx: ctx, r: r}
+	in := &interruptible{ctx: ctx, r: r, buf: make([]byte, BufferSize)}
 	t := &Text{Reader: bufio.NewReaderSize(in, BufferSize), release: func() {}}
 	if err := t.decompress(in); err != nil {
 		return nil, err
@@ -108,8 +108,7 @@ func (t *Text) decompress(in *interruptible) error {
 	plain := &decompressed{in: in}
 	switch {
 	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
-		plain.format = "gzip"
-		plain.r, err = newGzipMembers(t.Reader)
+		plain.format, plain.r = "gzip", &gzipMembers{in: t.Reader}
 	case string(magic) == "\x28\xb5\x2f\xfd", len(magic) == 4 && magic[0]>>4 == 5 && string(magic[1:]) == "\x2a\x4d\x18":
 		var d *zstd.Decoder
 		d, err = zstd.NewReader(t.Reader, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
