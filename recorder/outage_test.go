@@ -372,10 +372,13 @@ func TestAPurchaseAndItsItemLandTogetherOrNotAtAll(t *testing.T) {
 	}
 }
 
+// onlyTicksCommit keeps the transactions of leases, snapshots and shapes from meeting a fault that is meant for the next COMMIT.
+var onlyTicksCommit = recorder.Config{Lease: time.Hour, SnapshotShare: -1, UseStoredSchema: true}
+
 func TestAPurchaseInDoubt(t *testing.T) {
 	direct, proxied, proxy := behindProxy(t)
 	s := newShop(t, direct)
-	b := newBank(open(t, proxied, recorder.Config{Lease: time.Hour}))
+	b := newBank(open(t, proxied, onlyTicksCommit))
 
 	lost := proxy.LoseCommitReply()
 	check(t, b.step(0), b.rec.CommitTx(t.Context(), 0, s.buy(0)))

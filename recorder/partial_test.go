@@ -268,7 +268,7 @@ func TestAChunkIsLoadedAndRestoredByItsPrefix(t *testing.T) {
 func TestALoadThatAPruneOvertakesStartsAgain(t *testing.T) {
 	direct, proxied, proxy := behindProxy(t)
 	ctx := t.Context()
-	rec := openRealm(t, proxied, recorder.Config{Lease: time.Hour}, `ann.Gold=1`, `bag.ChildOf="ann"`)
+	rec := openRealm(t, proxied, onlyTicksCommit, `ann.Gold=1`, `bag.ChildOf="ann"`)
 	held := proxy.HoldCommit() // of the read that finds her descendants
 	check(t, rec.StartLoad(family("ann")))
 	<-held.Held()
