@@ -175,6 +175,46 @@ func TestARestoreIsHandedBack(t *testing.T) {
 	})
 }
 
+func TestAnEraseIsHandedBack(t *testing.T) {
+	forEachClient(t, func(t *testing.T, s *server) {
+		p := newProxy(s)
+		game := s.game(p.option)
+		game.save(`{"ann":{"Gold":1},"bob":{"Gold":1},"sign":{"Text":["MARK"]}}`)
+		s.ask("POST", "arena/erase?entity=ann&text=MARK&yes", "")
+		// The game plays on unawares, and overwrites every value that the erase changed.
+		game.save(`{"ann":{"Gold":2,"Hat":1},"bob":{"Gold":2},"sign":{"Text":["MARK","hi"]}}`)
+		s.holds(1, `{"bob":{"Gold":2},"sign":{"Text":["[erased]"]}}`)
+		game.do("despawn", `"entity":"sign"`)
+		same(t, game.do("commit", frame(`{"ann":{"Gold":3},"bob":{"Gold":3}}`)),
+			`[{"entity":"sign","component":"Text","data":["[erased]"]},{"entity":"ann","component":"Gold","data":null}]`)
+		game.save(`{"bob":{"Gold":3}}`)
+
+		// The data is in a tick that is stored, though the game does not know it, and a restore follows.
+		p.loseAnswers.Store(true)
+		game.do("commit", frame(`{"bob":{"Gold":4},"eve":{"Name":"MARK"},"rat":{"Gold":1}}`))
+		game.fails("timeout", "flush", `"timeoutMs":1`)
+		<-p.lost
+		s.ask("POST", "arena/restore?to=3&entity=rat", "")
+		s.ask("POST", "arena/erase?entity=eve&yes", "")
+		game.do("commit", frame(`{"bob":{"Gold":5},"eve":{"Name":"MARK!"},"rat":{"Gold":2}}`))
+		p.loseAnswers.Store(false)
+		game.do("flush")
+		s.holds(6, `{"bob":{"Gold":5}}`)
+		if history := string(s.ask("GET", "arena/export", "")); regexp.MustCompile(`MARK|"ann"|"eve"`).MatchString(history) {
+			t.Fatalf("the history is %s", history)
+		}
+
+		// A game that starts afterwards is not held up, and an erase of the past costs it nothing.
+		game.kill()
+		game = s.game()
+		game.save(`{"bob":{"Gold":6}}`)
+		s.ask("POST", "arena/erase?entity=rat&yes", "")
+		game.save(`{"bob":{"Gold":7}}`)
+		same(t, game.do("commit"), `[]`)
+		s.holds(8, `{"bob":{"Gold":7}}`)
+	})
+}
+
 func TestASecondGameStopsTheFirst(t *testing.T) {
 	forEachClient(t, func(_ *testing.T, s *server) {
 		first := s.game()

@@ -68,13 +68,12 @@ class Recorder:
                 raise
             self.state = State(-1, version, {}, {})
         self._table = Table()
-        for edit in self._table.diff(self.state.entities, self.state.resources):
-            self._table.apply(edit)
+        self._table.adopt(self.state)
         self._buffer_bytes = buffer_bytes
         self._tick_bytes = tick_bytes
         self._events: list[Event] = []  # the open tick
         self._size = LINE_BYTES
-        self._sender = Sender(server, self.state.tick, interval)
+        self._sender = Sender(server, self.state, interval)
 
     def __enter__(self) -> "Recorder":
         return self
@@ -112,7 +111,7 @@ class Recorder:
         Whatever they lack is removed. `actors` says who caused their changes, by entity id,
         and `inputs` is any JSON to keep with the tick.
 
-        Return what an operator has changed, which the game must apply before its next tick.
+        Return what an operator has changed or erased, which the game must apply before its next tick.
         If this fails with "buffer_full", play on: the changes go into the next tick that fits.
         """
         sender = self._sender
@@ -129,11 +128,10 @@ class Recorder:
                 stored, touches = sender.correction
                 sender.correction = None
                 self._events = [event for event in self._events if not touches(event.edit.entity)]
-                corrections = self._table.diff(stored.entities, stored.resources, touches)
-                for edit in corrections:
-                    self._table.apply(edit)
+                corrections = self._table.adopt(stored, touches)
             header = b'"time":%d%b' % (time.time_ns() // 1000, inputs_json)
-            sender.push(Tick(header, b",".join(event.json for event in self._events), self._size + len(inputs_json)))
+            events = b",".join(event.json for event in self._events)
+            sender.push(Tick(header, events, [event.edit for event in self._events], self._size + len(inputs_json)))
         self._events, self._size = [], LINE_BYTES
         return [edit.to_change() for edit in corrections]
 

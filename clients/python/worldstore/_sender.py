@@ -10,11 +10,12 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import NamedTuple
 
 from ._error import WorldstoreError
-from ._server import TEMPORARY, Line, Refusal, Server
-from ._table import State
+from ._server import TEMPORARY, Refusal, Server
+from ._table import Edit, State, Table
 from ._values import to_json
 
 BATCH_BYTES = 1 << 20
@@ -40,6 +41,7 @@ class Tick:
 
     header: bytes  # the JSON of the time and the inputs, as members of an object
     events: bytes  # the JSON of the events, without the brackets
+    edits: list[Edit]  # the same events, for the sender's copy of the world
     size: int  # at least the length of the line
 
 
@@ -51,16 +53,19 @@ class Correction(NamedTuple):
 
 
 class Sender:
-    def __init__(self, server: Server, durable: int, interval: float) -> None:
+    def __init__(self, server: Server, state: State, interval: float) -> None:
         self._server = server
         self._interval = interval
         self._batch_bytes = BATCH_BYTES
+        # The world at the durable tick. An erase leaves no record of what it took, so that is found by comparing.
+        self._stored = Table()
+        self._stored.adopt(state)
         # Guards all that follows. It is never held during a request.
         self.lock = threading.Condition()
         self.correction: Correction | None = None
         self.failure: WorldstoreError | None = None  # once set, nothing more is sent
         self.size = 0
-        self._durable = durable
+        self._durable = state.tick
         self._queue: deque[Tick] = deque()
         self._settled = 0  # how many ticks have left the queue
         self._urgent = 0  # how many ticks someone waits for
@@ -133,38 +138,47 @@ class Sender:
             self._server.append(self._durable, b"".join(lines))
             self._settle(len(lines), self._durable + len(lines))
         except Refusal as error:
-            if error.code == "conflict":
-                self._give_way(error.since)
+            if error.code in ("conflict", "erased"):
+                self._give_way(error)
             elif error.code == "too_large" and len(lines) > 1:
                 self._batch_bytes = size // 2
             else:
                 raise
 
-    def _give_way(self, since: list[Line]) -> None:
-        """Put the queue after an operator's commits, less its changes to the entities that they touch."""
-        for line in since:
+    def _give_way(self, refusal: Refusal) -> None:
+        """Put the queue after an operator's commits or erase, less its changes to the entities that they touch."""
+        # The ticks before the operator's were stored by a try whose answer was lost. Only an erase lists them too.
+        since = refusal.since
+        last_own = self.status.tick if refusal.code == "erased" else self._durable
+        others = list(dropwhile(lambda line: "kind" not in line and line["tick"] <= last_own, since or []))
+        for line in others:
             if "kind" not in line:
                 raise WorldstoreError("conflict", f"another game has written tick {line['tick']} of this world")
-        stored = self._server.state(since[-1]["tick"] if since else None)
+        stored = self._server.state(None if since is None else since[-1]["tick"] if since else self._durable)
         with self.lock:
-            if not since:
+            if since is None:
                 # A rewind, or too much to list: the stored world replaces everything.
                 self._settle(len(self._queue), stored.tick)
+                self._stored.adopt(stored)
                 self.correction = Correction(stored, lambda _: True)
                 return
-            # The ticks before the operator's were stored by a try whose answer was lost.
-            self._settle(since[0]["tick"] - 1 - self._durable, stored.tick)
-            touched = {event.get("entity") for line in since for event in line["events"]}
+            self._settle((others[0]["tick"] - 1 if others else stored.tick) - self._durable, stored.tick)
+            touched = {event.get("entity") for line in others for event in line["events"]}
+            touched.update(edit.entity for edit in self._stored.adopt(stored))
             for tick in self._queue:
                 events = json.loads(b"[%b]" % tick.events)
                 tick.events = to_json([event for event in events if event.get("entity") not in touched])[1:-1]
+                tick.edits = [edit for edit in tick.edits if edit.entity not in touched]
             earlier = self.correction.touches if self.correction else lambda _: False
             self.correction = Correction(stored, lambda entity: entity in touched or earlier(entity))
 
     def _settle(self, count: int, durable: int) -> None:
         with self.lock:
             for _ in range(count):
-                self.size -= self._queue.popleft().size
+                tick = self._queue.popleft()
+                self.size -= tick.size
+                for edit in tick.edits:
+                    self._stored.apply(edit)
             self._settled += count
             self._durable = durable
             self._delay = None

@@ -19,13 +19,13 @@ Query = Mapping[str, str | int | Sequence[str] | None]
 
 
 class Refusal(WorldstoreError):
-    """An error from the server, or from a proxy in front of it. In a conflict, `since` is what has been written since."""
+    """An error from the server, or from a proxy in front of it. `since` is what a conflict has missed."""
 
     def __init__(self, body: dict[str, Any], status: int = 0) -> None:
         error = body["error"] if isinstance(body.get("error"), dict) else {}
         code = "too_large" if status == 413 else "unavailable" if status >= 500 or status in (408, 429) else "invalid"
         super().__init__(error.get("code", code), error.get("message", f"the answer had the status {status}"))
-        self.since: list[Line] = error.get("since", [])
+        self.since: list[Line] | None = error.get("since")
 
 
 class Server:
@@ -35,6 +35,8 @@ class Server:
         self.version = version
         self._url = urllib.parse.urlsplit(f"{url.rstrip('/')}/v1/worlds/{urllib.parse.quote(world, safe='')}")
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        # Of the last state that was loaded, so that the server can say when an erase has overtaken it.
+        self._generation: str | None = "0"
         if self._url.scheme not in ("http", "https"):
             raise WorldstoreError("invalid", f"the URL {url!r} must begin with http:// or https://")
 
@@ -70,9 +72,10 @@ class Server:
             raise WorldstoreError(
                 "invalid", f"the world is at version {line['version']}; store a schema that leads to version {self.version}"
             )
+        self._generation = response.getheader("Worldstore-Generation")
         return State(line["tick"], line["version"], line["entities"], line["resources"])
 
     def append(self, after: int, body: bytes) -> None:
         """Return once the lines are durable. Sending them again is harmless."""
-        with self.request("ticks", {"after": after}, body) as response:
+        with self.request("ticks", {"after": after, "generation": self._generation}, body) as response:
             json.load(response)

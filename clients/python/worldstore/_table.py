@@ -44,7 +44,7 @@ class Edit(NamedTuple):
 
 
 class Table:
-    """The JSON of every value that the game has, by which changes are found."""
+    """The JSON of every value of a world, by which changes are found."""
 
     def __init__(self) -> None:
         self._rows: dict[str | None, dict[str, bytes]] = {}
@@ -76,6 +76,13 @@ class Table:
         if resources is not None:
             rows[None] = resources
         return [edit for entity, components in rows.items() if wanted(entity) for edit in self.diff_entity(entity, components)]
+
+    def adopt(self, state: State, wanted: Callable[[str | None], bool] = lambda _: True) -> list[Edit]:
+        """Make the wanted entities as they are in a state, and return what that changed."""
+        edits = self.diff(state.entities, state.resources, wanted)
+        for edit in edits:
+            self.apply(edit)
+        return edits
 
     def apply(self, edit: Edit) -> None:
         row = self._rows.setdefault(edit.entity, {})

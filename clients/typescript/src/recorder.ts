@@ -54,10 +54,10 @@ export class Recorder {
     for (const [name, value] of Object.entries({ intervalMs, bufferBytes, tickBytes })) {
       if (!(value > 0)) throw new WorldstoreError("invalid", `${name} must be above 0`);
     }
-    this.#sender = new Sender(server, state.tick, intervalMs);
+    this.#sender = new Sender(server, state, intervalMs);
     this.#bufferBytes = bufferBytes;
     this.#tickBytes = tickBytes;
-    for (const edit of this.#table.diff(state)) this.#table.apply(edit);
+    this.#table.adopt(state);
   }
 
   /** Returns a recorder, and the state for the game to start from. The first commit creates a missing world. */
@@ -89,7 +89,7 @@ export class Recorder {
   /**
    * Ends a tick: what was set since the last one, and then whatever differs in the frame.
    *
-   * It returns what an operator has changed, which the game must apply before its next tick.
+   * It returns what an operator has changed or erased, which the game must apply before its next tick.
    * If it fails with `buffer_full`, play on: the changes go into the next tick that fits.
    */
   commit(frame?: Frame, { actors = {}, inputs }: CommitOptions = {}): Change[] {
@@ -108,11 +108,11 @@ export class Recorder {
       const { stored, touches } = sender.correction;
       sender.correction = undefined;
       this.#events = this.#events.filter(({ edit }) => !touches(edit.entity));
-      corrections = this.#table.diff(stored, touches);
-      for (const edit of corrections) this.#table.apply(edit);
+      corrections = this.#table.adopt(stored, touches);
     }
     const events = this.#events.map(({ json }) => json).join();
-    sender.push({ header: `"time":${Date.now()}${inputsJSON}`, events, bytes: this.#bytes + inputsBytes });
+    const edits = this.#events.map(({ edit }) => edit);
+    sender.push({ header: `"time":${Date.now()}${inputsJSON}`, events, edits, bytes: this.#bytes + inputsBytes });
     this.#events = [];
     this.#bytes = LINE_BYTES;
     return corrections.map(toChange);

@@ -3,8 +3,8 @@
 import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { WorldstoreError } from "./error.js";
-import { explain, isTemporary, Refusal, type Line, type Server } from "./server.js";
-import type { Id, State } from "./table.js";
+import { explain, isTemporary, Refusal, type Server } from "./server.js";
+import { Table, type Edit, type Id, type State } from "./table.js";
 
 const BATCH_BYTES = 1 << 20;
 const FIRST_RETRY_MS = 50;
@@ -27,6 +27,8 @@ export interface Tick {
   header: string;
   /** The JSON of the events, without the brackets. */
   events: string;
+  /** The same events, for the sender's copy of the world. */
+  edits: Edit[];
   /** At least the length of the line. */
   bytes: number;
 }
@@ -44,6 +46,9 @@ export class Sender {
   bytes = 0;
 
   readonly #queue: Tick[] = [];
+  /** The world at the durable tick. An erase leaves no record of what it took, so that is found by comparing. */
+  readonly #stored = new Table();
+  private durable: number;
   readonly #progress = new EventEmitter().setMaxListeners(0);
   readonly #stopped = new AbortController();
   #settled = 0; // how many ticks have left the queue
@@ -55,9 +60,12 @@ export class Sender {
 
   constructor(
     private readonly server: Server,
-    private durable: number,
+    state: State,
     private readonly intervalMs: number,
-  ) {}
+  ) {
+    this.durable = state.tick;
+    this.#stored.adopt(state);
+  }
 
   get status(): Status {
     const { durable, bytes } = this;
@@ -136,29 +144,35 @@ export class Sender {
       this.#settle(count, this.durable + count);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      if (error.code === "conflict") await this.#giveWay(error.since);
+      if (error.code === "conflict" || error.code === "erased") await this.#giveWay(error);
       else if (error.code === "too_large" && count > 1) this.#batchBytes = bytes / 2;
       else throw error;
     }
   }
 
-  /** Puts the queue after an operator's commits, less its changes to the entities that they touch. */
-  async #giveWay(since: Line[] | undefined): Promise<void> {
-    const foreign = since?.find((line) => line.kind === undefined);
+  /** Puts the queue after an operator's commits or erase, less its changes to the entities that they touch. */
+  async #giveWay({ code, since }: Refusal): Promise<void> {
+    // The ticks before the operator's were stored by a try whose answer was lost. Only an erase lists them too.
+    const others = since?.slice();
+    const lastOwn = code === "erased" ? this.status.tick : this.durable;
+    while (others?.[0] && others[0].kind === undefined && others[0].tick <= lastOwn) others.shift();
+    const foreign = others?.find((line) => line.kind === undefined);
     if (foreign) throw new WorldstoreError("conflict", `another game has written tick ${foreign.tick} of this world`);
-    const stored = await this.server.state(since?.at(-1)?.tick, this.#stopped.signal);
-    if (!since?.[0]) {
+    const stored = await this.server.state(since && (since.at(-1)?.tick ?? this.durable), this.#stopped.signal);
+    if (!others) {
       // A rewind, or too much to list: the stored world replaces everything.
       this.#settle(this.#queue.length, stored.tick);
+      this.#stored.adopt(stored);
       this.correction = { stored, touches: () => true };
       return;
     }
-    // The ticks before the operator's were stored by a try whose answer was lost.
-    this.#settle(since[0].tick - 1 - this.durable, stored.tick);
-    const touched = new Set(since.flatMap((line) => line.events ?? []).map((event) => event.entity ?? null));
+    this.#settle((others[0] ? others[0].tick - 1 : stored.tick) - this.durable, stored.tick);
+    const changed = [...others.flatMap((line) => line.events ?? []), ...this.#stored.adopt(stored)];
+    const touched = new Set(changed.map(({ entity }) => entity ?? null));
+    const untouched = ({ entity }: { entity?: Id }) => !touched.has(entity ?? null);
     for (const tick of this.#queue) {
-      const events = JSON.parse(`[${tick.events}]`) as { entity?: string }[];
-      tick.events = JSON.stringify(events.filter((event) => !touched.has(event.entity ?? null))).slice(1, -1);
+      tick.events = JSON.stringify((JSON.parse(`[${tick.events}]`) as { entity?: Id }[]).filter(untouched)).slice(1, -1);
+      tick.edits = tick.edits.filter(untouched);
     }
     const earlier = this.correction?.touches;
     this.correction = { stored, touches: (entity) => touched.has(entity) || earlier?.(entity) === true };
@@ -166,6 +180,7 @@ export class Sender {
 
   #settle(count: number, durable: number): void {
     for (const tick of this.#queue.splice(0, count)) {
+      for (const edit of tick.edits) this.#stored.apply(edit);
       this.bytes -= tick.bytes;
       this.#settled++;
     }

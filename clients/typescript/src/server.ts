@@ -1,4 +1,4 @@
-import http, { type IncomingMessage } from "node:http";
+import http, { type IncomingHttpHeaders, type IncomingMessage } from "node:http";
 import https from "node:https";
 import { json } from "node:stream/consumers";
 import { WorldstoreError } from "./error.js";
@@ -41,7 +41,7 @@ export interface ErrorBody {
 
 /** An error from the server, or from a proxy in front of it. */
 export class Refusal extends WorldstoreError {
-  /** In a conflict, what has been written since. */
+  /** In a conflict or after an erase, what has been written since. */
   readonly since: Line[] | undefined;
 
   constructor({ error }: ErrorBody, status = 0) {
@@ -66,6 +66,8 @@ export class Server {
   readonly version: number;
   readonly #url: string;
   readonly #headers: Record<string, string>;
+  /** Of the last state that was loaded, so that the server can say when an erase has overtaken it. */
+  #generation: Query[string] = 0;
 
   constructor({ url, world, version = 1, token }: WorldOptions) {
     if (!/^https?:\/\//.test(url)) throw new WorldstoreError("invalid", `the URL "${url}" must begin with http:// or https://`);
@@ -74,8 +76,8 @@ export class Server {
     this.#headers = token ? { Authorization: `Bearer ${token}` } : {};
   }
 
-  /** Returns the body of a successful response, as it arrives. */
-  async request(route: string, query: Query, { body, headers, signal }: Extras): Promise<AsyncIterable<string>> {
+  /** Returns a successful response, whose body arrives as text. */
+  async request(route: string, query: Query, { body, headers, signal }: Extras): Promise<IncomingMessage> {
     const search = new URLSearchParams({ version: String(this.version) });
     for (const [name, value] of Object.entries(query)) {
       if (value === undefined) continue;
@@ -96,21 +98,24 @@ export class Server {
 
   /** Loads the head, or an earlier tick, in this build's version. */
   async state(at?: number, signal?: AbortSignal): Promise<State> {
-    const { tick, version, entities, resources } = (await this.#call("state", { at }, { signal })) as State;
+    const { body, headers } = await this.#call("state", { at }, { signal });
+    const { tick, version, entities, resources } = body as State;
     if (version !== this.version) {
       throw new WorldstoreError("invalid", `the world is at version ${version}; store a schema that leads to version ${this.version}`);
     }
+    this.#generation = headers["worldstore-generation"];
     return { tick, version, entities, resources };
   }
 
   /** Resolves once the lines are durable. Sending them again is harmless. */
   async append(after: number, body: string, signal: AbortSignal): Promise<void> {
-    await this.#call("ticks", { after }, { body, signal });
+    await this.#call("ticks", { after, generation: this.#generation }, { body, signal });
   }
 
-  async #call(route: string, query: Query, extras: Extras): Promise<unknown> {
+  async #call(route: string, query: Query, extras: Extras): Promise<{ body: unknown; headers: IncomingHttpHeaders }> {
     try {
-      return await json(await this.request(route, query, extras));
+      const response = await this.request(route, query, extras);
+      return { body: await json(response), headers: response.headers };
     } catch (error) {
       throw explain(error);
     }

@@ -44,7 +44,7 @@ export function toChange({ entity, component, after }: Edit): Change {
   return { entity, component, data: JSON.parse(after) };
 }
 
-/** The JSON of every value that the game has, by which changes are found. */
+/** The JSON of every value of a world, by which changes are found. */
 export class Table {
   readonly #rows = new Map<Id, Map<string, string>>();
 
@@ -74,6 +74,13 @@ export class Table {
       if (entity !== null && !rows.has(entity)) rows.set(entity, {});
     }
     return [...rows].flatMap(([entity, components]) => (wanted(entity) ? this.diffEntity(entity, components) : []));
+  }
+
+  /** Makes the wanted entities as they are in a frame, and returns what that changed. */
+  adopt(frame: Frame, wanted?: (entity: Id) => boolean): Edit[] {
+    const edits = this.diff(frame, wanted);
+    for (const edit of edits) this.apply(edit);
+    return edits;
   }
 
   apply({ entity, component, after }: Edit): void {

@@ -34,7 +34,7 @@ func erase(ctx context.Context, c *call) (failed error) {
 	shapes := []report.Erase{}
 	for result, err := range c.ops.Erase(ctx, c.world, options, allow) {
 		if result.InHead {
-			result.Warnings = append(result.Warnings, "a game that posts ticks to this world is not told of an erase, and stores the data again unless it drops its own copy first")
+			result.Warnings = append(result.Warnings, "a game that posts ticks to this world without the parameter generation is not told of an erase, and stores the data again; the clients for TypeScript and Python are told")
 		}
 		if failed = cmp.Or(failed, err); err == nil {
 			shapes = append(shapes, c.grant.showErase(report.NewErase(result, options.DryRun)))

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -27,6 +28,28 @@ func TestEraseChangesTheHeadOfAWorldThatTheServerHolds(t *testing.T) {
 			s.includes("GET "+world+"/verify", "", `"ok":true`)
 		}
 		s.refuses("POST copy/erase?entity=ann&yes", "", "403 forbidden: cover them all", s.token("narrow", "operate", "copy")...)
+	})
+}
+
+func TestAGameThatLoadedBeforeAnEraseIsRefused(t *testing.T) {
+	eitherWay(t, func(t *testing.T, s *site) {
+		generation := func() string {
+			response, err := http.DefaultClient.Do(s.request("GET arena/state", nil))
+			must(t, err)
+			must(t, response.Body.Close())
+			return "&generation=" + response.Header.Get("Worldstore-Generation")
+		}
+		before := generation()
+		s.ok("POST arena/ticks?after=4"+before, gold(5, 7))
+		s.ok("POST arena/erase?entity=ann&yes", "")
+		for after, since := range map[string]string{"5": `"since":[]`, "4": `"since":[{"tick":5,`} {
+			status, got := s.send(s.request("POST arena/ticks?after="+after+before, strings.NewReader(gold(5, 7)+gold(6, 8))))
+			if status != http.StatusConflict || !strings.Contains(got, `"code":"erased"`) || !strings.Contains(got, since) || strings.Contains(got, "ann") {
+				t.Errorf("after %s: %d %s", after, status, got)
+			}
+		}
+		s.expect("GET arena/history?entity=ann", "")
+		s.includes("POST arena/ticks?after=5"+generation(), gold(6, 8), `"ticks":1`)
 	})
 }
 

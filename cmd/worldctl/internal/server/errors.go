@@ -17,7 +17,7 @@ type refusal struct {
 	status  int
 	Code    string `json:"code"`
 	Message string `json:"message"`
-	// Since is, in a conflict over after, the lines written since that tick.
+	// Since is, in a conflict over after or generation, the lines written since that tick.
 	Since []json.RawMessage `json:"since,omitzero"`
 }
 

@@ -65,6 +65,12 @@ paths:
             Answer 409 unless this is the head, or the body is a resend that no restore, merge or upgrade
             has followed. -1 means that the world must be new.
           schema: {type: integer, format: int64, minimum: -1}
+        - name: generation
+          in: query
+          description: |
+            The Worldstore-Generation of the state that the game loaded, or 0 for a new world. If there has
+            been an erase since, the answer is 409 erased, and nothing is written.
+          schema: {type: integer, format: int64, minimum: 0}
         - $ref: "#/components/parameters/version"
         - $ref: "#/components/parameters/data-version"
         - {name: packed, in: query, description: Write pages instead of rows., schema: {type: boolean}}
@@ -101,6 +107,8 @@ paths:
       responses:
         "200":
           description: One frame.
+          headers:
+            Worldstore-Generation: {description: Rises with each erase. Pass it when posting ticks., schema: {type: integer, format: int64}}
           content: {application/json: {schema: {$ref: "#/components/schemas/Line"}}}
         default: {$ref: "#/components/responses/Error"}
 
@@ -827,7 +835,7 @@ components:
     Error:
       description: |
         400 invalid; 401 unauthorized; 403 forbidden; 404 not_found, no_route; 405 method_not_allowed;
-        408 timeout; 409 conflict, busy, exists, too_old, not_finalized; 413 too_large; 422 out_of_range, pruned, thinned;
+        408 timeout; 409 conflict, erased, busy, exists, too_old, not_finalized; 413 too_large; 422 out_of_range, pruned, thinned;
         500 internal, corrupt; 503 unavailable; 504 timeout; 505 too_large.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
 
@@ -856,7 +864,8 @@ components:
               type: array
               description: |
                 In a conflict over `after`, a delta for each commit since that tick, or since the last line of
-                the body that is stored. It is absent if they pass 4 MiB or that tick is gone: load the state.
+                the body that is stored. With `erased` it always starts after `after`, and lacks the erase itself.
+                It is absent if they pass 4 MiB or that tick is gone: load the state.
               items: {$ref: "#/components/schemas/Line"}
     Line:
       type: object

@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/parquetfile"
@@ -81,7 +82,13 @@ func readState(ctx context.Context, c *call) error {
 	if c.err != nil {
 		return c.err
 	}
-	pinned, err := c.readableVersion(ctx, version)
+	// This is read first, so that a state from before an erase never has the generation after it.
+	world, err := c.ops.World(ctx, c.world)
+	if err != nil {
+		return err
+	}
+	c.w.Header().Set("Worldstore-Generation", strconv.FormatInt(world.Generation, 10))
+	pinned, err := c.readableVersion(world, version)
 	if err != nil {
 		return err
 	}

@@ -49,14 +49,14 @@ func (s *Server) stream(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	if options.Version, err = c.readableVersion(ctx, version); err != nil {
-		return err
-	}
-	options.AsWritten = options.Version == 0
 	world, err := log.World(ctx)
 	if err != nil {
 		return err
 	}
+	if options.Version, err = c.readableVersion(world, version); err != nil {
+		return err
+	}
+	options.AsWritten = options.Version == 0
 	first, err := log.FirstOfName(ctx)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/upcast"
 )
 
@@ -20,12 +21,8 @@ func (c *call) checkVersion(built, found int) error {
 
 // readableVersion returns the version to upcast to: the game's, or 0 if the stored
 // schema does not reach it, in which case each line says what version it is in.
-func (c *call) readableVersion(ctx context.Context, built int) (int, error) {
-	if built == 0 {
-		return 0, nil
-	}
-	world, err := c.ops.World(ctx, c.world)
-	if err := cmp.Or(err, c.checkVersion(built, world.Version)); err != nil {
+func (c *call) readableVersion(world eventstore.World, built int) (int, error) {
+	if err := c.checkVersion(built, world.Version); err != nil || built == 0 {
 		return 0, err
 	}
 	schema, err := upcast.FromDocument(world.Schema)

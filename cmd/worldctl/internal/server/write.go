@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
@@ -38,14 +39,15 @@ func (s *Server) appendTicks(ctx context.Context, c *call) error {
 	if c.has("after") {
 		options.After = new(ecs.Tick(c.integer("after", 0, -1, math.MaxInt64)))
 	}
-	version := c.version("version")
+	version, generation := c.version("version"), c.integer("generation", -1, 0, math.MaxInt64)
 	options.DataVersion = cmp.Or(options.DataVersion, version)
 	how := ops.Opening{Create: true, Force: c.flag("force"), Packed: c.flag("packed"), Partial: c.flag("partial"), Frames: !c.flag("partial")}
 	if c.err != nil {
 		return c.err
 	}
-	if how.Force { // a build that is too old must not fence the one that replaced it
-		if _, err := c.readableVersion(ctx, version); err != nil && !errors.Is(err, eventstore.ErrNotFound) {
+	if how.Force && version != 0 { // a build that is too old must not fence the one that replaced it
+		world, err := c.ops.World(ctx, c.world)
+		if err := cmp.Or(err, c.checkVersion(version, world.Version)); err != nil && !errors.Is(err, eventstore.ErrNotFound) {
 			return err
 		}
 	}
@@ -54,11 +56,14 @@ func (s *Server) appendTicks(ctx context.Context, c *call) error {
 		if err := c.checkVersion(version, rec.Version()); err != nil {
 			return err
 		}
+		if err := c.checkGeneration(ctx, rec.Log(), generation, options.After); err != nil {
+			return err
+		}
 		result, err = savefile.ImportTo(ctx, rec, bytes.NewReader(c.body), options)
 		if options.After != nil && errors.Is(err, eventstore.ErrConflict) {
 			conflict := explain(err)
-			if c.grant.need(reading) == nil {
-				conflict.Since = linesSince(ctx, rec.Log(), result.Seen, result.Head)
+			if result.Seen < result.Head {
+				conflict.Since = c.linesSince(ctx, rec.Log(), result.Seen, result.Head)
 			}
 			return conflict
 		}
@@ -67,12 +72,33 @@ func (s *Server) appendTicks(ctx context.Context, c *call) error {
 	return c.answer(report.NewImport(result), err)
 }
 
-// linesSince returns the commits after seen as deltas. It returns nil if they are too
-// long, or do not lead from that tick to the head, and the game must load the state.
-func linesSince(ctx context.Context, log *eventstore.Log, seen, head ecs.Tick) (lines []json.RawMessage) {
-	last, err := log.Resolve(ctx, ecs.AtTick(max(seen, 0)))
-	if err != nil || last.Tick != seen || seen >= head {
+// checkGeneration refuses the ticks of a game that loaded its state before an erase, and so may hold what
+// that took. The caller holds the world, so an erase of the head that comes later fences these ticks.
+func (c *call) checkGeneration(ctx context.Context, log *eventstore.Log, loaded int64, after *ecs.Tick) error {
+	if loaded < 0 {
 		return nil
+	}
+	world, err := log.World(ctx)
+	if err != nil || world.Empty || world.Generation == loaded {
+		return err
+	}
+	erased := &refusal{status: http.StatusConflict, Code: "erased", Message: fmt.Sprintf("data may have been erased from world %q since this game loaded it; load the state again", c.world)}
+	if after != nil {
+		erased.Since = c.linesSince(ctx, log, *after, world.Head)
+	}
+	return erased
+}
+
+// linesSince returns the commits after seen as deltas. It returns nil if the caller may not read them, if
+// they are too long, or if they do not lead from that tick to the head, and the game must load the state.
+func (c *call) linesSince(ctx context.Context, log *eventstore.Log, seen, head ecs.Tick) []json.RawMessage {
+	last, err := log.Resolve(ctx, ecs.AtTick(max(seen, 0)))
+	if err != nil || last.Tick != seen || c.grant.need(reading) != nil {
+		return nil
+	}
+	lines := []json.RawMessage{}
+	if seen >= head {
+		return lines
 	}
 	version, size := last.Version, 0
 	for commit, err := range log.Commits(ctx, seen+1, head) {
