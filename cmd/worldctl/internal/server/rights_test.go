@@ -187,6 +187,19 @@ func TestATokenLearnsNothingOfOtherWorlds(t *testing.T) {
 	}
 }
 
+func TestATokenForAWorldsNameCoversNoOther(t *testing.T) {
+	t.Parallel()
+	s := start(t, Config{Token: "admin"})
+	for _, world := range []string{"a[1]", "a1"} {
+		s.ok("POST "+world+"/ticks", arena, admin...)
+	}
+	var made struct{ Token string }
+	must(t, json.Unmarshal([]byte(s.ok("POST /v1/tokens?name=t&world=a[1]&allow=read,operate", "", admin...)), &made))
+	s.ok("GET a[1]", "", bearer(made.Token)...)
+	s.refuses("GET a1", "", "404 not_found", bearer(made.Token)...)
+	s.refuses("PUT /v1/policies/a[1]?tiers=all:1d", "", "403 forbidden", bearer(made.Token)...)
+}
+
 func TestDryRunsWorkOnADatabaseThatRefusesWrites(t *testing.T) {
 	t.Parallel()
 	database := pgtest.New(t)
