@@ -74,7 +74,7 @@ func (g grant) need(rights right) error {
 	}
 	name := "WORLDSTORE_TOKEN"
 	switch {
-	case rights&reading != 0:
+	case rights&reading != 0, rights == tryingOut:
 		name = "the right read"
 	case rights&writing != 0:
 		name = "the right write"
@@ -118,8 +118,12 @@ func (s *Server) authorize(route route, c *call) (err error) {
 	if err := c.grant.reach(c.world); err != nil {
 		return err
 	}
-	if route.canTryOut() && (c.parameters == nil || c.flag("dry-run") || slices.Contains(route.parameters, "yes") && !c.flag("yes")) {
+	switch {
+	case !route.canTryOut():
+	case c.parameters == nil, slices.Contains(route.parameters, "yes") && !c.flag("yes"): // that answer has only counts
 		return c.grant.need(route.right | tryingOut)
+	case c.flag("dry-run"): // which shows values, so operating is not enough
+		return c.grant.need(tryingOut)
 	}
 	return c.grant.need(route.right)
 }
