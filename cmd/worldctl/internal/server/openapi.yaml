@@ -390,6 +390,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/correction"
         - $ref: "#/components/parameters/force"
+        - $ref: "#/components/parameters/reason"
       requestBody:
         required: true
         content:

@@ -232,8 +232,8 @@ func TestACorrectionIsAudited(t *testing.T) {
 	s.ok("POST arena/upgrade", goldToPurse)
 	s.ok("POST arena/upgrade?correction&reason=typo", schema("Wallet"))
 	s.ok("POST arena/upgrade?correction&reason=again", schema("Wallet"))
-	s.ok("PUT arena/schema?correction", goldToPurse)
-	if got := s.ok("GET arena/audit", ""); strings.Count(got, `"action":"correction"`) != 2 || !strings.Contains(got, "typo") || strings.Contains(got, "again") {
+	s.ok("PUT arena/schema?correction&reason=undone", goldToPurse)
+	if got := s.ok("GET arena/audit", ""); strings.Count(got, `"action":"correction"`) != 2 || !strings.Contains(got, "typo") || !strings.Contains(got, "undone") || strings.Contains(got, "again") {
 		t.Errorf("the audit: %s", got)
 	}
 }

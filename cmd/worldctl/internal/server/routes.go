@@ -68,7 +68,7 @@ func (s *Server) routes() []route {
 		long(at(reading, "GET", world+"/verify", "refs", noBody, verify)),
 
 		at(writing, "POST", world+"/ticks", "after generation version data-version packed partial force", documentBody, s.appendTicks),
-		at(writing, "PUT", world+"/schema", "correction force", documentBody, storeSchema),
+		at(writing, "PUT", world+"/schema", "correction force reason", documentBody, storeSchema),
 		at(writing|operating, "PUT", world+"/tags/{name}", "at force", parametersBody, tag),
 		at(writing|operating, "POST", world+"/move", "to new-ids force reason"+selection, parametersBody, move),
 		at(writing|operating, "POST", world+"/receive", "", noBody, receive),
