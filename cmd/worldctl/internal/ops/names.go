@@ -81,15 +81,32 @@ func (s *Session) CheckSelection(ctx context.Context, options projection.Options
 	if missing.empty() {
 		return
 	}
+	last := ranges[len(ranges)-1]
+	if !options.AsWritten && len(missing.entities) <= maxUnmatched {
+		s.removeRenamed(ctx, last.World, missing.entities)
+	}
 	known := names{nameSet{}, nameSet{}, nameSet{}}
 	options.Selection = ecs.Selection{}
-	last := ranges[len(ranges)-1]
 	if state, err := projection.Load(ctx, s.Store, last.World, last.To, options); err == nil {
 		known.markState(state, add)
 	}
 	s.warnUnmatched("entity", missing.entities, known.entities)
 	s.warnUnmatched("component", missing.components, known.components)
 	s.warnUnmatched("resource", missing.resources, known.resources)
+}
+
+// removeRenamed strikes out the ids that an upgrade has replaced, and says by what.
+func (s *Session) removeRenamed(ctx context.Context, world string, missing nameSet) {
+	for _, id := range missing.list() {
+		eras, err := projection.Lineage(ctx, s.Store, world, id)
+		if err != nil || len(eras) < 2 {
+			return
+		}
+		if now := eras[len(eras)-1].Entities; len(now) > 0 && !slices.Contains(now, id) {
+			s.warnf("the entity %q matches nothing; an upgrade has renamed it to %q", id, slices.MinFunc(now, ecs.CompareIDs))
+			delete(missing, id)
+		}
+	}
 }
 
 // mayHavePrefix is false if no id starts with a prefix, at either end of a range or in its events.
