@@ -33,7 +33,8 @@ type app struct {
 	completing bool              // the shell is asking for completions
 	command    *cobra.Command    // the one that the arguments named
 	started    bool              // its arguments were accepted, and it has begun
-	opened     *eventstore.Store // by store
+	store      *eventstore.Store // nil until open
+	ops        *ops.Session      // likewise
 	closers    []func()
 	lastLogged atomic.Value // the library's latest warning, as a string
 }
@@ -48,31 +49,27 @@ func (a *app) local() localdb.Config {
 // url finds the database, starting the local one if none is named.
 func (a *app) url(ctx context.Context) (string, error) { return localdb.Resolve(ctx, a.db, a.local()) }
 
-// store opens the store on first use. It is closed when the run ends.
-func (a *app) store(ctx context.Context) (*eventstore.Store, error) {
-	if a.opened != nil {
-		return a.opened, nil
+// open sets a.store and a.ops, unless it has already. The store is closed when the run ends.
+func (a *app) open(ctx context.Context) error {
+	if a.store != nil {
+		return nil
 	}
 	url, err := a.url(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	owner, err := eventstore.Open(ctx, url) // for its pool's defaults
 	if err != nil {
-		return nil, err
+		return err
 	}
 	a.closers = append(a.closers, owner.Close)
-	if a.opened, err = eventstore.New(ctx, owner.Pool(), eventstore.Config{Logger: a.logger()}); err != nil {
-		return nil, err
+	if a.store, err = eventstore.New(ctx, owner.Pool(), eventstore.Config{Logger: a.logger()}); err != nil {
+		return err
 	}
-	a.closers = append(a.closers, a.opened.Close)
-	return a.opened, nil
-}
-
-// session is how this run carries operations out.
-func (a *app) session(store *eventstore.Store) *ops.Session {
-	writers := ops.FreshWriters{Store: store, Logger: a.recorderLogger()}
-	return &ops.Session{Store: store, Writers: writers, Schema: a.config.Schema, Dashes: "--", Warn: a.warn, CheckReads: true}
+	a.closers = append(a.closers, a.store.Close)
+	writers := ops.FreshWriters{Store: a.store, Logger: a.recorderLogger()}
+	a.ops = &ops.Session{Store: a.store, Writers: writers, Schema: a.config.Schema, Dashes: "--", Warn: a.warn, CheckReads: true}
+	return nil
 }
 
 func (a *app) close() {
@@ -82,20 +79,19 @@ func (a *app) close() {
 }
 
 // withStore adapts a command that needs the store to cobra.
-func (a *app) withStore(run func(context.Context, *eventstore.Store, []string) error) func(*cobra.Command, []string) error {
+func (a *app) withStore(run func(context.Context, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		store, err := a.store(cmd.Context())
-		if err != nil {
+		if err := a.open(cmd.Context()); err != nil {
 			return err
 		}
-		return run(cmd.Context(), store, args)
+		return run(cmd.Context(), args)
 	}
 }
 
 // withLog adapts a command whose first argument is an existing world.
 func (a *app) withLog(run func(context.Context, *eventstore.Log, []string) error) func(*cobra.Command, []string) error {
-	return a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-		log, err := store.Log(ctx, args[0])
+	return a.withStore(func(ctx context.Context, args []string) error {
+		log, err := a.store.Log(ctx, args[0])
 		if err != nil {
 			return err
 		}
@@ -113,6 +109,14 @@ func (a *app) result(shape any, format string, args ...any) error {
 	}
 	a.out.Linef(format, args...)
 	return nil
+}
+
+// conclude is result for work that may have failed, in which case it only returns err.
+func (a *app) conclude(err error, shape any, format string, args ...any) error {
+	if err != nil {
+		return err
+	}
+	return a.result(shape, format, args...)
 }
 
 // notice prints a line on standard error, after the results so far.

@@ -33,24 +33,10 @@ func (a *app) auditCommand() *cobra.Command {
 --reason that it was given. A dropped world's stay listed under its name.`,
 		Example: `worldctl audit
 worldctl audit arena --json`,
-		RunE: a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-			world, listed := append(args, "")[0], false
-			table := a.out.Table(left("TIME"), left("WORLD"), left("ACTION"), left("WHO"), left("REASON"))
-			defer table.Flush()
-			for e, err := range a.session(store).Audit(ctx, world) {
-				if err == nil && a.json {
-					err = a.emit(report.NewAuditEntry(e))
-				} else if err == nil {
-					err = table.Row(display.Time(e.Time), e.World, e.Name, e.Who, e.Reason)
-				}
-				if listed = true; err != nil {
-					return err
-				}
-			}
-			if !listed && !a.json {
-				a.notice("No actions.")
-			}
-			return nil
+		RunE: a.withStore(func(ctx context.Context, args []string) error {
+			return printRows(a, a.ops.Audit(ctx, optional(args)), report.NewAuditEntry, "No actions.", func(e eventstore.AuditEntry) []string {
+				return []string{display.Time(e.Time), e.World, e.Name, e.Who, e.Reason}
+			}, left("TIME"), left("WORLD"), left("ACTION"), left("WHO"), left("REASON"))
 		}),
 	}
 }

@@ -65,12 +65,11 @@ func (a *app) candidates(ctx context.Context, kind string, args []string) (names
 	}
 	ctx, cancel := context.WithTimeout(ctx, completionPatience)
 	defer cancel()
-	store, err := a.store(ctx)
-	if err != nil {
+	if a.open(ctx) != nil {
 		return names
 	}
 	if kind == "WORLD" {
-		worlds, _ := store.Worlds(ctx) // none on failure
+		worlds, _ := a.store.Worlds(ctx) // none on failure
 		for _, w := range worlds {
 			names = append(names, w.Name)
 		}
@@ -78,7 +77,7 @@ func (a *app) candidates(ctx context.Context, kind string, args []string) (names
 	}
 	var tags []eventstore.Tag
 	if len(args) > 0 {
-		if log, err := store.Log(ctx, args[0]); err == nil {
+		if log, err := a.store.Log(ctx, args[0]); err == nil {
 			tags, _ = log.Tags(ctx) // none on failure
 		}
 	}

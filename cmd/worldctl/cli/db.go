@@ -88,16 +88,15 @@ func (a *app) formatOne() string {
 }
 
 func (a *app) finalize(ctx context.Context) error {
-	store, err := a.store(ctx) // refuses a database that was never migrated, which is probably the wrong one
-	if err != nil {
+	if err := a.open(ctx); err != nil { // it refuses a database that was never migrated, which is probably the wrong one
 		return err
 	}
 	done := a.err.Busy("Waiting for a moment between transactions")
-	raised, err := migrations.Finalize(ctx, store.Pool())
+	raised, err := migrations.Finalize(ctx, a.store.Pool())
 	if done(); err != nil {
 		return err
 	}
-	format, err := store.Format(ctx)
+	format, err := a.store.Format(ctx)
 	switch {
 	case err != nil:
 		return err
@@ -137,11 +136,8 @@ func (a *app) stopLocal(ctx context.Context) error {
 
 func (a *app) printURL(ctx context.Context) error {
 	address, err := a.url(ctx)
-	if err != nil {
-		return err
-	}
 	address = withoutSettings(address, driverSettings)
-	return a.result(report.URL{URL: address}, "%s", address)
+	return a.conclude(err, report.URL{URL: address}, "%s", address)
 }
 
 // status starts nothing.
@@ -154,10 +150,10 @@ func (a *app) status(ctx context.Context) (report.Database, error) {
 			return status, err
 		}
 	}
-	store, err := a.store(ctx)
+	err := a.open(ctx)
 	if err == nil {
 		status.Format = new(int)
-		*status.Format, err = store.Format(ctx)
+		*status.Format, err = a.store.Format(ctx)
 	}
 	if status.Migrated = new(err == nil); err != nil && !errors.Is(err, eventstore.ErrNotMigrated) {
 		return status, err

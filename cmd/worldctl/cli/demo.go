@@ -33,21 +33,21 @@ func (a *app) demoCommand() *cobra.Command {
 leave it there to explore. Running it again starts afresh. A world of that name
 that holds ticks of your own is left alone, and the demo takes another name.`,
 		Example: `worldctl demo`,
-		RunE: a.withStore(func(ctx context.Context, store *eventstore.Store, _ []string) error {
-			world, err := a.clearDemo(ctx, store)
+		RunE: a.withStore(func(ctx context.Context, _ []string) error {
+			world, err := a.clearDemo(ctx)
 			if err != nil {
 				return err
 			}
-			stats, err := a.recordDemo(ctx, store, world)
+			stats, err := a.recordDemo(ctx, world)
 			if err != nil {
 				return err
 			}
 			if !a.json {
-				return a.tour(ctx, store, world, stats)
+				return a.tour(ctx, world, stats)
 			}
 			silent := *a
 			silent.out = display.NewPrinter(io.Discard)
-			if err := silent.tour(ctx, store, world, stats); err != nil {
+			if err := silent.tour(ctx, world, stats); err != nil {
 				return err
 			}
 			return a.runWithin(ctx, "info", world)
@@ -58,40 +58,32 @@ that holds ticks of your own is left alone, and the demo takes another name.`,
 func rematch(world string) string { return world + "-rematch" }
 
 // clearDemo finds the name for the demo, and drops what an earlier one left there.
-func (a *app) clearDemo(ctx context.Context, store *eventstore.Store) (string, error) {
+func (a *app) clearDemo(ctx context.Context) (string, error) {
+names:
 	for n, world := 1, "demo"; ; n, world = n+1, fmt.Sprint("demo-", n+1) {
-		stale, err := demoWorlds(ctx, store, rematch(world), world)
-		if errors.Is(err, errNotTheDemo) {
-			a.notice("%v, so the demo leaves it alone.", err)
-			continue
+		var stale []*eventstore.Log
+		for _, name := range []string{rematch(world), world} {
+			log, err := a.store.Log(ctx, name)
+			if errors.Is(err, eventstore.ErrNotFound) {
+				continue
+			} else if err != nil {
+				return "", err
+			}
+			if ours, err := isDemo(ctx, log); err != nil {
+				return "", err
+			} else if !ours {
+				a.notice("%s holds ticks of your own, so the demo leaves it alone.", name)
+				continue names
+			}
+			stale = append(stale, log)
 		}
-		for i := 0; err == nil && i < len(stale); i++ {
-			err = stale[i].Drop(ctx, eventstore.DropOptions{})
+		for _, log := range stale {
+			if err := log.Drop(ctx, eventstore.DropOptions{}); err != nil {
+				return "", err
+			}
 		}
-		return world, err
+		return world, nil
 	}
-}
-
-var errNotTheDemo = errors.New("holds ticks of your own")
-
-// demoWorlds returns those of the names that exist, if they hold nothing that
-// the demo cannot record again.
-func demoWorlds(ctx context.Context, store *eventstore.Store, names ...string) (logs []*eventstore.Log, err error) {
-	for _, name := range names {
-		log, err := store.Log(ctx, name)
-		if errors.Is(err, eventstore.ErrNotFound) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		if ours, err := isDemo(ctx, log); err != nil {
-			return nil, err
-		} else if !ours {
-			return nil, fmt.Errorf("%s %w", name, errNotTheDemo)
-		}
-		logs = append(logs, log)
-	}
-	return logs, nil
 }
 
 // isDemo knows the match by its mark and by its clock, which is exact to the
@@ -117,7 +109,7 @@ func isDemo(ctx context.Context, log *eventstore.Log) (bool, error) {
 	return true, nil
 }
 
-func (a *app) recordDemo(ctx context.Context, store *eventstore.Store, world string) (recorder.Stats, error) {
+func (a *app) recordDemo(ctx context.Context, world string) (recorder.Stats, error) {
 	schema, err := upcast.Parse("the demo's schema", []byte(demo.Schema))
 	if err != nil {
 		return recorder.Stats{}, err
@@ -128,7 +120,7 @@ func (a *app) recordDemo(ctx context.Context, store *eventstore.Store, world str
 	}
 	lines[0].Meta = demoMark
 	var used *recorder.Recorder
-	err = a.session(store).Writers.Use(ctx, world, ops.Opening{Create: true, Schema: schema}, func(rec *recorder.Recorder) (err error) {
+	err = a.ops.Writers.Use(ctx, world, ops.Opening{Create: true, Schema: schema}, func(rec *recorder.Recorder) (err error) {
 		used = rec
 		for i := 0; err == nil && i < len(lines); i++ {
 			_, err = rec.Write(ctx, lines[i])
@@ -142,7 +134,7 @@ func (a *app) recordDemo(ctx context.Context, store *eventstore.Store, world str
 }
 
 // tour shows each job by running the very commands that it prints.
-func (a *app) tour(ctx context.Context, store *eventstore.Store, world string, stats recorder.Stats) error {
+func (a *app) tour(ctx context.Context, world string, stats recorder.Stats) error {
 	a.out.Linef("Recorded a ten-minute match as the world %s: %s, %s.", display.Bold.Of(world),
 		display.Count(stats.Ticks, "tick"), display.Count(stats.Events, "event"))
 	a.out.Linef("Three villagers gather gems, until %s fells their orchard and robs the vault.", demo.Griefer)
@@ -170,8 +162,8 @@ func (a *app) tour(ctx context.Context, store *eventstore.Store, world string, s
 			words("state " + world + " --at 300 --entity ann --only Health --only Mana"),
 		}},
 	}
-	format, err := store.Format(ctx)
-	policies, listErr := store.Policies(ctx)
+	format, err := a.store.Format(ctx)
+	policies, listErr := a.store.Policies(ctx)
 	if err := cmp.Or(err, listErr); err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/projection"
 )
 
@@ -21,24 +20,25 @@ version, so that an upgrade between them is no change.`,
 worldctl diff demo --from head-10 --to head
 worldctl diff demo --from head --to head --other demo-rematch`,
 	}
-	from := positionFlag(cmd, "from", ecs.First(), "the state before")
-	to := positionFlag(cmd, "to", ecs.Head(), "the state after")
-	other := cmd.Flags().String("other", "", "read --to in this `WORLD`")
-	selection := selectionFlags(cmd)
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-		changes, err := a.session(store).Diff(ctx, args[0], projection.DiffOptions{
-			From: from.Position, To: to.Position, Other: *other, Options: projection.Options{Selection: *selection},
-		})
+	options := projection.DiffOptions{From: ecs.First(), To: ecs.Head()}
+	positionFlag(cmd, &options.From, "from", "the state before")
+	positionFlag(cmd, &options.To, "to", "the state after")
+	cmd.Flags().StringVar(&options.Other, "other", "", "read --to in this `WORLD`")
+	selectionFlags(cmd, &options.Selection)
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
+		changes, err := a.ops.Diff(ctx, args[0], options)
 		switch {
 		case err != nil:
-			return err
 		case a.json:
-			return emitAll(a, changes, report.NewChange)
+			for i := 0; i < len(changes) && err == nil; i++ {
+				err = a.emit(report.NewChange(changes[i]))
+			}
 		case len(changes) == 0:
 			a.notice("No difference.")
+		default:
+			a.out.Changes("", changes)
 		}
-		a.out.Changes("", changes)
-		return nil
+		return err
 	})
 	return cmd
 }

@@ -16,7 +16,8 @@ func (a *app) dropCommand() *cobra.Command {
 		Example: `worldctl drop what-if --yes`,
 	}
 	yes := cmd.Flags().Bool("yes", false, "confirm that the world is to go")
-	force := forceFlag(cmd)
+	var options eventstore.DropOptions
+	forceFlag(cmd, &options.Takeover)
 	reasonFlag(cmd)
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
 		if !*yes {
@@ -26,12 +27,9 @@ func (a *app) dropCommand() *cobra.Command {
 	}
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
 		done := a.err.Busy("Dropping")
-		shape, err := a.session(a.opened).Drop(ctx, log, *force)
+		shape, err := a.ops.Drop(ctx, log, options)
 		done()
-		if err != nil {
-			return err
-		}
-		return a.result(shape, "Dropped %s.", args[0])
+		return a.conclude(err, shape, "Dropped %s.", args[0])
 	})
 	return cmd
 }

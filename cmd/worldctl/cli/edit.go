@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
+	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/recorder"
 )
 
@@ -12,7 +16,7 @@ import (
 func editFlags(cmd *cobra.Command) *ops.Edit {
 	e := &ops.Edit{}
 	cmd.Flags().BoolVar(&e.DryRun, "dry-run", false, "show what would change, and write nothing")
-	cmd.Flags().BoolVar(&e.Force, "force", false, forceUsage)
+	forceFlag(cmd, &e.Force)
 	reasonFlag(cmd)
 	return e
 }
@@ -28,6 +32,17 @@ func (a *app) printOutcome(o recorder.Outcome, dryRun bool, done string) {
 	default:
 		a.out.Linef("Nothing to do. The head is still tick %d.", o.Head)
 	}
+}
+
+// printIDs lists the ids that were replaced by new ones.
+func (a *app) printIDs(ids map[string]string, oldTitle, newTitle string) {
+	table := a.out.Table(left(oldTitle), left(newTitle))
+	for _, id := range slices.SortedFunc(maps.Keys(ids), ecs.CompareIDs) {
+		if ids[id] != id {
+			table.Add(id, ids[id])
+		}
+	}
+	table.Flush()
 }
 
 // maxWarnings is how many of a kind are printed; --json has them all.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
-	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/recorder"
 )
 
@@ -32,24 +31,18 @@ worldctl erase --all --actor ann --text ann@example.com --yes`,
 	flags.StringArrayVar(&options.Only, "only", nil, "only of the component `C`; repeatable")
 	flags.StringArrayVar(&options.Actors, "actor", nil, "replace an actor's `NAME` by a random one; repeatable")
 	flags.StringArrayVar(&options.Texts, "text", nil, "replace a `STRING` by [erased]; repeatable")
-	all, yes, force := flags.Bool("all", false, "do it for every world"), flags.Bool("yes", false, "really erase it"), forceFlag(cmd)
+	all, yes := allFlag(cmd), flags.Bool("yes", false, "really erase it")
+	forceFlag(cmd, &options.Takeover)
 	reasonFlag(cmd)
-	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
-		switch {
-		case *all == (len(args) > 0) || len(args) > 0 && args[0] == "":
-			return usagef("erase needs either a WORLD or --all")
-		case len(options.Entities)+len(options.Actors)+len(options.Texts) == 0:
-			return usagef("erase needs --entity, --actor or --text")
-		case len(options.Entities) == 0 && (options.Descendants || len(options.Only) > 0):
-			return usagef("--descendants and --only need --entity")
-		}
-		return nil
-	}
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-		options.DryRun, options.Takeover = !*yes, *force
+	refuse(cmd, "erase needs --entity, --actor or --text", func([]string) bool { return len(options.Entities)+len(options.Actors)+len(options.Texts) == 0 })
+	refuse(cmd, "--descendants and --only need --entity", func([]string) bool {
+		return len(options.Entities) == 0 && (options.Descendants || len(options.Only) > 0)
+	})
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
+		options.DryRun = !*yes
 		failed, done := 0, a.err.Busy("Going through the history")
 		defer func() { done() }()
-		for r, err := range a.session(store).Erase(ctx, strings.Join(args, ""), options, func([]string) error { return nil }) {
+		for r, err := range a.ops.Erase(ctx, optional(args), options, func([]string) error { return nil }) {
 			switch done(); {
 			case err == nil:
 				a.showErased(r, options.DryRun)

@@ -128,10 +128,10 @@ func (a *app) whereToLook(world string) string {
 }
 
 func (a *app) exists(world string) bool {
-	if a.opened == nil {
+	if a.store == nil {
 		return false
 	}
-	_, err := a.opened.Log(a.command.Context(), world)
+	_, err := a.store.Log(a.command.Context(), world)
 	return err == nil
 }
 

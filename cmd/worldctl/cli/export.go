@@ -13,7 +13,6 @@ import (
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/parquetfile"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
-	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/projection"
 	"github.com/worldstore/worldstore/savefile"
 )
@@ -32,8 +31,9 @@ worldctl export demo --from before-raid --to after-raid --entity mal -o clip.jso
 worldctl export demo -o demo.parquet
 worldctl export demo | worldctl import copy -`,
 	}
-	from, to := rangeFlags(cmd)
-	selection := selectionFlags(cmd)
+	var options savefile.ExportOptions
+	rangeFlags(cmd, &options.From, &options.To)
+	selectionFlags(cmd, &options.Selection)
 	output := cmd.Flags().StringP("output", "o", "-", "write this `FILE` atomically; .gz and .zst are compressed")
 	exportFile := savefile.ExportFile
 	cmd.PreRunE = func(*cobra.Command, []string) error {
@@ -45,17 +45,16 @@ worldctl export demo | worldctl import copy -`,
 		}
 		return nil
 	}
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-		options := savefile.ExportOptions{From: from.Position, To: to.Position, Selection: *selection}
-		session, span := a.session(store), ops.Range{World: args[0], From: from.Position, To: to.Position}
-		session.CheckSelection(ctx, projection.Options{Selection: *selection}, span)
-		session.NoteThinnedWithin(ctx, span)
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
+		span := ops.Range{World: args[0], From: options.From, To: options.To}
+		a.ops.CheckSelection(ctx, projection.Options{Selection: options.Selection}, span)
+		a.ops.NoteThinnedWithin(ctx, span)
 		if *output == "-" {
 			var w io.Writer = a.out // byte for byte, unless a terminal is to read it
 			if a.out.Terminal() {
 				w = display.JSONWriter(w)
 			}
-			_, err := savefile.Export(ctx, store, args[0], w, options)
+			_, err := savefile.Export(ctx, a.store, args[0], w, options)
 			return err
 		}
 		var ticks atomic.Int64
@@ -63,12 +62,9 @@ worldctl export demo | worldctl import copy -`,
 		done := a.err.Progress(func() display.Status {
 			return display.Status{Text: "Exporting " + display.Count(ticks.Load(), "tick")}
 		})
-		r, err := exportFile(ctx, store, args[0], *output, options)
+		r, err := exportFile(ctx, a.store, args[0], *output, options)
 		done()
-		if err != nil {
-			return err
-		}
-		return a.result(report.NewExport(r, *output), "Wrote ticks %d to %d of %s to %s.", r.First, r.Last, r.World, *output)
+		return a.conclude(err, report.NewExport(r, *output), "Wrote ticks %d to %d of %s to %s.", r.First, r.Last, r.World, *output)
 	})
 	return cmd
 }

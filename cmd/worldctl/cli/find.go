@@ -9,7 +9,6 @@ import (
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/projection"
 )
 
@@ -26,12 +25,11 @@ worldctl find demo --with Chest --when '.entities.vault.Gold < 10' --bisect`,
 	var options projection.FindOptions
 	cmd.Flags().StringVar(&options.When, "when", "", "the condition, a `JQ` program")
 	cmd.Flags().BoolVar(&options.Bisect, "bisect", false, "assume that it stays true, and load only a few ticks")
-	from, to := rangeFlags(cmd)
-	selection := selectionFlags(cmd)
+	rangeFlags(cmd, &options.From, &options.To)
+	selectionFlags(cmd, &options.Selection)
 	require(cmd, "when")
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
 		var ruledOut, ticks atomic.Int64
-		options.From, options.To, options.Selection = from.Position, to.Position, *selection
 		options.Progress = func(done, total ecs.Tick) {
 			ruledOut.Store(int64(done))
 			ticks.Store(int64(total))
@@ -39,28 +37,24 @@ worldctl find demo --with Chest --when '.entities.vault.Gold < 10' --bisect`,
 		done := a.err.Progress(func() display.Status {
 			return display.Status{Text: "Searching", Done: ruledOut.Load(), Total: ticks.Load()}
 		})
-		commit, found, err := a.session(store).Find(ctx, args[0], options)
+		commit, found, err := a.ops.Find(ctx, args[0], options)
 		done()
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		}
-		if !found && options.Bisect {
+		case !found && options.Bisect:
 			a.notice("No match: the condition is false at the end of the range, so --bisect looked no further.")
-			return nil
-		} else if !found {
+		case !found:
 			a.notice("No match.")
-			return nil
-		}
-		err = a.result(report.NewFound(commit), "Tick %d, at %s.", commit.Tick, display.Time(commit.Time))
-		if err != nil || a.json {
-			return err
-		}
-		table := a.out.Table(left("ACTOR"), left("ENTITY"), display.Column{Title: "COMPONENT", Style: display.Cyan}, left("VALUE"))
-		defer table.Flush()
-		for _, e := range commit.Events {
-			if err := table.Row(e.Actor, display.Entity(e.Entity), e.Component, shown(e.Data)); err != nil {
-				return err
+		case a.json:
+			return a.emit(report.NewFound(commit))
+		default:
+			a.out.Linef("Tick %d, at %s.", commit.Tick, display.Time(commit.Time))
+			table := a.out.Table(eventColumns...)
+			for _, e := range commit.Events {
+				table.Add(eventRow(e)...)
 			}
+			table.Flush()
 		}
 		return nil
 	})

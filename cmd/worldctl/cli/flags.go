@@ -16,7 +16,7 @@ import (
 // position is a flag's value. It keeps the text, because "10m ago" parses into
 // a time.
 type position struct {
-	ecs.Position
+	into *ecs.Position
 	text string
 }
 
@@ -29,21 +29,45 @@ func (p *position) Set(text string) (err error) {
 		return errors.New("a position cannot be empty")
 	}
 	p.text = text
-	p.Position, err = ecs.ParsePosition(text)
+	*p.into, err = ecs.ParsePosition(text)
 	return err
 }
 
-func positionFlag(cmd *cobra.Command, name string, fallback ecs.Position, usage string) *position {
-	p := &position{Position: fallback, text: fallback.String()}
+// positionFlag adds a flag whose default is what into holds. The zero Position shows as none.
+func positionFlag(cmd *cobra.Command, into *ecs.Position, name, usage string) {
+	p := &position{into: into}
+	if *into != (ecs.Position{}) {
+		p.text = into.String()
+	}
 	cmd.Flags().Var(p, name, usage)
-	return p
 }
 
-func requiredPositionFlag(cmd *cobra.Command, name, usage string) *position {
-	p := &position{}
-	cmd.Flags().Var(p, name, usage)
+func requiredPositionFlag(cmd *cobra.Command, into *ecs.Position, name, usage string) {
+	positionFlag(cmd, into, name, usage)
 	require(cmd, name)
-	return p
+}
+
+// beforeRun adds a step to those that come between cmd's flags and its work, so before the database is opened.
+func beforeRun(cmd *cobra.Command, step func(args []string) error) {
+	earlier := cmd.PreRunE
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		if earlier != nil {
+			if err := earlier(cmd, args); err != nil {
+				return err
+			}
+		}
+		return step(args)
+	}
+}
+
+// refuse makes it wrong usage for wrong to hold.
+func refuse(cmd *cobra.Command, message string, wrong func(args []string) bool) {
+	beforeRun(cmd, func(args []string) error {
+		if wrong(args) {
+			return usagef("%s", message)
+		}
+		return nil
+	})
 }
 
 // The annotations that checkFlag reads. Cobra's own rules are checked too late
@@ -102,12 +126,21 @@ func (a *app) warnOfRepeats(cmd *cobra.Command) {
 }
 
 // rangeFlags adds --from and --to, which default to the whole history.
-func rangeFlags(cmd *cobra.Command) (from, to *position) {
-	return positionFlag(cmd, "from", ecs.First(), "where to start"), positionFlag(cmd, "to", ecs.Head(), "where to end")
+func rangeFlags(cmd *cobra.Command, from, to *ecs.Position) {
+	*from, *to = ecs.First(), ecs.Head()
+	positionFlag(cmd, from, "from", "where to start")
+	positionFlag(cmd, to, "to", "where to end")
 }
 
-func selectionFlags(cmd *cobra.Command) *ecs.Selection {
-	s, f := &ecs.Selection{}, cmd.Flags()
+// allFlag adds --all, which takes the place of the argument WORLD.
+func allFlag(cmd *cobra.Command) *bool {
+	all := cmd.Flags().Bool("all", false, "do it for every world")
+	refuse(cmd, cmd.Name()+" needs either a WORLD or --all", func(args []string) bool { return *all == (len(args) > 0) })
+	return all
+}
+
+func selectionFlags(cmd *cobra.Command, s *ecs.Selection) {
+	f := cmd.Flags()
 	f.StringArrayVar(&s.Entities, "entity", nil, "select the entity with this `ID` (repeatable)")
 	f.StringArrayVar(&s.Prefixes, "prefix", nil, "select the entities whose ids start with this `TEXT` (repeatable)")
 	f.BoolVar(&s.Descendants, "descendants", false, "add their descendants, through ChildOf")
@@ -117,24 +150,23 @@ func selectionFlags(cmd *cobra.Command) *ecs.Selection {
 	f.StringArrayVar(&s.Only, "only", nil, "keep only this `COMPONENT` (repeatable)")
 	f.StringArrayVar(&s.Without, "without", nil, "leave this `COMPONENT` out (repeatable)")
 	f.StringArrayVar(&s.Resources, "resource", nil, "select the resource of this `NAME` (repeatable)")
-	return s
 }
 
-const forceUsage = "fence a live writer instead of refusing"
+func forceFlag(cmd *cobra.Command, into *bool) {
+	cmd.Flags().BoolVar(into, "force", false, "fence a live writer instead of refusing")
+}
 
-func forceFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("force", false, forceUsage) }
-
-// schemaFlag adds --schema. The function reads its file, or gives nil.
-func schemaFlag(cmd *cobra.Command, usage string) func() (*upcast.Schema, error) {
+// schemaFlag adds --schema, and reads its file if one is given.
+func schemaFlag(cmd *cobra.Command, into **upcast.Schema, usage string) {
 	path := cmd.Flags().String("schema", "", usage)
-	return func() (*upcast.Schema, error) {
-		if *path == "" {
-			return nil, nil
+	beforeRun(cmd, func([]string) (err error) {
+		if *path != "" {
+			*into, err = upcast.ReadFile(*path)
 		}
-		return upcast.ReadFile(*path)
-	}
+		return err
+	})
 }
 
-func correctionFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().Bool("correction", false, "accept a schema that rewrites a version already applied")
+func correctionFlag(cmd *cobra.Command, into *bool) {
+	cmd.Flags().BoolVar(into, "correction", false, "accept a schema that rewrites a version already applied")
 }

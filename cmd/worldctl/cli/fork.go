@@ -18,13 +18,11 @@ func (a *app) forkCommand() *cobra.Command {
 		Example: `worldctl fork arena staging
 worldctl fork demo what-if --at before-raid`,
 	}
-	at := positionFlag(cmd, "at", ecs.Head(), "the last commit that the two share")
+	at := ecs.Head()
+	positionFlag(cmd, &at, "at", "the last commit that the two share")
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
-		fork, err := log.Fork(ctx, args[1], at.Position)
-		if err != nil {
-			return err
-		}
-		return a.result(report.NewWorld(fork), "Forked %s from %s at tick %d.", fork.Name, args[0], fork.ForkTick)
+		fork, err := log.Fork(ctx, args[1], at)
+		return a.conclude(err, report.NewWorld(fork), "Forked %s from %s at tick %d.", fork.Name, args[0], fork.ForkTick)
 	})
 	return cmd
 }

@@ -26,29 +26,14 @@ worldctl history demo --by mal --component Tree`,
 	cmd.Flags().StringArrayVar(&query.Components, "component", nil, "only events of this `COMPONENT` or resource (repeatable)")
 	cmd.Flags().StringArrayVar(&query.Actors, "by", nil, "only events of this `ACTOR` (repeatable)")
 	asWritten := cmd.Flags().Bool("as-written", false, "do not follow entities across upgrades that rename or split them")
-	from, to := rangeFlags(cmd)
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-		query.Entities = append(query.Entities, args[1:]...)
-
-		table := a.out.Table(right("TICK"), display.Column{Title: "TIME", Style: display.Faint}, left("ACTOR"),
-			left("ENTITY"), display.Column{Title: "COMPONENT", Style: display.Cyan}, left("VALUE"))
-		defer table.Flush()
-		for r, err := range a.session(store).History(ctx, ops.Range{World: args[0], From: from.Position, To: to.Position}, query, *asWritten) {
-			switch {
-			case err != nil:
-			case a.json:
-				err = a.emit(report.NewEvent(r))
-			default:
-				err = table.Row(fmt.Sprint(r.Tick), display.Time(r.Time), r.Actor, display.Entity(r.Entity), r.Component, shown(r.Data))
-			}
-			if err != nil {
-				return err
-			}
-		}
-		if !a.json && table.Len() == 0 {
-			a.notice("No events.")
-		}
-		return nil
+	var span ops.Range
+	rangeFlags(cmd, &span.From, &span.To)
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
+		span.World, query.Entities = args[0], append(query.Entities, args[1:]...)
+		columns := append([]display.Column{right("TICK"), {Title: "TIME", Style: display.Faint}}, eventColumns...)
+		return printRows(a, a.ops.History(ctx, span, query, *asWritten), report.NewEvent, "No events.", func(e eventstore.HistoryEvent) []string {
+			return append([]string{fmt.Sprint(e.Tick), display.Time(e.Time)}, eventRow(e.Event)...)
+		}, columns...)
 	})
 	return cmd
 }

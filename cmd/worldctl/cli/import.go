@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -25,39 +26,26 @@ resumes: a line that is stored already is skipped.`,
 worldctl import halite replay.json --jq-file frames.jq
 worldctl import crowd walkers.csv --component Position=x,y`,
 	}
-	readSchema := schemaFlag(cmd, "store the schema in this `FILE` with the world")
-	correction := correctionFlag(cmd)
-	packed := cmd.Flags().Bool("packed", false, "write pages instead of a row for each event: faster and smaller")
-	force := forceFlag(cmd)
-	in := inputFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		schema, err := readSchema()
-		if err != nil {
-			return err
-		}
-		if err := in.open(a, args[1]); err != nil {
-			return err
-		}
-		defer in.close()
-		store, err := a.store(cmd.Context())
-		if err != nil {
-			return err
-		}
+	how := ops.Opening{Create: true}
+	schemaFlag(cmd, &how.Schema, "store the schema in this `FILE` with the world")
+	correctionFlag(cmd, &how.Correction)
+	cmd.Flags().BoolVar(&how.Packed, "packed", false, "write pages instead of a row for each event: faster and smaller")
+	forceFlag(cmd, &how.Force)
+	in := a.inputFlags(cmd)
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
 		var ticks atomic.Int64
 		done := a.err.Progress(func() display.Status { return in.status(ticks.Load()) })
-		how := ops.Opening{Create: true, Force: *force, Packed: *packed, Schema: schema, Correction: *correction}
-		options := savefile.ImportOptions{
+		r, err := savefile.Import(ctx, a.store, args[0], in, savefile.ImportOptions{
 			ReadOptions: in.options,
 			Recorder:    how.Config(a.recorderLogger()),
 			Progress:    func(savefile.ImportResult) { ticks.Add(1) },
-		}
-		r, err := savefile.Import(cmd.Context(), store, args[0], in, options)
+		})
 		done()
 		if err != nil {
 			return err
 		}
 		return a.printImport(r)
-	}
+	})
 	return cmd
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/projection"
@@ -23,7 +24,7 @@ worldctl info demo --json`,
 			if !a.json {
 				return a.printInfo(ctx, log)
 			}
-			shape, err := a.session(a.opened).Info(ctx, log)
+			shape, err := ops.Info(ctx, log)
 			if err != nil {
 				return err
 			}
@@ -81,7 +82,7 @@ func (a *app) printInfo(ctx context.Context, log *eventstore.Log) error {
 	for _, tag := range info.Tags {
 		table.Add("Tag", fmt.Sprintf("%s at tick %d", tag.Name, tag.Tick))
 	}
-	models, err := projection.Statuses(ctx, a.opened, info.Name)
+	models, err := projection.Statuses(ctx, a.store, info.Name)
 	for _, model := range models {
 		table.Add("Read model", fmt.Sprintf("%s at tick %d", model.Name, model.Tick))
 	}

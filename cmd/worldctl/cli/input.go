@@ -24,12 +24,12 @@ type input struct {
 	components                           []string
 
 	source io.Reader
-	file   *os.File // nil for standard input
-	size   int64    // 0 if unknown
+	size   int64 // 0 if unknown
 	read   atomic.Int64
 }
 
-func inputFlags(cmd *cobra.Command) *input {
+// inputFlags adds the flags, and opens the file that is cmd's second argument.
+func (a *app) inputFlags(cmd *cobra.Command) *input {
 	in, f := &input{}, cmd.Flags()
 	o := &in.options
 	f.IntVar(&o.DataVersion, "data-version", 0, "lines that state no version are in version `N`")
@@ -53,12 +53,12 @@ func inputFlags(cmd *cobra.Command) *input {
 	f.StringArrayVar(&o.CSV.Missing, "missing", nil, "CSV: a cell with this `TEXT` is absent, such as NA (repeatable)")
 	f.StringVar(&in.delimiter, "delimiter", "", "CSV: the `CHAR` between cells, or tab or space (default: detected)")
 	f.StringVar(&in.decimal, "decimal", "", "CSV: the decimal `CHAR`, . or , (default: detected)")
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+	beforeRun(cmd, func(args []string) error {
 		if err := in.parse(cmd); err != nil {
 			return usageError{err}
 		}
-		return nil
-	}
+		return in.open(a, args[1])
+	})
 	return in
 }
 
@@ -108,7 +108,7 @@ func character(flag, text string) (rune, error) {
 	return 0, fmt.Errorf("%s takes one character, not %q", flag, text)
 }
 
-// open opens the file at path, or standard input for "-". The caller closes it.
+// open opens the file at path, or standard input for "-". It is closed when the run ends.
 func (in *input) open(a *app, path string) error {
 	in.options.Notice = func(message string) { a.notice("%s", message) }
 	if in.jqFile != "" {
@@ -131,9 +131,9 @@ func (in *input) open(a *app, path string) error {
 	if err != nil {
 		return err
 	}
-	in.source, in.file, in.options.Name = file, file, path
+	a.closers = append(a.closers, func() { _ = file.Close() }) // it was only read
+	in.source, in.options.Name = file, path
 	if stat, err := file.Stat(); err == nil && stat.IsDir() {
-		in.close()
 		return fmt.Errorf("%s is a folder, not a file", path)
 	} else if err == nil && stat.Mode().IsRegular() {
 		in.size = stat.Size()
@@ -145,10 +145,4 @@ func (in *input) Read(p []byte) (int, error) {
 	n, err := in.source.Read(p)
 	in.read.Add(int64(n))
 	return n, err
-}
-
-func (in *input) close() {
-	if in.file != nil {
-		_ = in.file.Close() // it was only read
-	}
 }

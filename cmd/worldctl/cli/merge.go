@@ -1,13 +1,11 @@
 package cli
 
 import (
-	"maps"
-	"slices"
+	"context"
 
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
-	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/recorder"
 	"github.com/worldstore/worldstore/savefile"
 )
@@ -27,23 +25,15 @@ worldctl merge arena ann.json --new-ids --dry-run`,
 	cmd.Flags().StringArrayVar(&options.Resources, "resource", nil, "also take the resource of this `NAME` (repeatable)")
 	cmd.Flags().BoolVar(&options.Whole, "whole", false, "the save is all of a world, for the steps that read more than one entity")
 	edit := editFlags(cmd)
-	in := inputFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, world := cmd.Context(), args[0]
-		if err := in.open(a, args[1]); err != nil {
-			return err
-		}
-		defer in.close()
+	in := a.inputFlags(cmd)
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
+		world := args[0]
 		save, _, err := savefile.ReadSave(ctx, in, in.options)
 		if err != nil {
 			return err
 		}
-		store, err := a.store(ctx)
-		if err != nil {
-			return err
-		}
 		done := a.err.Busy("Merging")
-		r, err := a.session(store).Merge(ctx, world, *edit, save, options)
+		r, err := a.ops.Merge(ctx, world, *edit, save, options)
 		done()
 		if err != nil {
 			return err
@@ -52,15 +42,9 @@ worldctl merge arena ann.json --new-ids --dry-run`,
 		if a.json {
 			return a.emit(report.NewMerge(world, r, edit.DryRun))
 		}
-		table := a.out.Table(left("IN THE SAVE"), left("IN THE WORLD"))
-		for _, id := range slices.SortedFunc(maps.Keys(r.IDs), ecs.CompareIDs) {
-			if r.IDs[id] != id {
-				table.Add(id, r.IDs[id])
-			}
-		}
-		table.Flush()
+		a.printIDs(r.IDs, "IN THE SAVE", "IN THE WORLD")
 		a.printOutcome(r.Outcome, edit.DryRun, "Merged "+in.options.Name+" into "+world)
 		return nil
-	}
+	})
 	return cmd
 }

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"iter"
+
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/savefile"
@@ -10,30 +12,32 @@ func left(title string) display.Column { return display.Column{Title: title} }
 
 func right(title string) display.Column { return display.Column{Title: title, Right: true} }
 
-// emitAll prints a line of --json output for each item.
-func emitAll[Item, Shape any](a *app, items []Item, convert func(Item) Shape) error {
-	for _, item := range items {
-		if err := a.emit(convert(item)); err != nil {
+// The columns that several commands have.
+var (
+	componentColumn = display.Column{Title: "COMPONENT", Style: display.Cyan}
+	eventColumns    = []display.Column{left("ACTOR"), left("ENTITY"), componentColumn, left("VALUE")}
+)
+
+func eventRow(e ecs.Event) []string {
+	return []string{e.Actor, display.Entity(e.Entity), e.Component, shown(e.Data)}
+}
+
+// printRows prints what a query yields: as --json output, as a table with a row for each item, or else the notice none.
+func printRows[Item, Shape any](a *app, items iter.Seq2[Item, error], shape func(Item) Shape, none string, row func(Item) []string, columns ...display.Column) error {
+	table := a.out.Table(columns...)
+	defer table.Flush()
+	for item, err := range items {
+		if err == nil && a.json {
+			err = a.emit(shape(item))
+		} else if err == nil {
+			err = table.Row(row(item)...)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-// printList prints what a query found: as --json output, as a table with a row for each item, or else the notice none.
-func printList[Item, Shape any](a *app, items []Item, err error, shape func(Item) Shape, none string, row func(Item) []string, columns ...display.Column) error {
-	switch {
-	case err != nil:
-		return err
-	case a.json:
-		return emitAll(a, items, shape)
-	case len(items) == 0:
+	if !a.json && table.Len() == 0 {
 		a.notice("%s", none)
-	}
-	table := a.out.Table(columns...)
-	defer table.Flush()
-	for _, item := range items {
-		table.Add(row(item)...)
 	}
 	return nil
 }

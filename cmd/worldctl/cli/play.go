@@ -10,7 +10,6 @@ import (
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/projection"
 )
 
@@ -25,32 +24,24 @@ output is a recording.`,
 worldctl play demo --from head --to first --step 100 --only Gold
 worldctl play arena --follow --with Player --json`,
 	}
-	from, to := rangeFlags(cmd)
-	selection := selectionFlags(cmd)
-	step := cmd.Flags().Int64("step", 1, "make a timelapse: one net change every `N` ticks")
+	options := projection.PlayOptions{Options: projection.Options{AsWritten: true}}
+	rangeFlags(cmd, &options.From, &options.To)
+	selectionFlags(cmd, &options.Selection)
+	cmd.Flags().Int64Var((*int64)(&options.Step), "step", 1, "make a timelapse: one net change every `N` ticks")
 	follow := cmd.Flags().Bool("follow", false, "start at the head, or at --from, and print commits as they arrive")
 	exclusive(cmd, "follow", "to")
 	exclusive(cmd, "follow", "step")
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if *step < 1 {
-			return usagef("--step must be 1 or more; to play backwards, give a --to that is before --from")
-		}
-		return nil
-	}
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-		options := projection.Options{Selection: *selection, AsWritten: true}
-		start := from.Position
+	refuse(cmd, "--step must be 1 or more; to play backwards, give a --to that is before --from", func([]string) bool { return options.Step < 1 })
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
 		if *follow && !cmd.Flags().Changed("from") {
-			start = ecs.Head()
+			options.From = ecs.Head()
 		}
-		a.session(store).CheckSelection(ctx, projection.Options{Selection: *selection}, ops.Range{World: args[0], From: start, To: to.Position})
-		a.session(store).NoteThinned(ctx, args[0], start, to.Position)
+		a.ops.CheckSelection(ctx, projection.Options{Selection: options.Selection}, ops.Range{World: args[0], From: options.From, To: options.To})
+		a.ops.NoteThinned(ctx, args[0], options.From, options.To)
 		if !*follow {
-			return a.printLines(projection.Play(ctx, store, args[0],
-				projection.PlayOptions{From: start, To: to.Position, Step: ecs.Tick(*step), Options: options}))
+			return a.printLines(projection.Play(ctx, a.store, args[0], options))
 		}
-		return untilStopped(ctx, a.printLines(projection.Follow(ctx, store, args[0],
-			projection.FollowOptions{From: start, Options: options})))
+		return untilStopped(ctx, a.printLines(projection.Follow(ctx, a.store, args[0], projection.FollowOptions{From: options.From, Options: options.Options})))
 	})
 	return cmd
 }

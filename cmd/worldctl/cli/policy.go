@@ -43,28 +43,22 @@ worldctl retain 'shard-*' --delete`,
 		}
 		return nil
 	}
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
 		if len(args) == 0 {
-			return a.listPolicies(ctx, store)
+			return a.listPolicies(ctx)
 		}
 		if *remove {
-			if err := store.DeletePolicy(ctx, args[0]); err != nil {
-				return err
-			}
-			return a.result(report.DeletedPolicy{Pattern: args[0], Deleted: true}, "Deleted the policy for %s.", args[0])
+			err := a.store.DeletePolicy(ctx, args[0])
+			return a.conclude(err, report.DeletedPolicy{Pattern: args[0], Deleted: true}, "Deleted the policy for %s.", args[0])
 		}
-		p, err := a.session(store).Retain(ctx, args[0], *tiers, *compactAfter, *keep)
-		if err != nil {
-			return err
-		}
-		return a.result(p, "%s keeps %s, once maintain or serve applies it.", p.Pattern, p.Tiers)
+		p, err := a.ops.Retain(ctx, args[0], *tiers, *compactAfter, *keep)
+		return a.conclude(err, p, "%s keeps %s, once maintain or serve applies it.", p.Pattern, p.Tiers)
 	})
 	return cmd
 }
 
-func (a *app) listPolicies(ctx context.Context, store *eventstore.Store) error {
-	policies, err := store.Policies(ctx)
-	return printList(a, policies, err, report.NewPolicy, "No policies, so nothing is ever discarded.", func(policy eventstore.Policy) []string {
+func (a *app) listPolicies(ctx context.Context) error {
+	return printRows(a, report.Each(a.store.Policies(ctx)), report.NewPolicy, "No policies, so nothing is ever discarded.", func(policy eventstore.Policy) []string {
 		p := report.NewPolicy(policy)
 		return []string{p.Pattern, p.Tiers, p.CompactAfter, strings.Join(p.Keep, " ")}
 	}, left("PATTERN"), left("TIERS"), left("COMPACT AFTER"), left("KEEPS"))
@@ -85,12 +79,12 @@ worldctl maintain --follow`,
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only say what would go, and estimate the steady size")
 	exclusive(cmd, "follow", "dry-run")
 	reasonFlag(cmd)
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
 		if len(args) > 0 {
 			options.Only = func(world string) bool { return glob.Match(args[0], world) }
 		}
 		worlds, failed := 0, 0
-		for r, err := range store.Maintain(ctx, options) {
+		for r, err := range a.store.Maintain(ctx, options) {
 			if err != nil && options.Follow {
 				return untilStopped(ctx, err)
 			} else if err != nil {

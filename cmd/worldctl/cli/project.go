@@ -33,29 +33,21 @@ worldctl project --match 'match-*' --into season`,
 	cmd.Flags().StringVar(&options.Into, "into", "", "the `SQL_SCHEMA` that holds the tables")
 	require(cmd, "into")
 	match := cmd.Flags().String("match", "", "project every world whose name fits this `PATTERN`, such as 'match-*'")
-	readSchema := schemaFlag(cmd, "upcast to the newest version in this `FILE`")
+	schemaFlag(cmd, &options.Schema, "upcast to the newest version in this `FILE`")
 	cmd.Flags().BoolVar(&options.Follow, "follow", false, "keep the tables up to date until interrupted")
 	cmd.Flags().BoolVar(&options.Rebuild, "rebuild", false, "build the tables afresh, and swap them in")
 	forget := cmd.Flags().Bool("forget", false, "delete the checkpoint, which holds prune back; the tables stay")
 	exclusive(cmd, "forget", "follow")
 	exclusive(cmd, "forget", "rebuild")
-	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
-		if (len(args) == 0) == (*match == "") {
-			return usagef("project needs WORLD or --match, and not both")
-		}
-		return nil
-	}
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) (err error) {
-		if options.Schema, err = readSchema(); err != nil {
-			return err
-		}
+	refuse(cmd, "project needs WORLD or --match, and not both", func(args []string) bool { return (len(args) == 0) == (*match == "") })
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
 		switch {
 		case *match != "" && *forget:
-			return a.forgetMatching(ctx, store, *match, options.Into)
+			return a.forgetMatching(ctx, *match, options.Into)
 		case *match != "":
-			return a.projectMatching(ctx, store, *match, options)
+			return a.projectMatching(ctx, *match, options)
 		case *forget:
-			return a.forgetProject(ctx, store, args[0], options.Into)
+			return a.forgetProject(ctx, args[0], options.Into)
 		}
 		world := args[0]
 		done := a.err.Busy("Projecting")
@@ -69,7 +61,7 @@ worldctl project --match 'match-*' --into season`,
 				}
 			}
 		}
-		r, err := projection.Project(ctx, store, world, options)
+		r, err := projection.Project(ctx, a.store, world, options)
 		done()
 		switch {
 		case options.Follow:
@@ -97,14 +89,14 @@ func (a *app) printTables(tables []projection.Table) {
 	table.Flush()
 }
 
-func (a *app) projectMatching(ctx context.Context, store *eventstore.Store, pattern string, options projection.ProjectOptions) error {
+func (a *app) projectMatching(ctx context.Context, pattern string, options projection.ProjectOptions) error {
 	if options.Follow {
 		a.notice("Following the worlds that match %s; Ctrl-C stops.", pattern)
-		_, err := projection.ProjectMatching(ctx, store, pattern, options)
+		_, err := projection.ProjectMatching(ctx, a.store, pattern, options)
 		return untilStopped(ctx, err)
 	}
 	done := a.err.Busy("Projecting")
-	results, err := projection.ProjectMatching(ctx, store, pattern, options)
+	results, err := projection.ProjectMatching(ctx, a.store, pattern, options)
 	done()
 	if err != nil {
 		return err
@@ -122,15 +114,13 @@ func (a *app) projectMatching(ctx context.Context, store *eventstore.Store, patt
 	return err
 }
 
-func (a *app) forgetProject(ctx context.Context, store *eventstore.Store, world, into string) error {
-	if err := projection.Forget(ctx, store, world, "project:"+into); err != nil {
-		return err
-	}
-	return a.result(report.Forget{World: world, Into: into, Forgotten: true}, "Forgot the checkpoint of %s in %s.", world, into)
+func (a *app) forgetProject(ctx context.Context, world, into string) error {
+	err := projection.Forget(ctx, a.store, world, "project:"+into)
+	return a.conclude(err, report.Forget{World: world, Into: into, Forgotten: true}, "Forgot the checkpoint of %s in %s.", world, into)
 }
 
-func (a *app) forgetMatching(ctx context.Context, store *eventstore.Store, pattern, into string) error {
-	worlds, err := store.Worlds(ctx)
+func (a *app) forgetMatching(ctx context.Context, pattern, into string) error {
+	worlds, err := a.store.Worlds(ctx)
 	if err != nil {
 		return err
 	}
@@ -139,7 +129,7 @@ func (a *app) forgetMatching(ctx context.Context, store *eventstore.Store, patte
 		if !glob.Match(pattern, w.Name) {
 			continue
 		}
-		if err := a.forgetProject(ctx, store, w.Name, into); err == nil {
+		if err := a.forgetProject(ctx, w.Name, into); err == nil {
 			outcome = nil
 		} else if !errors.Is(err, eventstore.ErrNotFound) {
 			return err

@@ -10,7 +10,6 @@ import (
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
-	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/recorder"
 )
 
@@ -27,19 +26,17 @@ else has changed since is skipped, and reported, as is a tick that is undone onl
 worldctl restore arena --to before-raid --by mal
 worldctl restore arena --to 1200 --entity vault --descendants`,
 	}
-	to := requiredPositionFlag(cmd, "to", "the moment to go back to")
-	by := cmd.Flags().StringArray("by", nil, "undo only the events of this `ACTOR` (repeatable)")
-	until := &position{}
-	cmd.Flags().Var(until, "until", "with --by, undo only the events up to here")
-	wholeTicks := cmd.Flags().Bool("whole-ticks", false, "with --by, leave alone each tick that cannot be undone whole")
-	selection := selectionFlags(cmd)
+	var options recorder.RestoreOptions
+	requiredPositionFlag(cmd, &options.To, "to", "the moment to go back to")
+	cmd.Flags().StringArrayVar(&options.Actors, "by", nil, "undo only the events of this `ACTOR` (repeatable)")
+	positionFlag(cmd, &options.Until, "until", "with --by, undo only the events up to here")
+	cmd.Flags().BoolVar(&options.WholeTicks, "whole-ticks", false, "with --by, leave alone each tick that cannot be undone whole")
+	selectionFlags(cmd, &options.Selection)
 	edit := editFlags(cmd)
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
 		world := args[0]
 		stop := a.err.Busy("Restoring")
-		r, err := a.session(store).Restore(ctx, world, *edit, recorder.RestoreOptions{
-			To: to.Position, Selection: *selection, Actors: *by, Until: until.Position, WholeTicks: *wholeTicks,
-		})
+		r, err := a.ops.Restore(ctx, world, *edit, options)
 		stop()
 		if err != nil {
 			return err
@@ -49,12 +46,12 @@ worldctl restore arena --to 1200 --entity vault --descendants`,
 			return a.emit(report.NewRestore(world, r, edit.DryRun))
 		}
 		done := fmt.Sprintf("Restored %s to tick %d", world, r.To)
-		if len(*by) > 0 {
-			done = fmt.Sprintf("Undid what %s did in %s after tick %d", strings.Join(*by, " and "), world, r.To)
-			if until.text != "" {
-				done += ", up to " + until.text
+		if len(options.Actors) > 0 {
+			done = fmt.Sprintf("Undid what %s did in %s after tick %d", strings.Join(options.Actors, " and "), world, r.To)
+			if until := cmd.Flag("until"); until.Changed {
+				done += ", up to " + until.Value.String()
 			}
-		} else if !selection.IsZero() {
+		} else if !options.Selection.IsZero() {
 			done = fmt.Sprintf("Restored part of %s to tick %d", world, r.To)
 		}
 		a.printOutcome(r.Outcome, edit.DryRun, done)

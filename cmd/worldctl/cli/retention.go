@@ -10,6 +10,7 @@ import (
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 )
 
@@ -23,11 +24,12 @@ interrupted and run again.`,
 		Example: `worldctl compact arena --before head-10000
 worldctl compact --all --before "1d ago"`,
 	}
-	before := requiredPositionFlag(cmd, "before", "pack what is older than this")
+	var before ecs.Position
+	requiredPositionFlag(cmd, &before, "before", "pack what is older than this")
 	onWorlds(a, cmd, "Compacting", func(ctx context.Context, log *eventstore.Log) (eventstore.CompactReport, error) {
-		return a.session(a.opened).Compact(ctx, log, before.Position)
+		return a.ops.Compact(ctx, log, before)
 	}, func(ctx context.Context) iter.Seq2[eventstore.Outcome[eventstore.CompactReport], error] {
-		return a.opened.CompactAll(ctx, before.Position)
+		return a.store.CompactAll(ctx, before)
 	}, func(w eventstore.World, r eventstore.CompactReport) error {
 		shape := report.Compact{World: w.Name, Commits: r.Commits, Events: r.Events}
 		if r.Commits == 0 {
@@ -48,13 +50,14 @@ says what would go.`,
 		Example: `worldctl prune arena --before "30d ago"
 worldctl prune --all --before "30d ago" --yes`,
 	}
-	before := requiredPositionFlag(cmd, "before", "the oldest moment to keep")
+	var before ecs.Position
+	requiredPositionFlag(cmd, &before, "before", "the oldest moment to keep")
 	yes := cmd.Flags().Bool("yes", false, "really discard it")
 	reasonFlag(cmd)
 	onWorlds(a, cmd, "Going through old history", func(ctx context.Context, log *eventstore.Log) (eventstore.PruneReport, error) {
-		return a.session(a.opened).Prune(ctx, log, before.Position, eventstore.PruneOptions{DryRun: !*yes})
+		return a.ops.Prune(ctx, log, before, eventstore.PruneOptions{DryRun: !*yes})
 	}, func(ctx context.Context) iter.Seq2[eventstore.Outcome[eventstore.PruneReport], error] {
-		return a.opened.PruneAll(ctx, before.Position, eventstore.PruneOptions{DryRun: !*yes})
+		return a.store.PruneAll(ctx, before, eventstore.PruneOptions{DryRun: !*yes})
 	}, func(w eventstore.World, r eventstore.PruneReport) error {
 		amount := fmt.Sprintf("%s and %s before tick %d", display.Count(r.Commits, "commit"), display.Count(r.Events, "event"), r.First)
 		message := "discarded " + amount + "."
@@ -75,13 +78,7 @@ worldctl prune --all --before "30d ago" --yes`,
 func onWorlds[R any](a *app, cmd *cobra.Command, busy string, one func(context.Context, *eventstore.Log) (R, error),
 	each func(context.Context) iter.Seq2[eventstore.Outcome[R], error], show func(eventstore.World, R) error,
 ) {
-	all := cmd.Flags().Bool("all", false, "do it for every world")
-	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
-		if *all == (len(args) > 0) {
-			return usagef("%s needs either a WORLD or --all", cmd.Name())
-		}
-		return nil
-	}
+	all := allFlag(cmd)
 	named := a.withLog(func(ctx context.Context, log *eventstore.Log, _ []string) error {
 		w, err := log.World(ctx)
 		if err != nil {
@@ -94,7 +91,7 @@ func onWorlds[R any](a *app, cmd *cobra.Command, busy string, one func(context.C
 		}
 		return show(w, r)
 	})
-	every := a.withStore(func(ctx context.Context, _ *eventstore.Store, _ []string) error {
+	every := a.withStore(func(ctx context.Context, _ []string) error {
 		worlds, failed := 0, 0
 		done := a.err.Busy(busy)
 		defer func() { done() }()

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 )
 
@@ -18,18 +19,17 @@ restore, this also takes the version back, so an older build can run again.
 The tags stay with OLD.`,
 		Example: `worldctl rewind arena --to before-patch --keep-as arena-bad-patch`,
 	}
-	to := requiredPositionFlag(cmd, "to", "the moment that becomes the head")
-	keepAs := cmd.Flags().String("keep-as", "", "keep the whole history under the name `OLD`")
+	var to ecs.Position
+	var options eventstore.RewindOptions
+	requiredPositionFlag(cmd, &to, "to", "the moment that becomes the head")
+	cmd.Flags().StringVar(&options.KeepAs, "keep-as", "", "keep the whole history under the name `OLD`")
 	require(cmd, "keep-as")
-	force := forceFlag(cmd)
-	across := cmd.Flags().Bool("across-transfers", false, "go on even if that doubles entities that left, or loses some that arrived")
+	forceFlag(cmd, &options.Takeover)
+	cmd.Flags().BoolVar(&options.AcrossTransfers, "across-transfers", false, "go on even if that doubles entities that left, or loses some that arrived")
 	reasonFlag(cmd)
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, _ []string) error {
-		w, err := log.Rewind(ctx, to.Position, eventstore.RewindOptions{KeepAs: *keepAs, Takeover: *force, AcrossTransfers: *across})
-		if err != nil {
-			return err
-		}
-		return a.result(report.NewWorld(w), "Rewound %s to tick %d, version %d. Its whole history is kept as %s.", w.Name, w.Head, w.Version, *keepAs)
+		w, err := log.Rewind(ctx, to, options)
+		return a.conclude(err, report.NewWorld(w), "Rewound %s to tick %d, version %d. Its whole history is kept as %s.", w.Name, w.Head, w.Version, options.KeepAs)
 	})
 	return cmd
 }

@@ -9,9 +9,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/worldstore/worldstore/internal/jq"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/worldstore/worldstore/internal/jq"
 )
 
 func (a *app) rootCommand() *cobra.Command {
@@ -125,6 +126,9 @@ func parameters(cmd *cobra.Command) []string {
 	}
 	return words
 }
+
+// optional returns a command's one argument, or "" if it was left out.
+func optional(args []string) string { return append(args, "")[0] }
 
 func checkArguments(cmd *cobra.Command, args []string) error {
 	names := parameters(cmd)

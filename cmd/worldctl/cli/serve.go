@@ -6,9 +6,10 @@ import (
 	"errors"
 	"os"
 
+	"github.com/spf13/cobra"
+
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/server"
 	"github.com/worldstore/worldstore/internal/jq"
-	"github.com/spf13/cobra"
 )
 
 func (a *app) serveCommand() *cobra.Command {
@@ -57,8 +58,7 @@ WORLDSTORE_TOKEN=$(openssl rand -hex 32) worldctl serve --listen :7411`,
 		if err != nil {
 			return err
 		}
-		store, err := a.store(cmd.Context())
-		if err == nil {
+		if err = a.open(cmd.Context()); err == nil {
 			shape := map[string]string{"url": s.URL()}
 			err = cmp.Or(a.result(shape, "Serving the viewer and the API at %s", s.URL()), a.out.Flush())
 		}
@@ -67,18 +67,17 @@ WORLDSTORE_TOKEN=$(openssl rand -hex 32) worldctl serve --listen :7411`,
 		}
 		jq.Isolate() // requests bring programs, in where and in schemas
 		if !*noMaintain {
-			defer store.StartMaintainer(cmd.Context())()
+			defer a.store.StartMaintainer(cmd.Context())()
 		}
-		return s.Serve(cmd.Context(), store)
+		return s.Serve(cmd.Context(), a.store)
 	}
 	return cmd
 }
 
 func (a *app) hasStoredTokens(ctx context.Context) (bool, error) {
-	store, err := a.store(ctx)
-	if err != nil {
+	if err := a.open(ctx); err != nil {
 		return false, err
 	}
-	tokens, err := store.Tokens(ctx)
+	tokens, err := a.store.Tokens(ctx)
 	return len(tokens) > 0, err
 }

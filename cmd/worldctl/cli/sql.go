@@ -10,7 +10,6 @@ import (
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/sqlquery"
-	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/base/charset"
 )
 
@@ -38,34 +37,21 @@ worldctl sql --csv - < report.sql > report.csv`,
 	csv := cmd.Flags().Bool("csv", false, "print CSV that is safe to open in a spreadsheet")
 	raw := cmd.Flags().Bool("raw", false, "with --csv, leave text such as @bob as it is: for programs, not spreadsheets")
 	exclusive(cmd, "csv", "json")
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if *raw && !*csv {
-			return usagef("--raw needs --csv")
-		}
-		return nil
-	}
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
+	refuse(cmd, "--raw needs --csv", func([]string) bool { return *raw && !*csv })
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
 		query, err := a.readQuery(ctx, args[0])
 		if err != nil {
 			return err
 		}
 		switch {
 		case a.json:
-			return sqlquery.Run(ctx, store.Pool(), query, sqlquery.JSON(display.JSONWriter(a.out)))
+			return sqlquery.Run(ctx, a.store.Pool(), query, sqlquery.JSON(display.JSONWriter(a.out)))
 		case *csv && a.out.Terminal():
-			return sqlquery.Run(ctx, store.Pool(), query, sqlquery.CSV(a.out, *raw, display.Escape))
+			return sqlquery.Run(ctx, a.store.Pool(), query, sqlquery.CSV(a.out, *raw, display.Escape))
 		case *csv:
-			return sqlquery.Run(ctx, store.Pool(), query, sqlquery.CSV(a.out, *raw, func(cell string) string { return cell }))
+			return sqlquery.Run(ctx, a.store.Pool(), query, sqlquery.CSV(a.out, *raw, func(cell string) string { return cell }))
 		}
-		sink := &tableSink{out: a.out}
-		err = sqlquery.Run(ctx, store.Pool(), query, sink)
-		if sink.table != nil {
-			sink.table.Flush()
-		}
-		if err == nil && sink.table.Len() == 0 {
-			a.notice("No rows.")
-		}
-		return err
+		return a.printQuery(ctx, query)
 	})
 	return cmd
 }
@@ -104,25 +90,23 @@ func (a *app) readQuery(ctx context.Context, arg string) (string, error) {
 	}
 }
 
-type tableSink struct {
-	out     *display.Printer
-	columns []sqlquery.Column
-	table   *display.Table
-}
-
-func (s *tableSink) Columns(columns []sqlquery.Column) error {
-	heading := make([]display.Column, len(columns))
-	for i, c := range columns {
-		heading[i] = display.Column{Title: c.Name, Right: c.Numeric()}
+func (a *app) printQuery(ctx context.Context, query string) error {
+	table := a.out.Table()
+	err := sqlquery.Run(ctx, a.store.Pool(), query, func(columns []sqlquery.Column) (func([][]byte) error, error) {
+		heading, row := make([]display.Column, len(columns)), make([]string, len(columns))
+		for i, c := range columns {
+			heading[i] = display.Column{Title: c.Name, Right: c.Numeric()}
+		}
+		table = a.out.Table(heading...)
+		return func(cells [][]byte) error {
+			for i, cell := range cells {
+				row[i] = columns[i].Text(cell)
+			}
+			return table.Row(row...)
+		}, nil
+	})
+	if table.Flush(); err == nil && table.Len() == 0 {
+		a.notice("No rows.")
 	}
-	s.columns, s.table = columns, s.out.Table(heading...)
-	return nil
-}
-
-func (s *tableSink) Row(cells [][]byte) error {
-	row := make([]string, len(cells))
-	for i, cell := range cells {
-		row[i] = s.columns[i].Text(cell)
-	}
-	return s.table.Row(row...)
+	return err
 }

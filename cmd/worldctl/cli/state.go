@@ -7,7 +7,6 @@ import (
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/projection"
 )
 
@@ -22,18 +21,14 @@ worldctl state demo --at "5m ago" --entity ann --descendants
 worldctl state demo --where '.Gold > 200' --only Gold
 worldctl state demo --json > save.json`,
 	}
-	at := positionFlag(cmd, "at", ecs.Head(), "the moment to show")
-	selection := selectionFlags(cmd)
-	asWritten := cmd.Flags().Bool("as-written", false, "do not upcast")
-	readSchema := schemaFlag(cmd, "upcast to the newest version of the schema in this `FILE`")
+	at, options := ecs.Head(), projection.Options{}
+	positionFlag(cmd, &at, "at", "the moment to show")
+	selectionFlags(cmd, &options.Selection)
+	cmd.Flags().BoolVar(&options.AsWritten, "as-written", false, "do not upcast")
+	schemaFlag(cmd, &options.Schema, "upcast to the newest version of the schema in this `FILE`")
 	exclusive(cmd, "as-written", "schema")
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-		schema, err := readSchema()
-		if err != nil {
-			return err
-		}
-		line, err := a.session(store).State(ctx, args[0], at.Position,
-			projection.Options{Selection: *selection, Schema: schema, AsWritten: *asWritten})
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
+		line, err := a.ops.State(ctx, args[0], at, options)
 		if err != nil {
 			return err
 		}
@@ -41,7 +36,7 @@ worldctl state demo --json > save.json`,
 			return a.emitLine(line)
 		}
 		a.out.Linef("%s at tick %d, version %d: %s", args[0], line.Tick, line.Version, display.Count(line.Frame.Len(), "entity"))
-		return a.printValues(a.out.Table(left("ENTITY"), display.Column{Title: "COMPONENT", Style: display.Cyan}, left("VALUE")), line.Frame)
+		return a.printValues(a.out.Table(left("ENTITY"), componentColumn, left("VALUE")), line.Frame)
 	})
 	return cmd
 }

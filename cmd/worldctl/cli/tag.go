@@ -21,38 +21,24 @@ worldctl tag arena slot-1 --at "10m ago" --force
 worldctl tag arena slot-1 --delete
 worldctl tag arena`,
 	}
-	at := positionFlag(cmd, "at", ecs.Head(), "the moment to name")
+	at := ecs.Head()
+	positionFlag(cmd, &at, "at", "the moment to name")
 	force := cmd.Flags().Bool("force", false, "move the tag if it exists")
 	remove := cmd.Flags().Bool("delete", false, "delete the tag")
 	exclusive(cmd, "delete", "at")
-	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
-		if len(args) == 1 && (*force || *remove || cmd.Flags().Changed("at")) {
-			return usagef("tag needs the name of a TAG")
-		}
-		return nil
-	}
+	refuse(cmd, "tag needs the name of a TAG", func(args []string) bool { return len(args) == 1 && (*force || *remove || cmd.Flags().Changed("at")) })
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
 		switch {
 		case len(args) == 1:
-			return a.listTags(ctx, log)
+			return printRows(a, report.Each(log.Tags(ctx)), report.NewTag, "No tags.", func(tag eventstore.Tag) []string {
+				return []string{tag.Name, fmt.Sprint(tag.Tick)}
+			}, left("TAG"), right("TICK"))
 		case *remove:
-			if err := log.DeleteTag(ctx, args[1]); err != nil {
-				return err
-			}
-			return a.result(report.Untag{Name: args[1], Deleted: true}, "Deleted the tag %s of %s.", args[1], args[0])
+			err := log.DeleteTag(ctx, args[1])
+			return a.conclude(err, report.Untag{Name: args[1], Deleted: true}, "Deleted the tag %s of %s.", args[1], args[0])
 		}
-		tag, err := log.Tag(ctx, args[1], at.Position, eventstore.TagOptions{Move: *force})
-		if err != nil {
-			return err
-		}
-		return a.result(report.NewTag(tag), "Tagged tick %d of %s as %s.", tag.Tick, args[0], tag.Name)
+		tag, err := log.Tag(ctx, args[1], at, eventstore.TagOptions{Move: *force})
+		return a.conclude(err, report.NewTag(tag), "Tagged tick %d of %s as %s.", tag.Tick, args[0], tag.Name)
 	})
 	return cmd
-}
-
-func (a *app) listTags(ctx context.Context, log *eventstore.Log) error {
-	tags, err := log.Tags(ctx)
-	return printList(a, tags, err, report.NewTag, "No tags.", func(tag eventstore.Tag) []string {
-		return []string{tag.Name, fmt.Sprint(tag.Tick)}
-	}, left("TAG"), right("TICK"))
 }

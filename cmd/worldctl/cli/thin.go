@@ -9,6 +9,7 @@ import (
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 )
 
@@ -26,7 +27,8 @@ model, and forks keep what they inherit. Without --yes it only says what would g
 		Example: `worldctl thin arena --before "1d ago" --every 1m
 worldctl thin arena --before head-10000 --every 600 --keep-component Gold --yes`,
 	}
-	before := requiredPositionFlag(cmd, "before", "thin the intervals that end before this")
+	var before ecs.Position
+	requiredPositionFlag(cmd, &before, "before", "thin the intervals that end before this")
 	every := cmd.Flags().String("every", "", "keep a state for each `STEP`: a number of ticks, or a duration such as 1m")
 	require(cmd, "every")
 	keep := keepFlag(cmd)
@@ -40,7 +42,7 @@ worldctl thin arena --before head-10000 --every 600 --keep-component Gold --yes`
 	}
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, _ []string) error {
 		done := a.err.Busy("Going through old history")
-		r, err := a.session(a.opened).Thin(ctx, log, before.Position, *every, *keep, !*yes)
+		r, err := a.ops.Thin(ctx, log, before, *every, *keep, !*yes)
 		if done(); err != nil {
 			return err
 		}

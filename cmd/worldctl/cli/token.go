@@ -27,11 +27,9 @@ func (a *app) tokenCommand() *cobra.Command {
 		Use:     "revoke NAME",
 		Short:   "End a token within 5 s, its open streams included",
 		Example: `worldctl token revoke support`,
-		RunE: a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-			if err := store.RevokeToken(ctx, args[0]); err != nil {
-				return err
-			}
-			return a.result(report.Revoked{Name: args[0], Revoked: true}, "Revoked the token %s.", args[0])
+		RunE: a.withStore(func(ctx context.Context, args []string) error {
+			err := a.store.RevokeToken(ctx, args[0])
+			return a.conclude(err, report.Revoked{Name: args[0], Revoked: true}, "Revoked the token %s.", args[0])
 		}),
 	})
 	return cmd
@@ -52,19 +50,15 @@ worldctl token create east --world shard-east --allow read,write`,
 	allow := cmd.Flags().StringArray("allow", nil, "give these `RIGHTS`, of read,write,operate")
 	require(cmd, "world")
 	require(cmd, "allow")
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-		shape, err := a.session(store).CreateToken(ctx, args[0], *worlds, *allow)
-		if err != nil {
-			return err
-		}
-		return a.result(shape, "%s", shape.Token)
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
+		shape, err := a.ops.CreateToken(ctx, args[0], *worlds, *allow)
+		return a.conclude(err, shape, "%s", shape.Token)
 	})
 	return cmd
 }
 
-func (a *app) listTokens(ctx context.Context, store *eventstore.Store, _ []string) error {
-	tokens, err := a.session(store).Tokens(ctx)
-	return printList(a, tokens, err, report.NewToken, "No tokens.", func(t eventstore.Token) []string {
+func (a *app) listTokens(ctx context.Context, _ []string) error {
+	return printRows(a, report.Each(a.ops.Tokens(ctx)), report.NewToken, "No tokens.", func(t eventstore.Token) []string {
 		return []string{t.Name, strings.Join(t.Worlds, " "), strings.Join(t.Rights, ","), display.Time(t.Created)}
 	}, left("NAME"), left("WORLDS"), left("ALLOW"), left("CREATED"))
 }

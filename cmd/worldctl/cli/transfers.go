@@ -2,16 +2,13 @@ package cli
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
-	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
-	"github.com/worldstore/worldstore/recorder"
 )
 
 func (a *app) moveCommand() *cobra.Command {
@@ -23,25 +20,22 @@ If TO has a live writer, is older, or has one of their ids, they wait; see
 worldctl transfers. --force fences the writer of FROM only.`,
 		Example: `worldctl move east west --entity ann --descendants`,
 	}
-	selection, force := selectionFlags(cmd), forceFlag(cmd)
+	var move ops.Move
+	selectionFlags(cmd, &move.Selection)
+	forceFlag(cmd, &move.Force)
 	for _, name := range []string{"only", "without", "resource"} { // entities travel whole, as the error says
 		cmd.Flags().Lookup(name).Hidden = true
 	}
-	var options recorder.SendOptions
-	cmd.Flags().BoolVar(&options.NewIDs, "new-ids", false, "give ids never used in TO, and rewrite the references among them")
+	cmd.Flags().BoolVar(&move.NewIDs, "new-ids", false, "give ids never used in TO, and rewrite the references among them")
 	reasonFlag(cmd)
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-		m, err := a.session(store).Move(ctx, args[0], args[1], *selection, options, *force)
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
+		m, err := a.ops.Move(ctx, args[0], args[1], move)
 		if err != nil {
 			return err
 		}
 		defer warnOf(a, m.Warnings, func(w report.Warning) string { return w.Message })
 		if !a.json {
-			table := a.out.Table(left("WAS"), left("IS"))
-			for _, id := range slices.SortedFunc(maps.Keys(m.IDs), ecs.CompareIDs) {
-				table.Add(id, m.IDs[id])
-			}
-			table.Flush()
+			a.printIDs(m.IDs, "WAS", "IS")
 		}
 		if m.Delivered {
 			return a.result(m, "Moved %s from %s to %s.", entities(m.Entities), args[0], args[1])
@@ -65,20 +59,15 @@ worldctl transfers west --receive`,
 	id := cmd.Flags().String("return", "", "send the transfer with this `ID` back")
 	receive := cmd.Flags().Bool("receive", false, "take in what waits for WORLD")
 	reasonFlag(cmd)
-	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
-		if *receive && (len(args) == 0 || cmd.Flags().Changed("return")) {
-			return usagef("--receive needs a WORLD, and cannot be used with --return")
-		}
-		return nil
-	}
-	cmd.RunE = a.withStore(func(ctx context.Context, store *eventstore.Store, args []string) error {
-		switch world := append(args, "")[0]; {
+	refuse(cmd, "--receive needs a WORLD, and cannot be used with --return", func(args []string) bool { return *receive && (len(args) == 0 || *id != "") })
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
+		switch world := optional(args); {
 		case *receive:
-			return a.receiveTransfers(ctx, store, world)
-		case !cmd.Flags().Changed("return"):
-			return a.listTransfers(ctx, store, world)
+			return a.receiveTransfers(ctx, world)
+		case *id == "":
+			return a.listTransfers(ctx, world)
 		default:
-			r, err := a.session(store).Return(ctx, world, *id, func(string) bool { return true })
+			r, err := a.ops.Return(ctx, world, *id, func(string) bool { return true })
 			if err != nil {
 				return err
 			} else if r.Delivered {
@@ -90,9 +79,8 @@ worldctl transfers west --receive`,
 	return cmd
 }
 
-func (a *app) listTransfers(ctx context.Context, store *eventstore.Store, world string) error {
-	open, err := a.session(store).Transfers(ctx, world)
-	return printList(a, open, err, report.NewTransfer, "No transfers are under way.", func(t eventstore.Transfer) []string {
+func (a *app) listTransfers(ctx context.Context, world string) error {
+	return printRows(a, report.Each(a.ops.Transfers(ctx, world)), report.NewTransfer, "No transfers are under way.", func(t eventstore.Transfer) []string {
 		if t.Returned {
 			t.To += " (returned)"
 		}
@@ -100,8 +88,8 @@ func (a *app) listTransfers(ctx context.Context, store *eventstore.Store, world 
 	}, left("TRANSFER"), left("FROM"), left("TO"), right("ENTITIES"), left("SENT"), left("PROBLEM"))
 }
 
-func (a *app) receiveTransfers(ctx context.Context, store *eventstore.Store, world string) error {
-	arrivals, err := a.session(store).Receive(ctx, world)
+func (a *app) receiveTransfers(ctx context.Context, world string) error {
+	arrivals, err := a.ops.Receive(ctx, world)
 	if err == nil && len(arrivals) == 0 && !a.json {
 		a.notice("Nothing could be received; worldctl transfers lists what waits, and why.")
 	}

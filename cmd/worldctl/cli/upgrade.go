@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -9,6 +10,7 @@ import (
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/display"
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/recorder"
+	"github.com/worldstore/worldstore/upcast"
 )
 
 func (a *app) upgradeCommand() *cobra.Command {
@@ -23,21 +25,15 @@ otherwise the one stored with the world.`,
 		Example: `worldctl upgrade arena --schema schema.yaml --dry-run
 worldctl upgrade arena --schema schema.yaml`,
 	}
-	readSchema := schemaFlag(cmd, "the schema `FILE`, in YAML or JSON")
-	correction := correctionFlag(cmd)
+	var schema *upcast.Schema
+	var correction bool
+	schemaFlag(cmd, &schema, "the schema `FILE`, in YAML or JSON")
+	correctionFlag(cmd, &correction)
 	edit := editFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, world := cmd.Context(), args[0]
-		schema, err := readSchema()
-		if err != nil {
-			return err
-		}
-		store, err := a.store(ctx)
-		if err != nil {
-			return err
-		}
+	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
+		world := args[0]
 		done := a.err.Busy("Upgrading")
-		r, err := a.session(store).Upgrade(ctx, world, *edit, schema, *correction)
+		r, err := a.ops.Upgrade(ctx, world, *edit, schema, correction)
 		done()
 		defer warnOf(a, r.Warnings, recorder.Warning.String)
 		switch {
@@ -45,7 +41,7 @@ worldctl upgrade arena --schema schema.yaml`,
 			return err
 		case a.json:
 			return cmp.Or(a.emit(report.NewUpgrade(world, r, edit.DryRun)), upgradeFailures(r))
-		case r.From == r.Version && !edit.DryRun && *correction:
+		case r.From == r.Version && !edit.DryRun && correction:
 			a.out.Linef("%s stays at version %d, and its earlier ticks are now read through this schema.", world, r.From)
 		case r.From == r.Version && !edit.DryRun:
 			a.out.Linef("%s is at version %d already.", world, r.From)
@@ -55,7 +51,7 @@ worldctl upgrade arena --schema schema.yaml`,
 			a.printOutcome(r.Outcome, false, fmt.Sprintf("Upgraded %s from version %d to %d", world, r.From, r.Version))
 		}
 		return upgradeFailures(r)
-	}
+	})
 	return cmd
 }
 

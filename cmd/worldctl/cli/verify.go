@@ -24,7 +24,7 @@ worldctl verify arena --repair`,
 	refs := cmd.Flags().Bool("refs", false, "also check that every reference at the head leads to an entity")
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
 		done := a.err.Busy("Verifying")
-		shape, err := a.session(a.opened).Verify(ctx, log, *repair, *refs)
+		shape, err := a.ops.Verify(ctx, log, *repair, *refs)
 		done()
 		if err != nil {
 			return err

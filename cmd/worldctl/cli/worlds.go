@@ -16,9 +16,8 @@ func (a *app) worldsCommand() *cobra.Command {
 		Short: "List the worlds",
 		Example: `worldctl worlds
 worldctl worlds --json`,
-		RunE: a.withStore(func(ctx context.Context, store *eventstore.Store, _ []string) error {
-			worlds, err := store.Worlds(ctx)
-			return printList(a, worlds, err, report.NewWorld, "No worlds yet. Try: "+a.suggest("demo"), func(w eventstore.World) []string {
+		RunE: a.withStore(func(ctx context.Context, _ []string) error {
+			return printRows(a, report.Each(a.store.Worlds(ctx)), report.NewWorld, "No worlds yet. Try: "+a.suggest("demo"), func(w eventstore.World) []string {
 				first, head := fmt.Sprint(w.First), fmt.Sprint(w.Head)
 				if w.Empty {
 					first, head = "-", "-"

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/base/errkind"
@@ -132,4 +133,26 @@ func (s *Session) resolve(ctx context.Context, r Range) (log *eventstore.Log, fr
 	}
 	end, err := log.Resolve(ctx, r.To)
 	return log, start.Tick, end.Tick, err
+}
+
+// Info describes a world in full.
+func Info(ctx context.Context, log *eventstore.Log) (report.Info, error) {
+	info, err := log.Info(ctx)
+	if err != nil {
+		return report.Info{}, err
+	}
+	health, err := log.Health(ctx)
+	return report.NewInfo(info, health), err
+}
+
+// Find returns the first commit at which a condition holds.
+func (s *Session) Find(ctx context.Context, world string, options projection.FindOptions) (commit ecs.Commit, found bool, err error) {
+	if commit, found, err = projection.Find(ctx, s.Store, world, options); err == nil {
+		s.CheckSelection(ctx, options.Options, Range{world, options.From, options.To})
+		if found {
+			options.To = ecs.AtTick(commit.Tick)
+		}
+		s.NoteThinnedWithin(ctx, Range{world, options.From, options.To})
+	}
+	return commit, found, err
 }

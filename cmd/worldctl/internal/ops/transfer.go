@@ -18,15 +18,22 @@ func (s *Session) forTransfer(force bool) Opening {
 	return Opening{Partial: fresh, Force: force}
 }
 
-// Move transfers entities, and delivers them if it can. force fences the writer of from, never that of to.
-func (s *Session) Move(ctx context.Context, from, to string, selection ecs.Selection, options recorder.SendOptions, force bool) (report.Move, error) {
+// Move says which entities to transfer, and how. Force fences the sender's writer, never the receiver's.
+type Move struct {
+	Selection ecs.Selection
+	recorder.SendOptions
+	Force bool
+}
+
+// Move transfers entities, and delivers them if it can.
+func (s *Session) Move(ctx context.Context, from, to string, m Move) (report.Move, error) {
 	// A game may send to a world that is yet to be made, but here that is a slip.
 	if _, err := s.Store.Log(ctx, to); err != nil {
 		return report.Move{}, err
 	}
 	var left recorder.Departure
-	err := s.Writers.Use(ctx, from, s.forTransfer(force), func(rec *recorder.Recorder) (err error) {
-		left, err = rec.Move(ctx, to, selection, options)
+	err := s.Writers.Use(ctx, from, s.forTransfer(m.Force), func(rec *recorder.Recorder) (err error) {
+		left, err = rec.Move(ctx, to, m.Selection, m.SendOptions)
 		return err
 	})
 	if err != nil {

@@ -11,8 +11,8 @@ import (
 )
 
 // Drop deletes a world.
-func (s *Session) Drop(ctx context.Context, log *eventstore.Log, force bool) (report.Drop, error) {
-	err := s.Writers.Without(ctx, log.Name(), func() error { return log.Drop(ctx, eventstore.DropOptions{Takeover: force}) })
+func (s *Session) Drop(ctx context.Context, log *eventstore.Log, options eventstore.DropOptions) (report.Drop, error) {
+	err := s.Writers.Without(ctx, log.Name(), func() error { return log.Drop(ctx, options) })
 	return report.Drop{World: log.Name(), Dropped: err == nil}, err
 }
 

@@ -7,6 +7,7 @@ package report
 import (
 	"encoding/json"
 	"io"
+	"iter"
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -18,6 +19,21 @@ func Write(w io.Writer, shape any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(shape)
+}
+
+// Each yields a query's items, or only its error, so that a list is printed as a stream is.
+func Each[Item any](items []Item, err error) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		if err != nil {
+			yield(*new(Item), err)
+			return
+		}
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
 }
 
 // Event is a line of history.

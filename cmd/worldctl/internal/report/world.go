@@ -1,6 +1,8 @@
 package report
 
 import (
+	"time"
+
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 )
@@ -48,13 +50,23 @@ type Health struct {
 	HeldBy         *string  `json:"retention_held_by,omitempty"`       // a read model
 }
 
+// NewHealth converts a world's health.
+func NewHealth(h eventstore.Health) Health {
+	seconds := func(d time.Duration) float64 { return d.Round(time.Millisecond).Seconds() }
+	return Health{
+		HeadAge:      when(!h.HeadTime.IsZero(), float64(max(0, time.Now().UnixMilli()-h.HeadTime.UnixMilli()))/1000),
+		ReadModelLag: h.ReadModelLag, Transfers: h.Transfers, TransferWait: seconds(h.TransferWait),
+		MaintenanceLag: when(h.HasPolicy, seconds(h.MaintenanceLag)), HeldBy: text(h.HeldBy),
+	}
+}
+
 // NewInfo converts a world's description.
-func NewInfo(info eventstore.Info, health Health) Info {
+func NewInfo(info eventstore.Info, health eventstore.Health) Info {
 	tags := make(map[string]ecs.Tick, len(info.Tags))
 	for _, tag := range info.Tags {
 		tags[tag.Name] = tag.Tick
 	}
-	return Info{World: NewWorld(info.World), Events: info.Events, Snapshots: info.Snapshots, Bytes: info.Bytes, Tags: tags, Live: info.Live, Thinned: NewStretches(info.Thinned), Health: health}
+	return Info{World: NewWorld(info.World), Events: info.Events, Snapshots: info.Snapshots, Bytes: info.Bytes, Tags: tags, Live: info.Live, Thinned: NewStretches(info.Thinned), Health: NewHealth(health)}
 }
 
 // Tag is the answer of tag, and a line of its list.

@@ -4,24 +4,16 @@ import (
 	"context"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/report"
+	"github.com/worldstore/worldstore/eventstore"
 )
 
 func readAudit(ctx context.Context, c *call) error {
-	out := c.output(typeLines)
-	for entry, err := range c.ops.Audit(ctx, c.world) {
-		if err == nil && c.grant.covers(entry.World) {
-			err = report.Write(out, report.NewAuditEntry(entry))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	entries := only(c.ops.Audit(ctx, c.world), func(e eventstore.AuditEntry) bool { return c.grant.covers(e.World) })
+	return answerLines(c, entries, report.NewAuditEntry)
 }
 
 func listTokens(ctx context.Context, c *call) error {
-	tokens, err := c.ops.Tokens(ctx)
-	return answerLines(c, tokens, err, report.NewToken)
+	return answerLines(c, report.Each(c.ops.Tokens(ctx)), report.NewToken)
 }
 
 func createToken(ctx context.Context, c *call) error {

@@ -3,8 +3,8 @@ package server
 import (
 	"cmp"
 	"context"
+	"iter"
 	"math"
-	"slices"
 	"strconv"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
@@ -39,23 +39,34 @@ func withLog(handle func(context.Context, *call, *eventstore.Log) error) func(co
 	}
 }
 
-// answerLines sends a line for each item, unless finding them failed.
-func answerLines[Item, Shape any](c *call, items []Item, err error, shape func(Item) Shape) error {
+// answerLines sends a line for each item, unless finding them fails.
+func answerLines[Item, Shape any](c *call, items iter.Seq2[Item, error], shape func(Item) Shape) error {
 	out := c.output(typeLines)
-	for i := 0; i < len(items) && err == nil; i++ {
-		err = report.Write(out, shape(items[i]))
+	for item, err := range items {
+		if err == nil {
+			err = report.Write(out, shape(item))
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
+}
+
+// only leaves out the items that keep refuses.
+func only[Item any](items iter.Seq2[Item, error], keep func(Item) bool) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		items(func(item Item, err error) bool { return err == nil && !keep(item) || yield(item, err) })
+	}
 }
 
 func listWorlds(ctx context.Context, c *call) error {
-	worlds, err := c.ops.Store.Worlds(ctx)
-	worlds = slices.DeleteFunc(worlds, func(w eventstore.World) bool { return !c.grant.covers(w.Name) })
-	return answerLines(c, worlds, err, func(w eventstore.World) report.World { return c.grant.show(report.NewWorld(w)) })
+	worlds := only(report.Each(c.ops.Store.Worlds(ctx)), func(w eventstore.World) bool { return c.grant.covers(w.Name) })
+	return answerLines(c, worlds, func(w eventstore.World) report.World { return c.grant.show(report.NewWorld(w)) })
 }
 
 func describeWorld(ctx context.Context, c *call, log *eventstore.Log) error {
-	info, err := c.ops.Info(ctx, log)
+	info, err := ops.Info(ctx, log)
 	info.World = c.grant.show(info.World)
 	return c.answer(info, err)
 }
@@ -66,8 +77,7 @@ func readSize(ctx context.Context, c *call, log *eventstore.Log) error {
 }
 
 func listTags(ctx context.Context, c *call, log *eventstore.Log) error {
-	tags, err := log.Tags(ctx)
-	return answerLines(c, tags, err, report.NewTag)
+	return answerLines(c, report.Each(log.Tags(ctx)), report.NewTag)
 }
 
 func readSchema(ctx context.Context, c *call) error {
@@ -111,7 +121,7 @@ func readDiff(ctx context.Context, c *call) error {
 		return err
 	}
 	changes, err := c.ops.Diff(ctx, c.world, options)
-	return answerLines(c, changes[:min(int64(len(changes)), limit)], err, report.NewChange)
+	return answerLines(c, report.Each(changes[:min(int64(len(changes)), limit)], err), report.NewChange)
 }
 
 func readHistory(ctx context.Context, c *call) error {

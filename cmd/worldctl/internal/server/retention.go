@@ -29,8 +29,8 @@ func (g grant) coversAll(pattern string) bool {
 }
 
 func listPolicies(ctx context.Context, c *call) error {
-	policies, err := c.ops.Store.Policies(ctx)
-	return answerLines(c, slices.DeleteFunc(policies, func(p eventstore.Policy) bool { return !c.grant.coversAll(p.Pattern) }), err, report.NewPolicy)
+	policies := only(report.Each(c.ops.Store.Policies(ctx)), func(p eventstore.Policy) bool { return c.grant.coversAll(p.Pattern) })
+	return answerLines(c, policies, report.NewPolicy)
 }
 
 // pattern returns the route's pattern, once all the parameters have been read.
@@ -65,17 +65,9 @@ func maintain(ctx context.Context, c *call) error {
 	if c.err != nil {
 		return c.err
 	}
-	out := c.output(typeLines)
-	only := func(world string) bool { return c.grant.covers(world) && glob.Match(pattern, world) }
-	for r, err := range c.ops.Store.Maintain(ctx, eventstore.MaintainOptions{DryRun: dryRun, Only: only}) {
-		if err == nil {
-			err = report.Write(out, report.NewMaintain(r, dryRun))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	chosen := func(world string) bool { return c.grant.covers(world) && glob.Match(pattern, world) }
+	reports := c.ops.Store.Maintain(ctx, eventstore.MaintainOptions{DryRun: dryRun, Only: chosen})
+	return answerLines(c, reports, func(r eventstore.MaintainReport) report.Maintain { return report.NewMaintain(r, dryRun) })
 }
 
 // checkHeld refuses to go on without a frame from a tick that was thinned away, whose state the next delta would not fit.

@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
@@ -19,17 +18,16 @@ const receiveInterval = 200 * time.Millisecond
 
 func move(ctx context.Context, c *call) error {
 	c.require("to")
-	to, selection, options, force := c.text("to"), c.selection(), recorder.SendOptions{NewIDs: c.flag("new-ids")}, c.flag("force")
+	to, m := c.text("to"), ops.Move{Selection: c.selection(), SendOptions: recorder.SendOptions{NewIDs: c.flag("new-ids")}, Force: c.flag("force")}
 	if err := cmp.Or(c.err, c.grant.reach(to)); err != nil {
 		return err
 	}
-	return c.answer(c.ops.Move(ctx, c.world, to, selection, options, force))
+	return c.answer(c.ops.Move(ctx, c.world, to, m))
 }
 
 func listTransfers(ctx context.Context, c *call) error {
-	open, err := c.ops.Transfers(ctx, c.world)
-	open = slices.DeleteFunc(open, func(t eventstore.Transfer) bool { return !c.grant.covers(t.From) && !c.grant.covers(t.To) })
-	return answerLines(c, open, err, func(t eventstore.Transfer) report.Transfer { return c.grant.showTransfer(report.NewTransfer(t)) })
+	open := only(report.Each(c.ops.Transfers(ctx, c.world)), func(t eventstore.Transfer) bool { return c.grant.covers(t.From) || c.grant.covers(t.To) })
+	return answerLines(c, open, func(t eventstore.Transfer) report.Transfer { return c.grant.showTransfer(report.NewTransfer(t)) })
 }
 
 func returnTransfer(ctx context.Context, c *call) error {
@@ -44,8 +42,7 @@ func returnTransfer(ctx context.Context, c *call) error {
 }
 
 func receive(ctx context.Context, c *call) error {
-	arrivals, err := c.ops.Receive(ctx, c.world)
-	return answerLines(c, arrivals, err, report.NewArrival)
+	return answerLines(c, report.Each(c.ops.Receive(ctx, c.world)), report.NewArrival)
 }
 
 // showTransfer hides an end from a caller who may not know of it, and the problem, which may tell of that end.

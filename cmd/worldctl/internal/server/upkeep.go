@@ -40,7 +40,7 @@ func prune(ctx context.Context, c *call) error {
 }
 
 func drop(ctx context.Context, c *call) error {
-	force := c.flag("force")
+	options := eventstore.DropOptions{Takeover: c.flag("force")}
 	if !c.flag("yes") {
 		c.failf("this deletes %q and its history for good; add yes=true to confirm", c.world)
 	}
@@ -48,7 +48,7 @@ func drop(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answer(c.ops.Drop(ctx, log, force))
+	return c.answer(c.ops.Drop(ctx, log, options))
 }
 
 func snapshot(ctx context.Context, c *call, log *eventstore.Log) error {

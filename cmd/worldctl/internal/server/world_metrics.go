@@ -20,18 +20,6 @@ import (
 // scrapeTimeout is inside Prometheus's default of 10 s, so that a slow database costs only the worlds' series.
 const scrapeTimeout = 8 * time.Second
 
-// healthGauges are a world's series, one for each field of [report.Health]. A nil value is left out.
-var healthGauges = []struct {
-	name, help string
-	value      func(report.Health) *float64
-}{
-	{"head_age_seconds", "Time since that of the newest commit.", func(h report.Health) *float64 { return h.HeadAge }},
-	{"read_model_lag_ticks", "How far the slowest read model is behind the head.", func(h report.Health) *float64 { return new(float64(h.ReadModelLag)) }},
-	{"maintenance_lag_seconds", "Time since the world's policy was last applied in full.", func(h report.Health) *float64 { return h.MaintenanceLag }},
-	{"transfers_waiting", "Transfers under way from the world or to it.", func(h report.Health) *float64 { return new(float64(h.Transfers)) }},
-	{"transfer_wait_seconds", "Time since the oldest of them was sent.", func(h report.Health) *float64 { return &h.TransferWait }},
-}
-
 // worldSeries measures, for one scrape, the first Config.MetricWorlds of the worlds
 // that the caller may see and that fit any of the patterns, if there are some.
 func (s *Server) worldSeries(ctx context.Context, c *call, patterns []string) prometheus.Gatherer {
@@ -39,8 +27,10 @@ func (s *Server) worldSeries(ctx context.Context, c *call, patterns []string) pr
 	defer cancel()
 	registry := prometheus.NewRegistry()
 	add := promauto.With(prometheus.WrapRegistererWithPrefix("worldstore_", registry))
-	set := func(world, name, help string, value float64) {
-		add.NewGauge(prometheus.GaugeOpts{Name: "world_" + name, Help: help, ConstLabels: prometheus.Labels{"world": world}}).Set(value)
+	set := func(world, name, help string, value *float64) {
+		if value != nil {
+			add.NewGauge(prometheus.GaugeOpts{Name: "world_" + name, Help: help, ConstLabels: prometheus.Labels{"world": world}}).Set(*value)
+		}
 	}
 	up := add.NewGauge(prometheus.GaugeOpts{Name: "world_metrics_up", Help: "1 if the worlds could be measured."})
 	held := add.NewGaugeVec(prometheus.GaugeOpts{Name: "world_retention_held", Help: "1 for a read model whose checkpoint keeps more than the policy does."}, []string{"world", "read_model"})
@@ -59,10 +49,10 @@ func (s *Server) worldSeries(ctx context.Context, c *call, patterns []string) pr
 	up.Set(1)
 	measured := s.measureSizes(worlds)
 	for _, w := range worlds {
-		var health report.Health
+		var found eventstore.Health
 		log, err := s.store.Log(ctx, w.Name)
 		if err == nil {
-			health, err = c.ops.Health(ctx, log)
+			found, err = log.Health(ctx) // whose cost does not grow with the history
 		}
 		if err != nil {
 			if !errors.Is(err, eventstore.ErrNotFound) && !errors.Is(err, eventstore.ErrRewound) {
@@ -70,24 +60,25 @@ func (s *Server) worldSeries(ctx context.Context, c *call, patterns []string) pr
 			}
 			continue
 		}
-		if health.HeldBy != nil {
-			held.WithLabelValues(w.Name, *health.HeldBy).Set(1)
+		h := report.NewHealth(found)
+		if h.HeldBy != nil {
+			held.WithLabelValues(w.Name, *h.HeldBy).Set(1)
 		}
-		for _, gauge := range healthGauges {
-			if value := gauge.value(health); value != nil {
-				set(w.Name, gauge.name, gauge.help, *value)
-			}
-		}
+		set(w.Name, "head_age_seconds", "Time since that of the newest commit.", h.HeadAge)
+		set(w.Name, "read_model_lag_ticks", "How far the slowest read model is behind the head.", new(float64(h.ReadModelLag)))
+		set(w.Name, "maintenance_lag_seconds", "Time since the world's policy was last applied in full.", h.MaintenanceLag)
+		set(w.Name, "transfers_waiting", "Transfers under way from the world or to it.", new(float64(h.Transfers)))
+		set(w.Name, "transfer_wait_seconds", "Time since the oldest of them was sent.", &h.TransferWait)
 	}
 	select {
 	case <-measured:
 	case <-time.After(scrapeTimeout / 2):
 	case <-ctx.Done():
 	}
+	s.sizes.mu.Lock()
+	defer s.sizes.mu.Unlock()
 	for _, w := range worlds {
-		if size, ok := s.sizes.get(w.ID); ok {
-			set(w.Name, "bytes", "Space that the history takes.", float64(size.bytes))
-		}
+		set(w.Name, "bytes", "Space that the history takes.", s.sizes.known[w.ID].bytes)
 	}
 	return registry
 }
@@ -101,15 +92,8 @@ type sizes struct {
 }
 
 type size struct {
-	bytes int64
+	bytes *float64 // nil until it is measured
 	until time.Time
-}
-
-func (z *sizes) get(id eventstore.WorldID) (size, bool) {
-	z.mu.Lock()
-	defer z.mu.Unlock()
-	found, ok := z.known[id]
-	return found, ok
 }
 
 func (z *sizes) keepOnly(worlds []eventstore.World) {
@@ -148,7 +132,7 @@ func (s *Server) measureSizes(worlds []eventstore.World) (done chan struct{}) {
 			}))
 			z.mu.Lock()
 			if delete(z.running, w.ID); err == nil {
-				z.known[info.ID] = size{info.Bytes, time.Now().Add(min(100*time.Since(began), time.Hour))}
+				z.known[info.ID] = size{new(float64(info.Bytes)), time.Now().Add(min(100*time.Since(began), time.Hour))}
 			}
 			z.mu.Unlock()
 		}

@@ -19,12 +19,9 @@ import (
 // ErrNotAQuery reports a statement that has no result, such as DELETE or DO.
 var ErrNotAQuery = errors.New("sql is read-only: it runs one statement that returns rows, such as SELECT")
 
-// Sink receives a result. A row holds PostgreSQL's text for each column, nil
-// for NULL, and is valid only during the call.
-type Sink interface {
-	Columns([]Column) error
-	Row([][]byte) error
-}
+// Sink is told a result's columns, and returns what takes its rows. A row holds
+// PostgreSQL's text for each column, nil for NULL, and is valid only during the call.
+type Sink func([]Column) (row func([][]byte) error, err error)
 
 // Run streams the result of one statement to sink.
 //
@@ -60,13 +57,13 @@ func Run(ctx context.Context, pool *pgxpool.Pool, query string, sink Sink) error
 
 	// The sink hears nothing until the query has got as far as a row or its end.
 	result := conn.ExecPrepared(ctx, "", nil, nil, nil)
-	rows := 0
-	for ; err == nil && result.NextRow(); rows++ {
-		if rows == 0 {
-			err = sink.Columns(columns)
+	var row func([][]byte) error
+	for err == nil && result.NextRow() {
+		if row == nil {
+			row, err = sink(columns)
 		}
 		if err == nil {
-			err = sink.Row(result.Values())
+			err = row(result.Values())
 		}
 	}
 	if err != nil {
@@ -77,10 +74,10 @@ func Run(ctx context.Context, pool *pgxpool.Pool, query string, sink Sink) error
 	if _, err := result.Close(); err != nil {
 		return explain(err, query)
 	}
-	if rows == 0 {
-		return sink.Columns(columns)
+	if row == nil {
+		_, err = sink(columns)
 	}
-	return nil
+	return err
 }
 
 const syntaxError = "42601"

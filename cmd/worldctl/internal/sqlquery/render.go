@@ -105,17 +105,23 @@ func appendString(dst []byte, s string) []byte {
 
 // JSON returns a sink that writes an object a line, keyed by column. A repeated
 // column name gets _2, _3 and so on, so that no value hides another.
-func JSON(w io.Writer) Sink { return &jsonSink{w: w} }
-
-type jsonSink struct {
-	w       io.Writer
-	columns []Column
-	keys    [][]byte
-	line    []byte
+func JSON(w io.Writer) Sink {
+	return func(columns []Column) (func([][]byte) error, error) {
+		keys := jsonKeys(columns)
+		var line []byte
+		return func(cells [][]byte) error {
+			line = append(line[:0], '{')
+			for i, cell := range cells {
+				line = append(columns[i].appendJSON(append(line, keys[i]...), cell), ',')
+			}
+			line = append(line[:len(line)-1], "}\n"...)
+			_, err := w.Write(line)
+			return err
+		}, nil
+	}
 }
 
-func (s *jsonSink) Columns(columns []Column) error {
-	s.columns = columns
+func jsonKeys(columns []Column) (keys [][]byte) {
 	given, used := map[string]bool{}, map[string]bool{}
 	for _, c := range columns {
 		given[c.Name] = true
@@ -126,72 +132,43 @@ func (s *jsonSink) Columns(columns []Column) error {
 			key = fmt.Sprintf("%s_%d", c.Name, n)
 		}
 		used[key] = true
-		s.keys = append(s.keys, append(appendString(nil, key), ':'))
+		keys = append(keys, append(appendString(nil, key), ':'))
 	}
-	return nil
-}
-
-func (s *jsonSink) Row(cells [][]byte) error {
-	s.line = append(s.line[:0], '{')
-	for i, cell := range cells {
-		s.line = append(s.columns[i].appendJSON(append(s.line, s.keys[i]...), cell), ',')
-	}
-	s.line = append(s.line[:len(s.line)-1], "}\n"...)
-	_, err := s.w.Write(s.line)
-	return err
+	return keys
 }
 
 // CSV returns a sink that writes a header and then a record for each row. NULL
 // is an empty cell and the empty text is "". Text that a spreadsheet would run
 // as a formula gets an apostrophe in front, unless raw. Each cell passes through clean.
 func CSV(w io.Writer, raw bool, clean func(string) string) Sink {
-	return &csvSink{w: w, raw: raw, clean: clean}
-}
-
-type csvSink struct {
-	w       io.Writer
-	raw     bool
-	clean   func(string) string
-	columns []Column
-	line    []byte
-}
-
-func (s *csvSink) Columns(columns []Column) error {
-	s.columns = columns
-	for _, c := range columns {
-		s.cell(c.Name)
-	}
-	return s.endLine()
-}
-
-func (s *csvSink) Row(cells [][]byte) error {
-	for i, cell := range cells {
-		if cell == nil {
-			s.line = append(s.line, ',')
-		} else {
-			s.cell(s.columns[i].Text(cell))
+	field := func(text string) string {
+		if !raw && isFormula(text) {
+			text = "'" + text
 		}
+		// Some locales split at semicolons or tabs, which would start a new cell.
+		if text = clean(text); text == "" || strings.ContainsAny(text, ",\"\r\n;\t") {
+			return `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
+		}
+		return text
 	}
-	return s.endLine()
-}
-
-func (s *csvSink) cell(text string) {
-	if !s.raw && isFormula(text) {
-		text = "'" + text
+	return func(columns []Column) (func([][]byte) error, error) {
+		record := make([]string, len(columns))
+		write := func() error {
+			_, err := io.WriteString(w, strings.Join(record, ",")+"\n")
+			return err
+		}
+		for i, c := range columns {
+			record[i] = field(c.Name)
+		}
+		return func(cells [][]byte) error {
+			for i, cell := range cells {
+				if record[i] = ""; cell != nil {
+					record[i] = field(columns[i].Text(cell))
+				}
+			}
+			return write()
+		}, write()
 	}
-	text = s.clean(text)
-	// Some locales split at semicolons or tabs, which would start a new cell.
-	if text == "" || strings.ContainsAny(text, ",\"\r\n;\t") {
-		text = `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
-	}
-	s.line = append(append(s.line, text...), ',')
-}
-
-func (s *csvSink) endLine() error {
-	s.line[len(s.line)-1] = '\n'
-	_, err := s.w.Write(s.line)
-	s.line = s.line[:0]
-	return err
 }
 
 func isFormula(text string) bool {
