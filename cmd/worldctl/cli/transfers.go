@@ -91,7 +91,7 @@ func (a *app) listTransfers(ctx context.Context, world string) error {
 func (a *app) receiveTransfers(ctx context.Context, world string) error {
 	arrivals, err := a.ops.Receive(ctx, world)
 	if err == nil && len(arrivals) == 0 && !a.json {
-		a.notice("Nothing could be received; worldctl transfers lists what waits, and why.")
+		a.notice("Nothing could be received; %s lists what waits, and why.", a.suggest("transfers"))
 	}
 	for i := 0; i < len(arrivals) && err == nil; i++ {
 		err = a.result(report.NewArrival(arrivals[i]), "Received %s from %s.", entities(len(arrivals[i].Entities)), arrivals[i].From)
