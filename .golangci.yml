@@ -58,6 +58,7 @@ linters:
             - github.com/worldstore/worldstore/internal/delta
             - github.com/worldstore/worldstore/internal/erase
             - github.com/worldstore/worldstore/internal/jq
+            - github.com/worldstore/worldstore/internal/private
             - github.com/worldstore/worldstore/ecs
             - github.com/worldstore/worldstore/upcast
           deny: *down-and-no-database
