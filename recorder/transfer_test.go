@@ -319,3 +319,17 @@ func TestAPartialSendLeavesNoDescendantBehind(t *testing.T) {
 		t.Errorf("%v left", left.Entities)
 	}
 }
+
+func TestASendNoticesAChildThatCameWhileItsParentWasBeingLoaded(t *testing.T) {
+	_, proxied, proxy := behindProxy(t)
+	rec := openRealm(t, proxied, onlyTicksCommit, `ann.Gold=1`)
+	parents := must(recorder.Track[string, string](rec, "ChildOf"))
+	held := proxy.HoldCommit()
+	check(t, rec.StartLoad(annAndHers))
+	<-held.Held()
+	gift := string(rec.NewID())
+	check(t, parents.Set(gift, "ann"), rec.Unload(gift))
+	held.Release()
+	wantChanges(t, finishedLoad(t, rec).Changes, `ann.Gold:->1`)
+	wantError(t, second(rec.Send("west", annAndHers, recorder.SendOptions{})), recorder.ErrNotLoaded, `such as "1"`)
+}

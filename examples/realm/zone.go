@@ -130,7 +130,14 @@ func (z *zone) tick(ctx context.Context) (err error) {
 
 // load asks for a player or a chunk, unless it is here or on its way.
 func (z *zone) load(id string) error {
-	if _, loaded := z.gold.Get(id); loaded || z.loading[id] {
+	if _, loaded := z.gold.Get(id); loaded {
+		return nil
+	}
+	return z.startLoad(id)
+}
+
+func (z *zone) startLoad(id string) error {
+	if z.loading[id] {
 		return nil
 	}
 	z.loading[id] = true
@@ -154,6 +161,8 @@ func (z *zone) act(id string, x int) error {
 		_, err := z.rec.Send(zoneAt(x), withItems(id), recorder.SendOptions{})
 		if errors.Is(err, recorder.ErrNotReady) {
 			return nil // next tick
+		} else if errors.Is(err, recorder.ErrNotLoaded) {
+			return z.startLoad(id) // the player gained an item while the login was being read
 		}
 		return err
 	}
