@@ -176,6 +176,8 @@ func play(ctx context.Context, c *call) error {
 	if c.err != nil {
 		return c.err
 	}
+	// An inexact tick is only warned of, since a page may end at one and the next must go on from it.
+	c.ops.NoteThinned(ctx, c.world, options.From, options.To)
 	out := c.output(typeLines)
 	var text []byte
 	var deltas, size int64

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"net/http"
 	"net/url"
 	"strings"
 	"testing"
@@ -139,4 +140,20 @@ func TestPrunedHistory(t *testing.T) {
 	s.refuses("GET arena/state?at=0", "", "422 pruned")
 	s.includes("GET arena/activity", "", `"marks":[{"tick":1,"kind":"base","version":1}]`)
 	s.includes("POST arena/ticks?after=4", gold(5, 1), `"head":5`)
+}
+
+func TestPlayFromThinnedHistorySaysSo(t *testing.T) {
+	t.Parallel()
+	s := startArena(t, Config{})
+	s.ok("POST arena/ticks", gold(6, 1)+`{"tick":7,"events":[{"component":"Weather","data":"fog"}]}`+"\n"+gold(8, 2)+gold(20, 3))
+	s.ok("POST arena/thin?before=head&every=10&keep-component=Gold&yes", "")
+	s.refuses("GET arena/play?frame=false&from=7", "", "422 thinned")
+	for from, warnings := range map[string]int{"6": 1, "8": 0} {
+		response, err := http.DefaultClient.Do(s.request("GET arena/play?frame=false&from="+from, nil))
+		must(t, err)
+		must(t, response.Body.Close())
+		if got := response.Header["Worldstore-Warning"]; response.StatusCode != http.StatusOK || len(got) != warnings {
+			t.Errorf("from %s: %s %q", from, response.Status, got)
+		}
+	}
 }
