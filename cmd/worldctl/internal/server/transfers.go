@@ -92,7 +92,7 @@ func (ws *writers) receiveAll(ctx context.Context) error {
 			continue
 		}
 		err = cmp.Or(err, ws.inTurn(ctx, name, func(w *writer) error {
-			defer func() { w.receivedAt.Store(time.Now().UnixNano()) }()
+			w.requested.Store(false)
 			if !w.held {
 				return nil
 			}
@@ -112,5 +112,5 @@ func (ws *writers) wantsTransfers(name string, untried bool) bool {
 	defer ws.mu.Unlock()
 	w := ws.worlds[name]
 	// With no users, nobody has the turn. With some, held is read once it is ours.
-	return w != nil && (w.users > 0 || w.held) && (untried || w.lastUsed.UnixNano() > w.receivedAt.Load())
+	return w != nil && (w.users > 0 || w.held) && (untried || w.requested.Load())
 }

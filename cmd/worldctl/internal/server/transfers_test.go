@@ -3,7 +3,12 @@ package server
 import (
 	"encoding/json"
 	"strings"
+	"sync"
 	"testing"
+	"time"
+
+	"github.com/worldstore/worldstore/cmd/worldctl/internal/ops"
+	"github.com/worldstore/worldstore/recorder"
 )
 
 // prepareTransfer gives a request of whoMay an entity to move, or a transfer "t" to return.
@@ -23,7 +28,7 @@ func (s *site) prepareTransfer(line string) {
 
 func TestTransfersAndTokens(t *testing.T) {
 	t.Parallel()
-	s := start(t, Config{Token: "admin"})
+	s := start(t, Config{Token: "admin", Hold: time.Hour})
 	for _, world := range []string{"east", "secret"} {
 		s.ok("POST "+world+"/ticks", `{"tick":0,"entities":{"ann":{"Gold":1}}}`, admin...)
 	}
@@ -45,8 +50,23 @@ func TestTransfersAndTokens(t *testing.T) {
 	}
 	s.refuses("POST secret/transfers/"+moved.Transfer+"/return", "", "404 not_found: no transfer", secret...)
 
-	// Once the id is free, the server takes the transfer in without being asked.
-	s.ok("POST secret/ticks", `{"tick":1,"entities":{"bob":{"Gold":2}}}`, admin...)
+	// Once the id is free, the server takes the transfer in without being asked, even if the request had to wait for a try that failed.
+	ws := s.server.writers
+	inLine := func(users int) {
+		eventually(t, "they wait for their turn", func() bool {
+			ws.mu.Lock()
+			defer ws.mu.Unlock()
+			return ws.worlds["secret"].users == users
+		})
+	}
+	var posting sync.WaitGroup
+	must(t, ws.Use(t.Context(), "secret", ops.Opening{}, func(*recorder.Recorder) error {
+		inLine(2)
+		posting.Go(func() { s.ok("POST secret/ticks", `{"tick":1,"entities":{"bob":{"Gold":2}}}`, admin...) })
+		inLine(3)
+		return nil
+	}))
+	posting.Wait()
 	eventually(t, "ann arrives", func() bool { return strings.Contains(s.ok("GET secret/state", "", admin...), `"ann"`) })
 	s.refuses("POST secret/ticks?after=1", `{"tick":5,"entities":{}}`, "409 conflict", admin...)
 }

@@ -40,8 +40,8 @@ type writers struct {
 
 // writer is one world's place among the writers.
 type writer struct {
-	name       string
-	receivedAt atomic.Int64 // when it was last offered transfers, in Unix nanoseconds
+	name      string
+	requested atomic.Bool // a request has had the turn since the world was last offered transfers
 
 	// Guarded by writers.mu.
 	users    int // requests and timers that have the turn or wait for it
@@ -87,7 +87,10 @@ func (ws *writers) Without(ctx context.Context, name string, work func() error) 
 
 // Use implements [ops.Writers].
 func (ws *writers) Use(ctx context.Context, name string, how ops.Opening, write func(*recorder.Recorder) error) error {
-	return ws.inTurn(ctx, name, func(w *writer) error { return ws.write(ctx, w, how, write) })
+	return ws.inTurn(ctx, name, func(w *writer) error {
+		w.requested.Store(true)
+		return ws.write(ctx, w, how, write)
+	})
 }
 
 func (ws *writers) write(ctx context.Context, w *writer, how ops.Opening, write func(*recorder.Recorder) error) error {
