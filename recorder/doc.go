@@ -20,6 +20,8 @@
 //   - rollback netcode and killcams: [Recorder.Confirm], [Recorder.Rollback], [Recorder.Clip]
 //   - go back, load a save, or raise the version: [Recorder.Restore], [Recorder.Merge], [Recorder.Upgrade];
 //     [OpenDryRun] shows what they would do
+//   - move entities between worlds: [Recorder.Send], [Recorder.Receive]
+//   - forget a player: [Erase], [EraseAll], [Recorder.Erase]
 //   - find hidden state, or try new logic on old inputs: [Replay]
 //
 // A recorder and its handles belong to one goroutine at a time; [Recorder] lists
