@@ -144,7 +144,7 @@ func (r *Recorder) planBesideErase(ctx context.Context, h edit.Head, planner pla
 	if err != nil {
 		return edit.Plan{}, err
 	} else if before.Erasing || after.Generation != before.Generation {
-		return edit.Plan{}, fmt.Errorf("%w: data is being erased from world %q; try again when that is done", eventstore.ErrConflict, r.name)
+		return edit.Plan{}, fmt.Errorf("%w: data is being erased from world %q; wait for that erase, or run it again if it was cut short", eventstore.ErrConflict, r.name)
 	}
 	return plan, planned
 }

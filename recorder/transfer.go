@@ -21,7 +21,7 @@ import (
 var ErrNotReady = errors.New("the recorder is waiting for the database")
 
 // ErrNotLoaded reports that [Recorder.Send] might have left a descendant behind, which a partial
-// recorder has not loaded. Load the entity with [ecs.Selection.Descendants], and send it again.
+// recorder has not loaded. Load the entity with [ecs.Selection.Descendants] and no other option, and send it again.
 var ErrNotLoaded = errors.New("some of its descendants may not be loaded")
 
 // TransferActor is the actor of the events by which entities leave and arrive.

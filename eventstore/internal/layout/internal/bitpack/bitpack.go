@@ -55,7 +55,7 @@ func (p *Packer) Add(values []int64) {
 	binary.BigEndian.PutUint32(p.packed[4*p.next:], uint32(len(p.packed)))
 	p.next++
 	switch low, high := bounds(values); {
-	case low == high || high >= Limit:
+	case low == high || high >= Limit || !p.Quick && isNoise(values, high-low):
 		for block := range slices.Chunk(values, mostValues) {
 			p.addBlock(block, 0)
 		}

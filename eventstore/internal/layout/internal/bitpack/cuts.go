@@ -19,6 +19,19 @@ func quickOrder(values []int64) int {
 	return 0
 }
 
+// isNoise reports whether a column jumps all over its range, with so few calm stretches that a search for cuts would gain next to nothing.
+func isNoise(values []int64, spread int64) bool {
+	calm, streak := 0, 0
+	for i := 1; i < len(values); i++ {
+		if d := values[i] - values[i-1]; max(d, -d) > spread/8 {
+			streak = 0
+		} else if streak++; streak >= 4 {
+			calm++
+		}
+	}
+	return calm < len(values)/16
+}
+
 // cut is the last block of the cheapest way found to pack the values up to some place.
 type cut struct {
 	count, order int32
