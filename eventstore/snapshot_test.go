@@ -126,6 +126,20 @@ func TestTheRowsReadForAStateStayFlatAsHistoryGrows(t *testing.T) {
 	})
 }
 
+func TestCompactionDoesNotReadItsBacklogAtEachStep(t *testing.T) {
+	t.Parallel()
+	store, rowsRead := counting(t, entriesRead)
+	const ticks, entities = 40, 200
+	history := busyTicks(0, ticks, entities)
+	for i := range history {
+		history[i].Version = 1 + i // which ends a step
+	}
+	log := record(t, store, "w", eventstore.WriterConfig{SnapshotShare: -1}, history)
+	if read := rowsRead(func() { must(log.Compact(t.Context(), ecs.Head())) }); read < ticks*entities || read > 5*ticks*entities {
+		t.Errorf("it read %d rows to pack %d", read, ticks*entities)
+	}
+}
+
 func TestTheEventsViewUsesAnIndex(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()

@@ -47,7 +47,7 @@ WHERE f.bytes_before <= sqlc.arg(most_bytes)::bigint;
 SELECT g.* FROM worldstore.segment g
 WHERE g.family = @family AND g.world = @world AND g.to_tick >= @from_tick AND g.from_tick <= @to_tick
   AND g.to_tick <= coalesce(
-      (SELECT min(n.to_tick) FROM worldstore.segment n WHERE n.family = @family AND n.world = @world AND n.to_tick >= @to_tick), @to_tick)
+      (SELECT n.to_tick FROM worldstore.segment n WHERE n.family = @family AND n.world = @world AND n.to_tick >= @to_tick ORDER BY n.to_tick LIMIT 1), @to_tick)
 ORDER BY g.to_tick LIMIT @most;
 
 -- name: ListEventPages :many
@@ -103,12 +103,13 @@ ORDER BY p.to_tick, p.page;
 
 -- name: FirstLooseTick :one
 -- Where the first event row, unsealed segment or, if they are to be converted, segment of format 1 is, or -1.
+-- Here and elsewhere LIMIT 1 stands for min(), which reads the whole range if the planner has no statistics yet.
 SELECT coalesce(least(
     (SELECT o.from_tick FROM worldstore.segment o
      WHERE sqlc.arg(converting)::boolean AND o.family = @family AND o.world = @world AND o.to_tick = (
-         SELECT min(p.to_tick) FROM worldstore.event_page p WHERE p.family = @family AND p.world = @world AND p.to_tick >= @from_tick)),
-    (SELECT min(e.tick) FROM worldstore.event e
-     WHERE e.family = @family AND e.world = @world AND e.tick >= @from_tick AND e.tick <= @to_tick AND e.seq >= 0),
+         SELECT p.to_tick FROM worldstore.event_page p WHERE p.family = @family AND p.world = @world AND p.to_tick >= @from_tick ORDER BY p.to_tick LIMIT 1)),
+    (SELECT e.tick FROM worldstore.event e
+     WHERE e.family = @family AND e.world = @world AND e.tick >= @from_tick AND e.tick <= @to_tick AND e.seq >= 0 ORDER BY e.tick LIMIT 1),
     (SELECT g.from_tick FROM worldstore.segment g
      WHERE g.family = @family AND g.world = @world AND g.to_tick >= @from_tick AND NOT g.sealed ORDER BY g.to_tick LIMIT 1)
 ), -1)::bigint;

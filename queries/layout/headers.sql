@@ -71,13 +71,13 @@ ORDER BY tick LIMIT @most;
 -- The last that starts at or before a range, and those that start in it.
 SELECT p.* FROM worldstore.header_page p
 WHERE p.family = @family AND p.world = @world AND p.from_tick <= @to_tick AND p.from_tick >= coalesce(
-    (SELECT max(n.from_tick) FROM worldstore.header_page n WHERE n.family = @family AND n.world = @world AND n.from_tick <= @from_tick), @from_tick)
+    (SELECT n.from_tick FROM worldstore.header_page n WHERE n.family = @family AND n.world = @world AND n.from_tick <= @from_tick ORDER BY n.from_tick DESC LIMIT 1), @from_tick)
 ORDER BY p.from_tick LIMIT @most;
 
 -- name: FindHeaderPages :many
 -- The last that starts at or before each of some ticks.
 SELECT p.* FROM worldstore.header_page p
 WHERE p.family = @family AND p.world = @world AND p.from_tick = ANY (ARRAY(
-    SELECT (SELECT max(n.from_tick) FROM worldstore.header_page n WHERE n.family = @family AND n.world = @world AND n.from_tick <= wanted.tick)
+    SELECT (SELECT n.from_tick FROM worldstore.header_page n WHERE n.family = @family AND n.world = @world AND n.from_tick <= wanted.tick ORDER BY n.from_tick DESC LIMIT 1)
     FROM (SELECT unnest(@ticks::bigint[]) AS tick) wanted))
 ORDER BY p.from_tick;

@@ -37,8 +37,9 @@ FROM (
         SELECT k.from_entity FROM worldstore.snapshot_page k
         WHERE k.family = @family AND k.world = @world AND k.tick = @tick AND k.part = c.part AND k.from_entity <= e.high
           AND k.from_entity >= (
-              SELECT max(b.from_entity) FROM worldstore.snapshot_page b
-              WHERE b.family = @family AND b.world = @world AND b.tick = @tick AND b.part = c.part AND b.from_entity <= e.low)
+              SELECT b.from_entity FROM worldstore.snapshot_page b
+              WHERE b.family = @family AND b.world = @world AND b.tick = @tick AND b.part = c.part AND b.from_entity <= e.low
+              ORDER BY b.from_entity DESC LIMIT 1)
         OFFSET 0
     ) k
 ) wanted

@@ -272,15 +272,16 @@ const firstLooseTick = `-- name: FirstLooseTick :one
 SELECT coalesce(least(
     (SELECT o.from_tick FROM worldstore.segment o
      WHERE $1::boolean AND o.family = $2 AND o.world = $3 AND o.to_tick = (
-         SELECT min(p.to_tick) FROM worldstore.event_page p WHERE p.family = $2 AND p.world = $3 AND p.to_tick >= $4)),
-    (SELECT min(e.tick) FROM worldstore.event e
-     WHERE e.family = $2 AND e.world = $3 AND e.tick >= $4 AND e.tick <= $5 AND e.seq >= 0),
+         SELECT p.to_tick FROM worldstore.event_page p WHERE p.family = $2 AND p.world = $3 AND p.to_tick >= $4 ORDER BY p.to_tick LIMIT 1)),
+    (SELECT e.tick FROM worldstore.event e
+     WHERE e.family = $2 AND e.world = $3 AND e.tick >= $4 AND e.tick <= $5 AND e.seq >= 0 ORDER BY e.tick LIMIT 1),
     (SELECT g.from_tick FROM worldstore.segment g
      WHERE g.family = $2 AND g.world = $3 AND g.to_tick >= $4 AND NOT g.sealed ORDER BY g.to_tick LIMIT 1)
 ), -1)::bigint
 `
 
 // Where the first event row, unsealed segment or, if they are to be converted, segment of format 1 is, or -1.
+// Here and elsewhere LIMIT 1 stands for min(), which reads the whole range if the planner has no statistics yet.
 func (q *Queries) FirstLooseTick(ctx context.Context, converting bool, family int32, world int32, fromTick int64, toTick int64) (int64, error) {
 	row := q.db.QueryRow(ctx, firstLooseTick,
 		converting,
@@ -418,7 +419,7 @@ const listSegments = `-- name: ListSegments :many
 SELECT g.family, g.world, g.to_tick, g.from_tick, g.version, g.sealed, g.pages, g.quick FROM worldstore.segment g
 WHERE g.family = $1 AND g.world = $2 AND g.to_tick >= $3 AND g.from_tick <= $4
   AND g.to_tick <= coalesce(
-      (SELECT min(n.to_tick) FROM worldstore.segment n WHERE n.family = $1 AND n.world = $2 AND n.to_tick >= $4), $4)
+      (SELECT n.to_tick FROM worldstore.segment n WHERE n.family = $1 AND n.world = $2 AND n.to_tick >= $4 ORDER BY n.to_tick LIMIT 1), $4)
 ORDER BY g.to_tick LIMIT $5
 `
 

@@ -97,7 +97,7 @@ func (q *Queries) DeleteCommits(ctx context.Context, family int32, world int32, 
 const findHeaderPages = `-- name: FindHeaderPages :many
 SELECT p.family, p.world, p.from_tick, p.to_tick, p.max_time, p.checksum, p.commits, p.version, p.inputs, p.meta, p.bits FROM worldstore.header_page p
 WHERE p.family = $1 AND p.world = $2 AND p.from_tick = ANY (ARRAY(
-    SELECT (SELECT max(n.from_tick) FROM worldstore.header_page n WHERE n.family = $1 AND n.world = $2 AND n.from_tick <= wanted.tick)
+    SELECT (SELECT n.from_tick FROM worldstore.header_page n WHERE n.family = $1 AND n.world = $2 AND n.from_tick <= wanted.tick ORDER BY n.from_tick DESC LIMIT 1)
     FROM (SELECT unnest($3::bigint[]) AS tick) wanted))
 ORDER BY p.from_tick
 `
@@ -296,7 +296,7 @@ func (q *Queries) ListCommits(ctx context.Context, family int32, world int32, fr
 const listHeaderPages = `-- name: ListHeaderPages :many
 SELECT p.family, p.world, p.from_tick, p.to_tick, p.max_time, p.checksum, p.commits, p.version, p.inputs, p.meta, p.bits FROM worldstore.header_page p
 WHERE p.family = $1 AND p.world = $2 AND p.from_tick <= $3 AND p.from_tick >= coalesce(
-    (SELECT max(n.from_tick) FROM worldstore.header_page n WHERE n.family = $1 AND n.world = $2 AND n.from_tick <= $4), $4)
+    (SELECT n.from_tick FROM worldstore.header_page n WHERE n.family = $1 AND n.world = $2 AND n.from_tick <= $4 ORDER BY n.from_tick DESC LIMIT 1), $4)
 ORDER BY p.from_tick LIMIT $5
 `
 

@@ -99,8 +99,9 @@ FROM (
         SELECT k.from_entity FROM worldstore.snapshot_page k
         WHERE k.family = $4 AND k.world = $5 AND k.tick = $6 AND k.part = c.part AND k.from_entity <= e.high
           AND k.from_entity >= (
-              SELECT max(b.from_entity) FROM worldstore.snapshot_page b
-              WHERE b.family = $4 AND b.world = $5 AND b.tick = $6 AND b.part = c.part AND b.from_entity <= e.low)
+              SELECT b.from_entity FROM worldstore.snapshot_page b
+              WHERE b.family = $4 AND b.world = $5 AND b.tick = $6 AND b.part = c.part AND b.from_entity <= e.low
+              ORDER BY b.from_entity DESC LIMIT 1)
         OFFSET 0
     ) k
 ) wanted
