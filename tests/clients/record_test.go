@@ -227,6 +227,31 @@ func TestASecondGameStopsTheFirst(t *testing.T) {
 	})
 }
 
+func TestAnEraseDoesNotHideASecondGame(t *testing.T) {
+	forEachClient(t, func(_ *testing.T, s *server) {
+		first := s.game()
+		first.save(`{"ann":{"Gold":1},"eve":{"Gold":1}}`)
+		s.game().save(`{"ann":{"Gold":2},"eve":{"Gold":1}}`)
+		s.ask("POST", "arena/erase?entity=eve&yes", "")
+		first.do("commit", frame(`{"ann":{"Gold":3}}`))
+		first.fails("conflict", "flush")
+		s.holds(1, `{"ann":{"Gold":2}}`)
+	})
+}
+
+func TestARespeltValueIsNoOperatorsChange(t *testing.T) {
+	forEachClient(t, func(t *testing.T, s *server) {
+		game := s.game()
+		game.save(`{"ann":{"At":{"x":0.0,"y":1}},"eve":{"Gold":1}}`)
+		game.save(`{"ann":{"At":{"y":1,"x":0}},"eve":{"Gold":1}}`)
+		s.ask("POST", "arena/erase?entity=eve&yes", "")
+		game.save(`{"ann":{"At":{"y":2,"x":0}},"eve":{"Gold":1}}`)
+		same(t, game.do("commit"), `[{"entity":"eve","component":"Gold","data":null}]`)
+		game.do("flush")
+		s.holds(3, `{"ann":{"At":{"y":2,"x":0}}}`)
+	})
+}
+
 func TestTheVersionIsPinned(t *testing.T) {
 	forEachClient(t, func(t *testing.T, s *server) {
 		old, spectator, next := s.game(), s.client(), s.client()

@@ -129,9 +129,9 @@ class Recorder:
                 sender.correction = None
                 self._events = [event for event in self._events if not touches(event.edit.entity)]
                 corrections = self._table.adopt(stored, touches)
-            header = b'"time":%d%b' % (time.time_ns() // 1000, inputs_json)
             events = b",".join(event.json for event in self._events)
-            sender.push(Tick(header, events, [event.edit for event in self._events], self._size + len(inputs_json)))
+            edits = [event.edit for event in self._events]
+            sender.push(Tick(time.time_ns() // 1000, inputs_json, events, edits, self._size + len(inputs_json)))
         self._events, self._size = [], LINE_BYTES
         return [edit.to_change() for edit in corrections]
 

@@ -10,7 +10,8 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import dropwhile
+from datetime import datetime
+from itertools import dropwhile, islice
 from typing import NamedTuple
 
 from ._error import WorldstoreError
@@ -39,7 +40,8 @@ class Status(NamedTuple):
 class Tick:
     """A line without its number."""
 
-    header: bytes  # the JSON of the time and the inputs, as members of an object
+    time: int  # in microseconds; it also tells this game's stored tick from another's of the same number
+    inputs: bytes  # their JSON, as a further member of an object, or nothing
     events: bytes  # the JSON of the events, without the brackets
     edits: list[Edit]  # the same events, for the sender's copy of the world
     size: int  # at least the length of the line
@@ -50,6 +52,11 @@ class Correction(NamedTuple):
 
     stored: State
     touches: Callable[[str | None], bool]
+
+
+def _microseconds(time: str) -> int:
+    seconds, _, fraction = time.removesuffix("Z").partition(".")
+    return int(datetime.fromisoformat(seconds + "+00:00").timestamp()) * 10**6 + int(fraction.ljust(6, "0"))
 
 
 class Sender:
@@ -133,9 +140,10 @@ class Sender:
                 if lines and size + tick.size > self._batch_bytes:
                     break
                 size += tick.size
-                lines.append(b'{"tick":%d,%b,"events":[%b]}\n' % (number, tick.header, tick.events))
+                lines.append(b'{"tick":%d,"time":%d%b,"events":[%b]}\n' % (number, tick.time, tick.inputs, tick.events))
         try:
             self._server.append(self._durable, b"".join(lines))
+            self._note_stored(len(lines))
             self._settle(len(lines), self._durable + len(lines))
         except Refusal as error:
             if error.code in ("conflict", "erased"):
@@ -149,22 +157,24 @@ class Sender:
         """Put the queue after an operator's commits or erase, less its changes to the entities that they touch."""
         # The ticks before the operator's were stored by a try whose answer was lost. Only an erase lists them too.
         since = refusal.since
-        last_own = self.status.tick if refusal.code == "erased" else self._durable
-        others = list(dropwhile(lambda line: "kind" not in line and line["tick"] <= last_own, since or []))
+        with self.lock:
+            own = set(enumerate((tick.time for tick in self._queue), self._durable + 1))
+        others = list(dropwhile(lambda line: (line["tick"], _microseconds(line["time"])) in own, since or []))
         for line in others:
             if "kind" not in line:
                 raise WorldstoreError("conflict", f"another game has written tick {line['tick']} of this world")
         stored = self._server.state(None if since is None else since[-1]["tick"] if since else self._durable)
+        landed = 0 if since is None else (others[0]["tick"] - 1 if others else stored.tick) - self._durable
+        self._note_stored(landed)
+        touched = {edit.entity for edit in self._stored.adopt(stored) if edit.changes_value()}
+        touched.update(event.get("entity") for line in others for event in line["events"])
         with self.lock:
             if since is None:
                 # A rewind, or too much to list: the stored world replaces everything.
                 self._settle(len(self._queue), stored.tick)
-                self._stored.adopt(stored)
                 self.correction = Correction(stored, lambda _: True)
                 return
-            self._settle((others[0]["tick"] - 1 if others else stored.tick) - self._durable, stored.tick)
-            touched = {event.get("entity") for line in others for event in line["events"]}
-            touched.update(edit.entity for edit in self._stored.adopt(stored))
+            self._settle(landed, stored.tick)
             for tick in self._queue:
                 events = json.loads(b"[%b]" % tick.events)
                 tick.events = to_json([event for event in events if event.get("entity") not in touched])[1:-1]
@@ -172,13 +182,18 @@ class Sender:
             earlier = self.correction.touches if self.correction else lambda _: False
             self.correction = Correction(stored, lambda entity: entity in touched or earlier(entity))
 
+    def _note_stored(self, count: int) -> None:
+        """Bring the copy of the world past the first ticks of the queue, without keeping the game waiting."""
+        with self.lock:
+            ticks = list(islice(self._queue, count))
+        for tick in ticks:
+            for edit in tick.edits:
+                self._stored.apply(edit)
+
     def _settle(self, count: int, durable: int) -> None:
         with self.lock:
             for _ in range(count):
-                tick = self._queue.popleft()
-                self.size -= tick.size
-                for edit in tick.edits:
-                    self._stored.apply(edit)
+                self.size -= self._queue.popleft().size
             self._settled += count
             self._durable = durable
             self._delay = None

@@ -1,6 +1,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from ._error import WorldstoreError
@@ -41,6 +42,15 @@ class Edit(NamedTuple):
 
     def to_change(self) -> Change:
         return Change(self.entity, self.component, json.loads(self.after))
+
+    def changes_value(self) -> bool:
+        """Return whether it does more than respell a value. The server stores no other edit."""
+        return bool(_meaning(self.before) != _meaning(self.after))
+
+
+def _meaning(text: bytes) -> Any:
+    """Parse JSON so that 1 equals 1.0 and, unlike in Python, not true."""
+    return json.loads(text, parse_int=lambda digits: (Decimal(digits),), parse_float=lambda digits: (Decimal(digits),))
 
 
 class Table:

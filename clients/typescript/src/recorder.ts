@@ -112,7 +112,7 @@ export class Recorder {
     }
     const events = this.#events.map(({ json }) => json).join();
     const edits = this.#events.map(({ edit }) => edit);
-    sender.push({ header: `"time":${Date.now()}${inputsJSON}`, events, edits, bytes: this.#bytes + inputsBytes });
+    sender.push({ time: Date.now(), inputs: inputsJSON, events, edits, bytes: this.#bytes + inputsBytes });
     this.#events = [];
     this.#bytes = LINE_BYTES;
     return corrections.map(toChange);

@@ -3,8 +3,8 @@
 import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { WorldstoreError } from "./error.js";
-import { explain, isTemporary, Refusal, type Server } from "./server.js";
-import { Table, type Edit, type Id, type State } from "./table.js";
+import { explain, isTemporary, Refusal, type Line, type Server } from "./server.js";
+import { changesValue, Table, type Edit, type Id, type State } from "./table.js";
 
 const BATCH_BYTES = 1 << 20;
 const FIRST_RETRY_MS = 50;
@@ -23,8 +23,10 @@ export interface Status {
 
 /** A line without its number. */
 export interface Tick {
-  /** The JSON of the time and the inputs, as members of an object. */
-  header: string;
+  /** In milliseconds. It also tells this game's stored tick from another's of the same number. */
+  time: number;
+  /** The JSON of the inputs, as a further member of an object, or nothing. */
+  inputs: string;
   /** The JSON of the events, without the brackets. */
   events: string;
   /** The same events, for the sender's copy of the world. */
@@ -137,7 +139,7 @@ export class Sender {
     for (const tick of this.#queue) {
       if (count > 0 && bytes + tick.bytes > this.#batchBytes) break;
       bytes += tick.bytes;
-      body += `{"tick":${this.durable + ++count},${tick.header},"events":[${tick.events}]}\n`;
+      body += `{"tick":${this.durable + ++count},"time":${tick.time}${tick.inputs},"events":[${tick.events}]}\n`;
     }
     try {
       await this.server.append(this.durable, body, this.#stopped.signal);
@@ -151,11 +153,11 @@ export class Sender {
   }
 
   /** Puts the queue after an operator's commits or erase, less its changes to the entities that they touch. */
-  async #giveWay({ code, since }: Refusal): Promise<void> {
+  async #giveWay({ since }: Refusal): Promise<void> {
     // The ticks before the operator's were stored by a try whose answer was lost. Only an erase lists them too.
     const others = since?.slice();
-    const lastOwn = code === "erased" ? this.status.tick : this.durable;
-    while (others?.[0] && others[0].kind === undefined && others[0].tick <= lastOwn) others.shift();
+    const isOwn = ({ kind, tick, time }: Line) => !kind && Date.parse(time) === this.#queue[tick - this.durable - 1]?.time;
+    while (others?.[0] && isOwn(others[0])) others.shift();
     const foreign = others?.find((line) => line.kind === undefined);
     if (foreign) throw new WorldstoreError("conflict", `another game has written tick ${foreign.tick} of this world`);
     const stored = await this.server.state(since && (since.at(-1)?.tick ?? this.durable), this.#stopped.signal);
@@ -167,7 +169,7 @@ export class Sender {
       return;
     }
     this.#settle((others[0] ? others[0].tick - 1 : stored.tick) - this.durable, stored.tick);
-    const changed = [...others.flatMap((line) => line.events ?? []), ...this.#stored.adopt(stored)];
+    const changed = [...others.flatMap((line) => line.events ?? []), ...this.#stored.adopt(stored).filter(changesValue)];
     const touched = new Set(changed.map(({ entity }) => entity ?? null));
     const untouched = ({ entity }: { entity?: Id }) => !touched.has(entity ?? null);
     for (const tick of this.#queue) {

@@ -17,6 +17,7 @@ export interface WorldOptions {
 /** One line of a recording: a frame or a delta. */
 export interface Line extends Partial<State> {
   tick: number;
+  time: string;
   version: number;
   kind?: string;
   events?: { entity?: string; component?: string; data?: unknown }[];

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { WorldstoreError } from "./error.js";
 import { encode } from "./values.js";
 
@@ -42,6 +43,11 @@ export const ABSENT = "null";
 
 export function toChange({ entity, component, after }: Edit): Change {
   return { entity, component, data: JSON.parse(after) };
+}
+
+/** Whether an edit does more than respell a value. The server stores no other. */
+export function changesValue({ before, after }: Edit): boolean {
+  return !isDeepStrictEqual(JSON.parse(before), JSON.parse(after));
 }
 
 /** The JSON of every value of a world, by which changes are found. */
