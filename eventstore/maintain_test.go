@@ -78,6 +78,16 @@ func TestPolicyKeepsItsTiersAndTaggedStates(t *testing.T) {
 	same(t, "left over", count(t, store, "worldstore.thinning")+count(t, store, "worldstore.maintenance")+count(t, store, "worldstore.segment"), 0)
 }
 
+func TestAPolicyForOneWorldFitsNoOther(t *testing.T) {
+	t.Parallel()
+	store := newStore(t)
+	named, other := record(t, store, "a[1]", eventstore.WriterConfig{}, hourly()), record(t, store, "a1", eventstore.WriterConfig{}, hourly())
+	retain(t, store, "a[1]", "all:50h")
+	maintain(t, store, eventstore.MaintainOptions{})
+	same(t, "first ticks", [2]ecs.Tick{must(named.World(t.Context())).First, must(other.World(t.Context())).First}, [2]ecs.Tick{49, 0})
+	check(store.DeletePolicy(t.Context(), "a[1]"))
+}
+
 func TestTheEstimateIsWithinAFactorOfTwo(t *testing.T) {
 	inBothLayouts(t, func(t *testing.T, config eventstore.WriterConfig) {
 		ctx, store, history, now := t.Context(), newStore(t), randomHistory(4, 1, 1500, 300, 12), time.Now()

@@ -3,6 +3,7 @@ package eventstore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"path"
@@ -24,6 +25,7 @@ const defaultCompactAfter = 10 * time.Minute
 // Policy says how much history some worlds keep. [Store.Maintain] applies it.
 type Policy struct {
 	// Pattern is a world's name or a glob. An exact name wins, then the longest pattern.
+	// An existing world's name, such as a[1], is stored escaped, so that it fits no other.
 	Pattern string
 	// Tiers go from the newest history to the oldest. Past the last, only tagged states and the head stay.
 	Tiers Tiers
@@ -116,10 +118,12 @@ func (s *Store) SetPolicy(ctx context.Context, policy Policy) (_ Policy, err err
 	if !validAge(policy.CompactAfter) {
 		return policy, errorf(ecs.ErrInvalid, "the age at which to compact is %v; it must be above 0, in whole milliseconds", policy.CompactAfter)
 	}
-	if _, malformed := path.Match(policy.Pattern, ""); malformed != nil {
-		if _, err := s.Log(ctx, policy.Pattern); err != nil {
-			return policy, errorf(ecs.ErrInvalid, "%q is neither a glob nor the name of a world", policy.Pattern)
-		}
+	if _, err := s.Log(ctx, policy.Pattern); err == nil {
+		policy.Pattern = glob.Literal(policy.Pattern)
+	} else if !errors.Is(err, ErrNotFound) {
+		return policy, err
+	} else if _, malformed := path.Match(policy.Pattern, ""); malformed != nil {
+		return policy, errorf(ecs.ErrInvalid, "%q is neither a glob nor the name of a world", policy.Pattern)
 	}
 	return policy, s.transact(ctx, beginChange, func(t transaction) error {
 		if err := s.needFormat2(ctx, t.q, "a policy"); err != nil {
@@ -136,6 +140,9 @@ func (s *Store) DeletePolicy(ctx context.Context, pattern string) error {
 	}
 	return s.transact(ctx, beginChange, func(t transaction) error {
 		deleted, err := t.q.DeletePolicy(ctx, pattern)
+		if err == nil && deleted == 0 {
+			deleted, err = t.q.DeletePolicy(ctx, glob.Literal(pattern))
+		}
 		return needRow(deleted, err, errorf(ErrNotFound, "there is no policy for %q", pattern))
 	})
 }
@@ -170,7 +177,7 @@ func listPolicies(ctx context.Context, q *dbsqlc.Queries) (policies []storedPoli
 // policyFor chooses a world's policy. Of patterns that are equally long, the first wins.
 func policyFor(policies []storedPolicy, world string) (best storedPolicy, found bool) {
 	for _, p := range policies {
-		if p.Pattern == world {
+		if p.Pattern == world || p.Pattern == glob.Literal(world) {
 			return p, true
 		}
 		if glob.Match(p.Pattern, world) && len(p.Pattern) > len(best.Pattern) {

@@ -112,7 +112,7 @@ func (s *Session) Retain(ctx context.Context, pattern, tiers, compactAfter strin
 	if policy, err = s.Store.SetPolicy(ctx, policy); err != nil {
 		return report.Policy{}, err
 	}
-	if i := slices.IndexFunc(worlds, func(w eventstore.World) bool { return glob.Match(pattern, w.Name) }); i < 0 {
+	if i := slices.IndexFunc(worlds, func(w eventstore.World) bool { return glob.Match(policy.Pattern, w.Name) }); i < 0 {
 		s.warnf("no world fits %q yet", pattern)
 	} else if log, err := s.Store.Log(ctx, worlds[i].Name); err == nil {
 		if missing, hint, _ := unknownComponent(ctx, log, keep); missing != "" {

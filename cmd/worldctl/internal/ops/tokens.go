@@ -12,9 +12,6 @@ import (
 	"github.com/worldstore/worldstore/internal/base/suggest"
 )
 
-// literal turns a name with no star into a glob that fits only it.
-var literal = strings.NewReplacer(`\`, `\\`, `[`, `\[`, `?`, `\?`)
-
 // CreateToken stores a token. Each of allow is a right, or several joined by commas.
 func (s *Session) CreateToken(ctx context.Context, name string, patterns, allow []string) (report.Secret, error) {
 	worlds, err := s.Store.Worlds(ctx)
@@ -31,8 +28,8 @@ func (s *Session) CreateToken(ctx context.Context, name string, patterns, allow 
 	}
 	patterns = slices.Clone(patterns)
 	for i, pattern := range patterns {
-		if known[pattern] && !strings.Contains(pattern, "*") { // whoever names the world a[1] does not mean a1
-			patterns[i] = literal.Replace(pattern)
+		if known[pattern] {
+			patterns[i] = glob.Literal(pattern)
 		}
 	}
 	secret, err := s.Store.CreateToken(ctx, name, patterns, strings.Split(strings.Join(allow, ","), ","))
@@ -41,7 +38,7 @@ func (s *Session) CreateToken(ctx context.Context, name string, patterns, allow 
 	}
 	for _, pattern := range patterns {
 		if strings.ContainsAny(pattern, "[?") && !strings.ContainsAny(pattern, `*\`) {
-			s.warnf("%q is taken as a glob, since no world has that name; for that name alone, write %s", pattern, literal.Replace(pattern))
+			s.warnf("%q is taken as a glob, since no world has that name; for that name alone, write %s", pattern, glob.Literal(pattern))
 		}
 		if !slices.ContainsFunc(worlds, func(w eventstore.World) bool { return glob.Match(pattern, w.Name) }) {
 			s.warnf("%q matches no world yet%s", pattern, suggest.Hint(pattern, maps.Keys(known)))
