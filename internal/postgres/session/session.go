@@ -13,8 +13,9 @@ import (
 )
 
 // Text follows BEGIN, and fixes the settings that change how a value is read or stored.
+// Citus passes times to its workers as text.
 const Text = "SET LOCAL client_encoding = 'UTF8'; SET LOCAL standard_conforming_strings = on; " +
-	"SET LOCAL extra_float_digits = 1; SET LOCAL array_nulls = on"
+	"SET LOCAL extra_float_digits = 1; SET LOCAL array_nulls = on; SET LOCAL DateStyle = ISO"
 
 // Printing follows BEGIN where the server's own text for values is shown. A time
 // zone that the client itself asked for, as with PGTZ, stays.
