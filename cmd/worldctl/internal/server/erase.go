@@ -31,20 +31,20 @@ func erase(ctx context.Context, c *call) (failed error) {
 		}
 		return nil
 	}
-	shapes := []report.Erase{}
+	var shapes []report.Erase
 	for result, err := range c.ops.Erase(ctx, c.world, options, allow) {
 		if result.InHead {
 			result.Warnings = append(result.Warnings, "a game that posts ticks to this world without the parameter generation is not told of an erase, and stores the data again; the clients for TypeScript and Python are told")
 		}
 		if failed = cmp.Or(failed, err); err == nil {
-			shapes = append(shapes, c.grant.showErase(report.NewErase(result, options.DryRun)))
+			shapes = append(shapes, report.NewErase(result, options.DryRun))
 		}
 	}
 	if failed != nil && len(shapes) > 0 && !options.DryRun {
 		r := c.grant.explain(failed)
 		return refuse(r.status, r.Code, "%s; the erase is done in %s, but not in all", r.Message, display.Count(len(shapes), "world"))
 	}
-	return c.answer(shapes, failed)
+	return answerLines(c, report.Each(shapes, failed), c.grant.showErase)
 }
 
 // showErase leaves out which SQL schemas have rows of dropped worlds, since those may be any in the database.

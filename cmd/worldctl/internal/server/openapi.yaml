@@ -590,7 +590,7 @@ paths:
       responses: &erased
         "200":
           description: For each world, what went, or would.
-          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Erased"}}}}
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Erased"}}}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/erase:
