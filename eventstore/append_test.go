@@ -31,15 +31,19 @@ func newFaulty(t *testing.T, config eventstore.WriterConfig) faulty {
 	return faulty{openWriter(t, connect(t, proxy.URL()), "w", config), proxy, connect(t, url)}
 }
 
-func (f faulty) waitUntilBlocked(t *testing.T) {
+// lockWaiters names the sessions that wait for a lock, for [count].
+func lockWaiters(t *testing.T) string {
 	t.Helper()
 	sessions := "pg_stat_activity"
 	if pgtest.OnCitus(t) {
 		sessions = "citus_stat_activity" // the wait is on a worker
 	}
-	waitUntil(t, "a session waits for a lock", func() bool {
-		return count(t, f.store, sessions+" WHERE datname = current_database() AND wait_event_type = 'Lock'") > 0
-	})
+	return sessions + " WHERE datname = current_database() AND wait_event_type = 'Lock'"
+}
+
+func (f faulty) waitUntilBlocked(t *testing.T) {
+	t.Helper()
+	waitUntil(t, "a session waits for a lock", func() bool { return count(t, f.store, lockWaiters(t)) > 0 })
 }
 
 // bulky is a history too large for one transaction in either layout.

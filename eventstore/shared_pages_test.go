@@ -108,8 +108,7 @@ func TestASnapshotChecksItsBaseAgain(t *testing.T) {
 		wire.arm(n, func() {
 			pruned = inBackground(func() error { return failure(direct.Prune(ctx, ecs.AtTick(1), eventstore.PruneOptions{})) })
 			waitUntil(t, "the base is gone, or the prune waits", func() bool {
-				return count(t, store, "worldstore.snapshot WHERE tick = 0") == 0 ||
-					count(t, store, "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'") > 0
+				return count(t, store, "worldstore.snapshot WHERE tick = 0") == 0 || count(t, store, lockWaiters(t)) > 0
 			})
 		})
 		_, taken, err := log.Snapshot(ctx)

@@ -119,6 +119,9 @@ func TestACommitDatedInTheFuture(t *testing.T) {
 }
 
 func TestTheSizeOfAQuietWorld(t *testing.T) {
+	if pgtest.OnCitus(t) {
+		t.Skip("the coordinator does not hold the files")
+	}
 	inBothLayouts(t, func(t *testing.T, config eventstore.WriterConfig) {
 		ctx, store := t.Context(), newStore(t)
 		size := func() (bytes float64) {
