@@ -20,6 +20,7 @@ UPDATE worldstore.world SET lease_until = NULL WHERE family = @family AND world 
 -- name: Obstacles :many
 -- The sessions that hold up worldstore's statements, and its commits that wait for a standby.
 -- copy_progress is '' unless the session waits for the data of one of our COPY statements.
+-- On Citus the locks are on workers, out of sight, so any session that has long been in that state counts.
 SELECT a.pid::integer AS pid, coalesce(a.wait_event = 'SyncRep', false)::boolean AS standby,
        concat_ws(', ', a.usename, nullif(a.application_name, ''), a.state)::text AS activity,
        (CASE WHEN a.state = 'active' AND a.wait_event = 'ClientRead' AND a.query LIKE 'COPY worldstore.%'
@@ -28,7 +29,9 @@ FROM pg_catalog.pg_stat_activity a
 LEFT JOIN pg_catalog.pg_stat_progress_copy p ON p.pid = a.pid
 WHERE a.datname = current_database() AND (a.wait_event = 'SyncRep' OR a.pid IN (
     SELECT unnest(pg_catalog.pg_blocking_pids(w.pid)) FROM pg_catalog.pg_stat_activity w
-    WHERE w.datname = current_database() AND w.wait_event_type = 'Lock' AND w.query LIKE '%worldstore.%'))
+    WHERE w.datname = current_database() AND w.wait_event_type = 'Lock' AND w.query LIKE '%worldstore.%')
+    OR a.state = 'active' AND a.wait_event = 'ClientRead' AND a.query LIKE 'COPY worldstore.%' AND a.query_start < now() - interval '2 seconds'
+        AND EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'citus'))
 ORDER BY standby DESC, a.wait_event_type IS NOT DISTINCT FROM 'Lock', a.pid;
 
 -- name: EndSession :exec

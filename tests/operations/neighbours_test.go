@@ -87,8 +87,8 @@ func writeBehind(t *testing.T, rec *recorder.Recorder, tick ecs.Tick) (wait func
 func TestSnapshotsThatCannotBeTakenDoNotStopAppends(t *testing.T) {
 	t.Parallel()
 	for lock, reason := range map[string]string{
-		"SELECT FROM worldstore.family FOR UPDATE": "snapshots are put off",
-		"LOCK TABLE worldstore.snapshot":           "snapshots have fallen behind", // even loading the state waits
+		"SELECT FROM worldstore.family WHERE family = 1 FOR UPDATE": "snapshots are put off",
+		"LOCK TABLE worldstore.snapshot":                            "snapshots have fallen behind", // even loading the state waits
 	} {
 		t.Run(reason, func(t *testing.T) {
 			t.Parallel()
@@ -116,7 +116,7 @@ func TestSnapshotsThatCannotBeTakenDoNotStopAppends(t *testing.T) {
 				head++
 				write(head)
 				time.Sleep(time.Second)
-				return ask[bool](t, store.Pool(), "SELECT EXISTS (SELECT FROM worldstore.snapshot WHERE tick > 36)")
+				return ask[bool](t, store.Pool(), "SELECT count(*) > 0 FROM worldstore.snapshot WHERE tick > 36")
 			})
 			check(w.Close(ctx))
 			equal(t, "problems", fmt.Sprint(must(log.Verify(ctx, eventstore.VerifyOptions{})).Problems), "[]")
