@@ -1,4 +1,4 @@
-import http, { type IncomingHttpHeaders, type IncomingMessage } from "node:http";
+import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { json } from "node:stream/consumers";
 import { WorldstoreError } from "./error.js";
@@ -27,6 +27,11 @@ export type Query = Record<string, string | number | boolean | readonly string[]
 
 /** The server's own `--timeout`, and a little more. */
 const SILENCE_MS = 75_000;
+
+/** Not Node's own type, so that a game compiles without `@types/node`. */
+interface Answer extends AsyncIterable<string> {
+  headers: Record<string, string | string[] | undefined>;
+}
 
 interface Extras {
   /** Makes the request a POST. */
@@ -78,7 +83,7 @@ export class Server {
   }
 
   /** Returns a successful response, whose body arrives as text. */
-  async request(route: string, query: Query, { body, headers, signal }: Extras): Promise<IncomingMessage> {
+  async request(route: string, query: Query, { body, headers, signal }: Extras): Promise<Answer> {
     const search = new URLSearchParams({ version: String(this.version) });
     for (const [name, value] of Object.entries(query)) {
       if (value === undefined) continue;
@@ -113,7 +118,7 @@ export class Server {
     await this.#call("ticks", { after, generation: this.#generation }, { body, signal });
   }
 
-  async #call(route: string, query: Query, extras: Extras): Promise<{ body: unknown; headers: IncomingHttpHeaders }> {
+  async #call(route: string, query: Query, extras: Extras): Promise<{ body: unknown; headers: Answer["headers"] }> {
     try {
       const response = await this.request(route, query, extras);
       return { body: await json(response), headers: response.headers };
