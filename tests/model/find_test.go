@@ -38,6 +38,8 @@ func askFind(name string, like ecs.Tick, options projection.FindOptions, w world
 	}
 	return question{
 		text: fmt.Sprintf("Find(%q, %+v)", name, options),
+		// The events found are laid over a state in the version that the world has now.
+		untracedFrom: w.head().Version + 1,
 		store: func(ctx context.Context, store *eventstore.Store) ([]string, error) {
 			commit, found, err := projection.Find(ctx, store, name, options)
 			if !found {

@@ -21,8 +21,8 @@ type question struct {
 	text  string
 	store func(context.Context, *eventstore.Store) ([]string, error)
 	model func(model) ([]string, refusal)
-	// untraced is set if an upgrade to version 4 changes the answer in a way that the model does not follow.
-	untraced bool
+	// untracedFrom, if set, is the version from which an upgrade changes the answer in a way that the model does not follow.
+	untracedFrom int
 }
 
 func (q question) ask(ctx context.Context, store *eventstore.Store) []string {

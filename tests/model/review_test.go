@@ -31,7 +31,9 @@ func (d dice) question(m model, name string) question {
 			}
 		}
 		q := askPlay(name, options)
-		q.untraced = options.AsWritten && w.head().Version < 4
+		if options.AsWritten && w.head().Version < 4 {
+			q.untracedFrom = 4
+		}
 		return q
 	case 5:
 		return askCommits(name, from, to)

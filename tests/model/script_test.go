@@ -200,7 +200,7 @@ func whileReading(ctx context.Context, t *turn, seed uint64, apply func() error)
 		r.answer = before.withoutSeq(r.answer)
 		// Only a rewind or a drop may cut a read short.
 		displaced := t.model[r.world].forkTick != before[r.world].forkTick || len(t.model[r.world].commits) == 0
-		if r.untraced && !displaced && t.model[r.world].head().Version >= 4 {
+		if r.untracedFrom > 0 && !displaced && t.model[r.world].head().Version >= r.untracedFrom {
 			continue
 		}
 		if slices.Equal(r.answer, before.withoutSeq(r.expect(before))) || displaced && slices.Equal(r.answer, []string{"error: " + string(replaced)}) {

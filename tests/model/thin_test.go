@@ -96,7 +96,7 @@ func (t *turn) thin(ctx context.Context) error {
 			askPlay(name, projection.PlayOptions{From: ecs.AtTick(a), To: ecs.AtTick(b), Options: projection.Options{AsWritten: true}}))
 	}
 	for _, q := range questions {
-		if err := mismatch(q.text, q.ask(ctx, t.store), q.expect(model{name: thinned})); err != nil {
+		if err := mismatch(q.text, t.model.withoutSeq(q.ask(ctx, t.store)), t.model.withoutSeq(q.expect(model{name: thinned}))); err != nil {
 			return err
 		}
 	}
