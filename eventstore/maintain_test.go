@@ -88,6 +88,16 @@ func TestAPolicyForOneWorldFitsNoOther(t *testing.T) {
 	check(store.DeletePolicy(t.Context(), "a[1]"))
 }
 
+func TestAPolicyForOneWorldBeatsAnOlderGlobOfTheSameText(t *testing.T) {
+	t.Parallel()
+	store := newStore(t)
+	retain(t, store, "a[1]", "all:10h")
+	named := record(t, store, "a[1]", eventstore.WriterConfig{}, hourly())
+	retain(t, store, "a[1]", "all:50h")
+	maintain(t, store, eventstore.MaintainOptions{})
+	same(t, "first tick", must(named.World(t.Context())).First, 49)
+}
+
 func TestTheEstimateIsWithinAFactorOfTwo(t *testing.T) {
 	inBothLayouts(t, func(t *testing.T, config eventstore.WriterConfig) {
 		ctx, store, history, now := t.Context(), newStore(t), randomHistory(4, 1, 1500, 300, 12), time.Now()

@@ -3,10 +3,8 @@ package eventstore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -24,8 +22,7 @@ const defaultCompactAfter = 10 * time.Minute
 
 // Policy says how much history some worlds keep. [Store.Maintain] applies it.
 type Policy struct {
-	// Pattern is a world's name or a glob. An exact name wins, then the longest pattern.
-	// An existing world's name, such as a[1], is stored escaped, so that it fits no other.
+	// Pattern is a world's name or a glob; see [Store.ResolvePattern]. An exact name wins, then the longest pattern.
 	Pattern string
 	// Tiers go from the newest history to the oldest. Past the last, only tagged states and the head stay.
 	Tiers Tiers
@@ -112,18 +109,14 @@ func (tiers Tiers) check() error {
 func (s *Store) SetPolicy(ctx context.Context, policy Policy) (_ Policy, err error) {
 	policy.CompactAfter = cmp.Or(policy.CompactAfter, defaultCompactAfter)
 	policy.KeepComponents, err = checkKept(policy.KeepComponents)
-	if err = cmp.Or(err, checkLabel("world", policy.Pattern), policy.Tiers.check()); err != nil {
+	if err = cmp.Or(err, policy.Tiers.check()); err != nil {
 		return policy, err
 	}
 	if !validAge(policy.CompactAfter) {
 		return policy, errorf(ecs.ErrInvalid, "the age at which to compact is %v; it must be above 0, in whole milliseconds", policy.CompactAfter)
 	}
-	if _, err := s.Log(ctx, policy.Pattern); err == nil {
-		policy.Pattern = glob.Literal(policy.Pattern)
-	} else if !errors.Is(err, ErrNotFound) {
+	if policy.Pattern, err = s.ResolvePattern(ctx, policy.Pattern); err != nil {
 		return policy, err
-	} else if _, malformed := path.Match(policy.Pattern, ""); malformed != nil {
-		return policy, errorf(ecs.ErrInvalid, "%q is neither a glob nor the name of a world", policy.Pattern)
 	}
 	return policy, s.transact(ctx, beginChange, func(t transaction) error {
 		if err := s.needFormat2(ctx, t.q, "a policy"); err != nil {
@@ -176,10 +169,13 @@ func listPolicies(ctx context.Context, q *dbsqlc.Queries) (policies []storedPoli
 
 // policyFor chooses a world's policy. Of patterns that are equally long, the first wins.
 func policyFor(policies []storedPolicy, world string) (best storedPolicy, found bool) {
-	for _, p := range policies {
-		if p.Pattern == world || p.Pattern == glob.Literal(world) {
-			return p, true
+	// The escaped name comes first: the bare one was stored as a glob, before there was such a world.
+	for _, exact := range []string{glob.Literal(world), world} {
+		if i := slices.IndexFunc(policies, func(p storedPolicy) bool { return p.Pattern == exact }); i >= 0 {
+			return policies[i], true
 		}
+	}
+	for _, p := range policies {
 		if glob.Match(p.Pattern, world) && len(p.Pattern) > len(best.Pattern) {
 			best, found = p, true
 		}

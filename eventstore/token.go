@@ -19,7 +19,7 @@ const TokenPrefix = "wst_"
 // keeps tokens: its own calls are limited by the database's role alone.
 type Token struct {
 	Name    string    // under which the audit lists the holder's actions
-	Worlds  []string  // names or globs
+	Worlds  []string  // globs; see [Store.ResolvePattern]
 	Rights  []string  // of "read", "write" and "operate"; none implies another
 	Created time.Time // by the database's clock
 	Revoked time.Time // zero while it works
@@ -31,9 +31,15 @@ func (s *Store) CreateToken(ctx context.Context, name string, worlds, rights []s
 	if err := checkToken(name, worlds, rights); err != nil {
 		return "", err
 	}
+	patterns := make([]string, len(worlds))
+	for i, text := range worlds {
+		if patterns[i], err = s.ResolvePattern(ctx, text); err != nil {
+			return "", err
+		}
+	}
 	secret = TokenPrefix + rand.Text()
 	err = s.transact(ctx, beginChange, func(t transaction) error {
-		added, err := t.q.AddToken(ctx, hashSecret(secret), name, worlds, rights)
+		added, err := t.q.AddToken(ctx, hashSecret(secret), name, patterns, rights)
 		return needRow(added, err, errorf(ErrExists, "there is already a token named %q; revoke it first", name))
 	})
 	if err != nil {
@@ -45,11 +51,6 @@ func (s *Store) CreateToken(ctx context.Context, name string, worlds, rights []s
 func checkToken(name string, worlds, rights []string) error {
 	if len(worlds) == 0 || len(rights) == 0 {
 		return errorf(ecs.ErrInvalid, "a token needs at least one world or pattern, and one right")
-	}
-	for _, pattern := range worlds {
-		if err := checkLabel("world", pattern); err != nil {
-			return err
-		}
 	}
 	for _, right := range rights {
 		if !slices.Contains([]string{"read", "write", "operate"}, right) {

@@ -81,7 +81,11 @@ worldctl maintain --follow`,
 	reasonFlag(cmd)
 	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
 		if len(args) > 0 {
-			options.Only = func(world string) bool { return glob.Match(args[0], world) }
+			pattern, err := a.ops.Pattern(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			options.Only = func(world string) bool { return glob.Match(pattern, world) }
 		}
 		worlds, failed := 0, 0
 		for r, err := range a.store.Maintain(ctx, options) {

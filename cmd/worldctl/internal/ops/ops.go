@@ -7,8 +7,10 @@ package ops
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/base/glob"
 	"github.com/worldstore/worldstore/upcast"
 )
 
@@ -37,4 +39,26 @@ func (s *Session) World(ctx context.Context, name string) (eventstore.World, err
 		return eventstore.World{}, err
 	}
 	return log.World(ctx)
+}
+
+func (s *Session) worldNames(ctx context.Context) (nameSet, error) {
+	worlds, err := s.Store.Worlds(ctx)
+	set := nameSet{}
+	for _, w := range worlds {
+		set[w.Name] = true
+	}
+	return set, err
+}
+
+// Pattern resolves a world's name or a glob, and says which it was if it could be either.
+func (s *Session) Pattern(ctx context.Context, text string) (string, error) {
+	pattern, err := s.Store.ResolvePattern(ctx, text)
+	switch literal := glob.Literal(text); {
+	case err != nil, literal == text:
+	case pattern == literal:
+		s.warnf("%q is taken as the name of that world, and as a pattern is written %s", text, literal)
+	case !strings.Contains(text, `\`):
+		s.warnf("%q is taken as a glob, since no world has that name; for that name alone, write %s", text, literal)
+	}
+	return pattern, err
 }

@@ -109,6 +109,9 @@ func (s *Session) Retain(ctx context.Context, pattern, tiers, compactAfter strin
 	if err != nil {
 		return report.Policy{}, err
 	}
+	if _, err := s.Pattern(ctx, pattern); err != nil {
+		return report.Policy{}, err
+	}
 	if policy, err = s.Store.SetPolicy(ctx, policy); err != nil {
 		return report.Policy{}, err
 	}

@@ -60,10 +60,15 @@ func deletePolicy(ctx context.Context, c *call) error {
 	return c.answer(report.DeletedPolicy{Pattern: pattern, Deleted: true}, c.ops.Store.DeletePolicy(ctx, pattern))
 }
 
-func maintain(ctx context.Context, c *call) error {
+func maintain(ctx context.Context, c *call) (err error) {
 	pattern, dryRun := cmp.Or(c.text("world"), "*"), c.flag("dry-run")
 	if c.err != nil {
 		return c.err
+	}
+	if c.grant.covers(pattern) { // or else the answer would tell whether a world has that name
+		if pattern, err = c.ops.Pattern(ctx, pattern); err != nil {
+			return err
+		}
 	}
 	chosen := func(world string) bool { return c.grant.covers(world) && glob.Match(pattern, world) }
 	reports := c.ops.Store.Maintain(ctx, eventstore.MaintainOptions{DryRun: dryRun, Only: chosen})

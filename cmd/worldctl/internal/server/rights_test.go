@@ -198,6 +198,15 @@ func TestATokenForAWorldsNameCoversNoOther(t *testing.T) {
 	s.ok("GET a[1]", "", bearer(made.Token)...)
 	s.refuses("GET a1", "", "404 not_found", bearer(made.Token)...)
 	s.refuses("PUT /v1/policies/a[1]?tiers=all:1d", "", "403 forbidden", bearer(made.Token)...)
+
+	fromGo := s.token("go", "read", "a[1]")
+	s.ok("GET a[1]", "", fromGo...)
+	s.refuses("GET a1", "", "404 not_found", fromGo...)
+
+	s.ok("PUT /v1/policies/*?tiers=all:forever", "", admin...)
+	if got := s.ok("POST /v1/maintain?world=a[1]", "", admin...); !strings.Contains(got, `"a[1]"`) || strings.Contains(got, `"a1"`) {
+		t.Errorf("maintained: %s", got)
+	}
 }
 
 func TestDryRunsWorkOnADatabaseThatRefusesWrites(t *testing.T) {
