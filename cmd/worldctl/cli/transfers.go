@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -84,8 +83,6 @@ func (a *app) listTransfers(ctx context.Context, world string) error {
 	return printRows(a, report.Each(a.ops.Transfers(ctx, world)), report.NewTransfer, "No transfers are under way.", func(t eventstore.Transfer) []string {
 		if t.Returned {
 			t.To += " (returned)"
-		} else if _, err := a.ops.Store.Log(ctx, t.To); errors.Is(err, eventstore.ErrNotFound) {
-			t.Problem = "no world has that name"
 		}
 		return []string{t.ID, t.From, t.To, display.Number(t.Entities), display.Time(t.Sent), t.Problem}
 	}, left("TRANSFER"), left("FROM"), left("TO"), right("ENTITIES"), left("SENT"), left("PROBLEM"))

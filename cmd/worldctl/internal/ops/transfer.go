@@ -79,12 +79,25 @@ func (s *Session) deliver(ctx context.Context, world, id string) (arrival *recor
 
 // Transfers lists those under way from or to a world, or all if world is "". A name
 // with none and no world is an error, since an empty list would hide a slip.
+// A receiver that is missing refuses nothing, so that problem is found here.
 func (s *Session) Transfers(ctx context.Context, world string) ([]eventstore.Transfer, error) {
 	open, err := s.Store.Transfers(ctx, world)
 	if err == nil && len(open) == 0 && world != "" {
 		_, err = s.Store.Log(ctx, world)
 	}
-	return open, err
+	if err != nil || len(open) == 0 {
+		return nil, err
+	}
+	worlds, err := s.worldNames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for i, t := range open {
+		if !t.Returned && !worlds[t.To] {
+			open[i].Problem = "no world has that name"
+		}
+	}
+	return open, nil
 }
 
 // Return sends a transfer back, and delivers it if it can. It must be one of world's, unless

@@ -1042,7 +1042,7 @@ components:
         entities: {$ref: "#/components/schemas/Count"}
         sent: {type: string, format: date-time}
         returned: {type: boolean, description: It is on its way back.}
-        problem: {type: string, nullable: true, description: Why it was last refused.}
+        problem: {type: string, nullable: true, description: "Why it was last refused, or that its receiver is missing."}
         delivered: {type: boolean, description: Only in the answer to a return.}
     AuditEntry:
       type: object
