@@ -27,7 +27,13 @@ func TestEraseChangesTheHeadOfAWorldThatTheServerHolds(t *testing.T) {
 			s.includes("POST "+world+"/ticks", gold(6, 7), `"events":1`)
 			s.includes("GET "+world+"/verify", "", `"ok":true`)
 		}
-		s.refuses("POST copy/erase?entity=ann&yes", "", "403 forbidden: cover them all", s.token("narrow", "operate", "copy")...)
+		narrow := s.token("narrow", "operate", "copy")
+		for _, line := range []string{"POST copy/erase?entity=ann&yes", "POST copy/erase?entity=ann", "POST /v1/erase?entity=ann&yes"} {
+			status, got := s.send(s.request(line, nil, narrow...))
+			if status != http.StatusForbidden || !strings.Contains(got, "cover them all") || strings.Contains(got, "arena") {
+				t.Errorf("%s: %d %s", line, status, got)
+			}
+		}
 	})
 }
 
