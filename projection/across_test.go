@@ -166,6 +166,24 @@ func TestAnIDIsFollowedAcrossASplitAndARename(t *testing.T) {
 	}
 }
 
+func TestAHistoryThatFollowsAnIDKeepsItsPrefixes(t *testing.T) {
+	t.Parallel()
+	s := patchedStory(t).add(72, 3, events(`new.Gold=1`)).write()
+	for id, want := range map[string]string{
+		"10":  "10.Gold=1 2.Gold=2 2.Gold 10.Gold p10.Gold=1 p10.Gold=2",
+		"new": "2.Gold=2 2.Gold new.Gold=1", // which no earlier era has
+	} {
+		var list []ecs.Event
+		query := eventstore.HistoryQuery{Filter: eventstore.Filter{Entities: names{id}, Prefixes: names{"2"}}}
+		for _, e := range collect(t, projection.History(t.Context(), s.store, "w", 0, 72, query)) {
+			list = append(list, e.Event)
+		}
+		if got := spellEvents(list); got != want {
+			t.Errorf("the history of %s and the prefix is %s, want %s", id, got, want)
+		}
+	}
+}
+
 func TestASpawnedEntityKeepsItsSourcesActor(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, newStore(t), "w")

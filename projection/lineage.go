@@ -36,8 +36,8 @@ func Lineage(ctx context.Context, store *eventstore.Store, world string, ids ...
 	})
 }
 
-// History is [eventstore.Log.History] that follows the query's entities as [Lineage] does. Events
-// stay as written, each under the id of its time. An entity that was despawned before a rename,
+// History is [eventstore.Log.History] that follows the query's entities as [Lineage] does. Prefixes and
+// events stay as written, each under the id of its time. An entity that was despawned before a rename,
 // and came back after it, is not followed back from its new id.
 func History(ctx context.Context, store *eventstore.Store, world string, from, to ecs.Tick, query eventstore.HistoryQuery) iter.Seq2[eventstore.HistoryEvent, error] {
 	return func(yield func(eventstore.HistoryEvent, error) bool) {

@@ -2,7 +2,6 @@ package read
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
@@ -76,11 +75,9 @@ func testOf(f eventstore.Filter) valueTest {
 	if f.Entities == nil && f.Components == nil {
 		return nil
 	}
-	entities, components := selector.SetOf(f.Entities...), selector.SetOf(f.Components...)
+	entities, components := selector.SetOf(f.Entities...).WithPrefixes(f.Prefixes), selector.SetOf(f.Components...)
 	return func(entity, component string) bool {
-		starts := func(prefix string) bool { return strings.HasPrefix(entity, prefix) }
-		return (f.Entities == nil || entities.Has(entity) || slices.ContainsFunc(f.Prefixes, starts)) &&
-			(f.Components == nil || components.Has(component))
+		return (f.Entities == nil || entities.Has(entity)) && (f.Components == nil || components.Has(component))
 	}
 }
 

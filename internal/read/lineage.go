@@ -247,8 +247,8 @@ func (r *Reader) History(ctx context.Context, from, to ecs.Tick, query eventstor
 			if len(ids) < len(query.Entities) {
 				present = append(present, "")
 			}
-			wanted := selector.SetOf(present...)
-			if q.Entities, former = slices.Concat(present, former), present; len(q.Entities) == 0 || max(from, e.From) > min(to, e.To) {
+			wanted := selector.SetOf(present...).WithPrefixes(q.Prefixes)
+			if q.Entities, former = slices.Concat(present, former), present; len(q.Entities)+len(q.Prefixes) == 0 || max(from, e.From) > min(to, e.To) {
 				continue
 			}
 			for event, err := range r.Log.History(ctx, max(from, e.From), min(to, e.To), q) {

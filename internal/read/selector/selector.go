@@ -35,6 +35,12 @@ func SetOf(ids ...string) Set {
 	return s
 }
 
+// WithPrefixes returns the set with these as its [Set.Prefixes].
+func (s Set) WithPrefixes(prefixes []string) Set {
+	s.prefixes = prefixes
+	return s
+}
+
 // Every returns the set of every entity.
 func Every() Set { return Set{all: true} }
 
@@ -114,8 +120,7 @@ func New(sel ecs.Selection, schema *upcast.Schema) (*Selector, error) {
 	}
 	switch {
 	case len(sel.Entities)+len(sel.Prefixes) > 0:
-		s.named = SetOf(sel.Entities...)
-		s.named.prefixes = sel.Prefixes
+		s.named = SetOf(sel.Entities...).WithPrefixes(sel.Prefixes)
 	case len(sel.Resources) > 0 && !s.narrows() && !s.choosesComponents():
 		// Whoever names a resource and nothing else does not mean the whole
 		// world besides, least of all in a restore.
