@@ -65,6 +65,14 @@ func TestStepsAcrossEntitiesNeedFormat2(t *testing.T) {
 	wantError(t, err, eventstore.ErrNotFinalized, "db finalize")
 	rec := open(t, store, recorder.Config{})
 	wantError(t, rec.SetSchema(t.Context(), patched, false), eventstore.ErrNotFinalized)
+	// The first release refuses a whole schema for a path that does not start with a dot.
+	withRef := func(path string) *upcast.Schema {
+		return must(upcast.New(upcast.Definition{Refs: map[string][]string{"Threat": {path}}}))
+	}
+	for _, path := range []string{"keys[]", "(keys[], .[])"} {
+		wantError(t, rec.SetSchema(t.Context(), withRef(path), false), eventstore.ErrNotFinalized)
+	}
+	check(t, rec.SetSchema(t.Context(), withRef(".all | keys[]"), false))
 	pgtest.Finalize(t, url)
 	check(t, rec.SetSchema(t.Context(), patched, false))
 }

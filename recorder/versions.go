@@ -49,7 +49,7 @@ func checkFormat(ctx context.Context, store *eventstore.Store, schema *upcast.Sc
 	}
 	format, err := store.Format(ctx)
 	if err == nil && format < needed {
-		err = fmt.Errorf("a schema with steps across entities, or with refs in a version, needs format %d: %w", needed, eventstore.ErrNotFinalized)
+		err = fmt.Errorf("a schema with steps across entities, refs in a version or a ref that starts with keys needs format %d: %w", needed, eventstore.ErrNotFinalized)
 	}
 	return err
 }

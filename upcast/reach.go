@@ -93,6 +93,11 @@ func (s *Schema) FormerNames(components []string, from, to int) (former []string
 }
 
 func (s privateSteps) Format() int {
+	for _, paths := range s.newestRefs() {
+		if slices.ContainsFunc(paths, func(path refPath) bool { return path.startsWith("keys") }) {
+			return 2
+		}
+	}
 	for version := 2; version <= s.Version(); version++ {
 		if _, own := s.versionRefs[version]; own || slices.ContainsFunc(s.between(version-1, version), func(step Step) bool {
 			return len(step.reads) > 0 || step.spawns() || step.onWorld() || step.compiled != nil && step.compiled.HasVariables()

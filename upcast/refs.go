@@ -64,7 +64,7 @@ func parseRefPath(text string) (path refPath, err error) {
 	if path.text == "." {
 		return path, nil
 	}
-	if start := strings.TrimLeft(path.text, "( "); !strings.HasPrefix(start, ".") && !strings.HasPrefix(start, "keys") {
+	if !path.startsWith(".") && !path.startsWith("keys") {
 		return path, invalidf(0, "a path starts with a dot, as in .target, .items[] or . for the whole value, or is keys[]")
 	}
 	for rest := path.text; rest != ""; {
@@ -87,6 +87,10 @@ func parseRefPath(text string) (path refPath, err error) {
 		rest = rest[len(match[0]):]
 	}
 	return path, nil
+}
+
+func (p refPath) startsWith(text string) bool {
+	return strings.HasPrefix(strings.TrimLeft(p.text, "( "), text)
 }
 
 // refPaths has the paths of each component. It never changes once made.
