@@ -6,7 +6,7 @@
 // it reads. After each fault, and during those that leave the database usable,
 // both games must make new ticks durable.
 //
-//	go test ./tests/faults                                          # each kind of fault twice
+//	go test ./tests/faults                                          # each kind of fault once
 //	go test ./tests/faults -v -timeout 1h -faults 1000 -faults.seed 7
 //
 // The seed fixes the order of the faults and their victims, but not what a victim

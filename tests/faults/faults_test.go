@@ -24,7 +24,7 @@ import (
 
 var (
 	count = flag.Int("faults", len(kinds), "how many faults to inject")
-	seed  = flag.Uint64("faults.seed", 1, "the seed that chooses the faults and their victims")
+	seed  = flag.Uint64("faults.seed", 1, "the seed that chooses the faults, their victims and the steps of upgrades")
 	only  = flag.String("faults.only", "", "the operations to run beside the games, with commas between; by default all")
 )
 

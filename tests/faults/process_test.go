@@ -53,7 +53,7 @@ type process struct {
 // start makes a new process the one that runs an operation.
 func (r *run) start(op operation, takeover bool) {
 	reports := r.progress[op.name]
-	text, err := json.Marshal(orders{Operation: op.name, URL: r.proxy.URL(), Takeover: takeover, Reported: reports.read()})
+	text, err := json.Marshal(orders{Operation: op.name, URL: r.proxy.URL(), Takeover: takeover, Seed: *seed, Reported: reports.read()})
 	r.must(err)
 	self, err := os.Executable()
 	r.must(err)

@@ -99,6 +99,7 @@ const ordersEnv = "WORLDSTORE_FAULTS_ORDERS"
 type orders struct {
 	Operation, URL string
 	Takeover       bool
+	Seed           uint64
 	Reported       map[string]ecs.Tick
 }
 
@@ -115,6 +116,7 @@ func work(text string) error {
 		return err
 	}
 	op := operations[given.Operation]
+	*seed = given.Seed
 	failed := make(chan error)
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
