@@ -15,14 +15,14 @@ BATCH = 20
 
 
 def load(world):
-    """Return the head and its entities, or -1 and those of a new game."""
+    """Return the head, the generation and the entities, or those of a new game."""
     try:
         state = world.state()
-        return state["tick"], state["entities"]
+        return state["tick"], state["generation"], state["entities"]
     except Error as error:
         if error.code != "not_found":
             raise
-        return -1, {f"miner-{n}": {"Orbit": n, "Gold": 0} for n in (1, 2, 3)}
+        return -1, 0, {f"miner-{n}": {"Orbit": n, "Gold": 0} for n in (1, 2, 3)}
 
 
 def step(tick, miner):
@@ -31,34 +31,35 @@ def step(tick, miner):
     return {**miner, "Position": position, "Gold": miner["Gold"] + 1}
 
 
-def play(world, head, entities):
+def play(world, head, generation, entities):
     """Play one batch of ticks and save it. Whole frames are sent; the server stores only what changed."""
     frames = []
     for tick in range(head + 1, head + 1 + BATCH):
         entities = {name: step(tick, miner) for name, miner in entities.items()}
         frames.append({"tick": tick, "entities": entities})
-    saved = world.append(frames, after=head)
+    try:
+        saved = world.append(frames, after=head, generation=generation)
+    except Error as error:
+        if error.code not in ("conflict", "erased"):
+            raise
+        print("the world has changed under the game, which reloads")
+        return play(world, *load(world))
     print(f"saved up to tick {saved['head']}: miner-1 has {entities['miner-1']['Gold']} gold")
-    return frames[-1]["tick"], entities
+    return frames[-1]["tick"], generation, entities
 
 
 def main():
     url = sys.argv[1] if len(sys.argv) > 1 else "http://127.0.0.1:7411"
     world = World(url, "mine", token=os.environ.get("WORLDSTORE_TOKEN"))
-    head, entities = play(world, *load(world))
+    game = play(world, *load(world))
     world.tag("checkpoint", force=True)
-    head, entities = play(world, head, entities)
+    game = play(world, *game)
 
-    # An operator rolls the world back while the game runs. Thanks to `after`, the game finds out.
+    # An operator rolls the world back while the game runs. Thanks to `after`, the game finds out,
+    # as it would of an erase thanks to `generation`.
     restored = world.restore("checkpoint")
     print(f"restored the checkpoint as tick {restored['head']}")
-    try:
-        play(world, head, entities)
-    except Error as error:
-        if error.code != "conflict":
-            raise
-        print("the world has changed under the game, which reloads")
-        play(world, *load(world))
+    play(world, *game)
 
     for change in world.diff("checkpoint", "head", entity="miner-1", only="Gold"):
         print(f"since the checkpoint, {change['component']} went from {change['before']} to {change['after']}")

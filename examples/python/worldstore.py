@@ -38,18 +38,20 @@ class World:
         self._timeout = timeout
         self._patience = patience
 
-    def append(self, lines, after=None, **options):
+    def append(self, lines, after=None, generation=None, **options):
         """Store frames and deltas, and return once they are durable.
 
         Pass the last tick that the game knows of as `after`, or -1 for a new world. If anything
         else has been written since, such as a restore, this raises Error with the code "conflict".
+        Pass the `generation` of the state that it loaded, or 0 for a new world. After an erase this
+        raises "erased", where the game would otherwise store the data again.
         Sending the same lines twice is harmless, so a lost answer is simply retried.
         """
         body = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()
         deadline = time.monotonic() + self._patience
         while True:
             try:
-                return self._one("POST", "/ticks", dict(options, after=after), body)
+                return self._one("POST", "/ticks", dict(options, after=after, generation=generation), body)
             except (Error, *_LOST) as error:
                 refused = isinstance(error, Error) and error.status not in (502, 503, 504)
                 if refused or time.monotonic() > deadline:
@@ -57,8 +59,9 @@ class World:
             time.sleep(0.5)
 
     def state(self, **options):
-        """The state at a position, as {"tick", "version", "entities", "resources"}."""
-        return self._one("GET", "/state", options)
+        """The state at a position, as {"tick", "version", "entities", "resources", "generation"}."""
+        with self._open("GET", "/state", options) as response:
+            return {**json.load(response), "generation": int(response.headers["Worldstore-Generation"])}
 
     def history(self, **options):
         """Yield who changed what, and when. Write from_ for the parameter from."""

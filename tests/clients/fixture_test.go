@@ -91,11 +91,12 @@ func node(t *testing.T, program string) []string {
 	return []string{"node", typescript + "/dist/" + program}
 }
 
-func python(t *testing.T) []string {
+// python returns the command line that runs Python with these arguments.
+func python(t *testing.T, args ...string) []string {
 	t.Helper()
 	need(t, "Python 3.10 or later", exec.Command("python3", "-c", "import sys; assert sys.version_info >= (3, 10)").Run())
 	// -S leaves out everything but the standard library.
-	return []string{"python3", "-S", "-B", "../../clients/python/tests/driver.py"}
+	return append([]string{"python3", "-S", "-B"}, args...)
 }
 
 // forEachClient runs a test for both clients, each with a server and a database of its own.
@@ -103,7 +104,7 @@ func forEachClient(t *testing.T, test func(*testing.T, *server), flags ...string
 	t.Parallel()
 	for name, driver := range map[string]func(*testing.T) []string{
 		"typescript": func(t *testing.T) []string { return node(t, "test/driver.js") },
-		"python":     python,
+		"python":     func(t *testing.T) []string { return python(t, "../../clients/python/tests/driver.py") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -124,7 +125,7 @@ func start(t *testing.T, args ...string) *process {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Env = append(os.Environ(), "PYTHONPATH=../../clients/python", "WORLDSTORE_TOKEN="+token, "WORLDSTORE_READ_TOKEN=")
+	cmd.Env = append(os.Environ(), "PYTHONPATH=../../clients/python", "WORLDSTORE_TOKEN="+token, "WORLDSTORE_READ_TOKEN=", "no_proxy=127.0.0.1")
 	cmd.Stderr = t.Output()
 	in, err := cmd.StdinPipe()
 	must(t, err)

@@ -293,3 +293,31 @@ func TestMiniplexExample(t *testing.T) {
 		}
 	}
 }
+
+func TestThePlainPythonExampleHearsOfAnErase(t *testing.T) {
+	t.Parallel()
+	const twoBatches = `
+import contextlib, io, sys
+sys.path.insert(0, "../../examples/python")
+import game
+
+world = game.World(sys.argv[1], "arena", token=sys.argv[2])
+held = game.load(world)
+for _ in range(2):
+    with contextlib.redirect_stdout(io.StringIO()):
+        held = game.play(world, *held)
+    print(held[0], flush=True)
+    input()
+`
+	s := newServer(t, nil)
+	game := start(t, python(t, "-c", twoBatches, s.url, token)...)
+	var head int
+	must(t, game.out.Decode(&head))
+	s.ask("POST", "arena/erase?entity=miner-2&yes", "")
+	_, err := fmt.Fprintln(game.in)
+	must(t, err)
+	must(t, game.out.Decode(&head))
+	if history := s.ask("GET", "arena/export", ""); head != 39 || strings.Contains(string(history), "miner-2") {
+		t.Fatalf("the game is at tick %d, and the history has miner-2 %d times", head, strings.Count(string(history), "miner-2"))
+	}
+}
