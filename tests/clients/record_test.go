@@ -215,6 +215,36 @@ func TestAnEraseIsHandedBack(t *testing.T) {
 	})
 }
 
+func TestAnErasedActorIsNotSentAgain(t *testing.T) {
+	forEachClient(t, func(t *testing.T, s *server) {
+		game := s.game()
+		earn := func(gold, actor string) { game.do("set", component("vault", "Gold", gold), `"actor":"`+actor+`"`) }
+		earn("1", "MARK")
+		game.do("commit")
+		game.do("flush")
+
+		// When the erase comes, the name is both in the queue and in the open tick.
+		earn("2", "MARK")
+		game.do("commit")
+		earn("3", "MARK")
+		s.ask("POST", "arena/erase?actor=MARK&yes", "")
+		game.do("flush")
+		game.do("commit")
+		game.do("flush")
+		s.holds(2, `{"vault":{"Gold":3}}`)
+
+		// Later ticks name their actors, and a restore takes none away.
+		s.ask("POST", "arena/restore?to=0", "")
+		game.do("set", component("chest", "Gold", "1"), `"actor":"bob"`)
+		game.do("commit")
+		game.do("set", component("chest", "Gold", "2"), `"actor":"bob"`)
+		game.do("close")
+		if history := string(s.ask("GET", "arena/export", "")); strings.Contains(history, "MARK") || strings.Count(history, `"bob"`) != 2 {
+			t.Fatalf("the history is %s", history)
+		}
+	})
+}
+
 func TestASecondGameStopsTheFirst(t *testing.T) {
 	forEachClient(t, func(_ *testing.T, s *server) {
 		first := s.game()

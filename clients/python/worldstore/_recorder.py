@@ -125,9 +125,11 @@ class Recorder:
                 raise WorldstoreError("buffer_full", f"the buffer is full: {sender.status.error or 'the server is behind'}")
             corrections = []
             if sender.correction:
-                stored, touches = sender.correction
+                stored, touches, erased = sender.correction
                 sender.correction = None
                 self._events = [event for event in self._events if not touches(event.edit.entity)]
+                if erased:
+                    self._events = [_to_event(event.edit, None) for event in self._events]
                 corrections = self._table.adopt(stored, touches)
             events = b",".join(event.json for event in self._events)
             edits = [event.edit for event in self._events]

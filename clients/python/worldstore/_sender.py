@@ -52,6 +52,7 @@ class Correction(NamedTuple):
 
     stored: State
     touches: Callable[[str | None], bool]
+    erased: bool  # so any actor that the game has named may be one to forget
 
 
 def _microseconds(time: str) -> int:
@@ -163,7 +164,9 @@ class Sender:
         for line in others:
             if "kind" not in line:
                 raise WorldstoreError("conflict", f"another game has written tick {line['tick']} of this world")
+        generation = self._server.generation
         stored = self._server.state(None if since is None else since[-1]["tick"] if since else self._durable)
+        erased = self._server.generation != generation  # also if it came after the refusal
         landed = 0 if since is None else (others[0]["tick"] - 1 if others else stored.tick) - self._durable
         self._note_stored(landed)
         touched = {edit.entity for edit in self._stored.adopt(stored) if edit.changes_value()}
@@ -172,15 +175,18 @@ class Sender:
             if since is None:
                 # A rewind, or too much to list: the stored world replaces everything.
                 self._settle(len(self._queue), stored.tick)
-                self.correction = Correction(stored, lambda _: True)
+                self.correction = Correction(stored, lambda _: True, erased)
                 return
             self._settle(landed, stored.tick)
             for tick in self._queue:
                 events = json.loads(b"[%b]" % tick.events)
+                if erased:  # the server does not say which actors it took
+                    for event in events:
+                        event.pop("actor", None)
                 tick.events = to_json([event for event in events if event.get("entity") not in touched])[1:-1]
                 tick.edits = [edit for edit in tick.edits if edit.entity not in touched]
-            earlier = self.correction.touches if self.correction else lambda _: False
-            self.correction = Correction(stored, lambda entity: entity in touched or earlier(entity))
+            earlier = self.correction or Correction(stored, lambda _: False, False)
+            self.correction = Correction(stored, lambda e: e in touched or earlier.touches(e), erased or earlier.erased)
 
     def _note_stored(self, count: int) -> None:
         """Bring the copy of the world past the first ticks of the queue, without keeping the game waiting."""

@@ -36,7 +36,7 @@ class Server:
         self._url = urllib.parse.urlsplit(f"{url.rstrip('/')}/v1/worlds/{urllib.parse.quote(world, safe='')}")
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         # Of the last state that was loaded, so that the server can say when an erase has overtaken it.
-        self._generation: str | None = "0"
+        self.generation: str | None = "0"
         if self._url.scheme not in ("http", "https"):
             raise WorldstoreError("invalid", f"the URL {url!r} must begin with http:// or https://")
 
@@ -72,10 +72,10 @@ class Server:
             raise WorldstoreError(
                 "invalid", f"the world is at version {line['version']}; store a schema that leads to version {self.version}"
             )
-        self._generation = response.getheader("Worldstore-Generation")
+        self.generation = response.getheader("Worldstore-Generation")
         return State(line["tick"], line["version"], line["entities"], line["resources"])
 
     def append(self, after: int, body: bytes) -> None:
         """Return once the lines are durable. Sending them again is harmless."""
-        with self.request("ticks", {"after": after, "generation": self._generation}, body) as response:
+        with self.request("ticks", {"after": after, "generation": self.generation}, body) as response:
             json.load(response)

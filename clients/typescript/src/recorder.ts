@@ -105,9 +105,10 @@ export class Recorder {
     }
     let corrections: Edit[] = [];
     if (sender.correction) {
-      const { stored, touches } = sender.correction;
+      const { stored, touches, erased } = sender.correction;
       sender.correction = undefined;
       this.#events = this.#events.filter(({ edit }) => !touches(edit.entity));
+      if (erased) this.#events = this.#events.map(({ edit }) => toEvent(edit, undefined));
       corrections = this.#table.adopt(stored, touches);
     }
     const events = this.#events.map(({ json }) => json).join();

@@ -39,6 +39,8 @@ export interface Tick {
 export interface Correction {
   stored: State;
   touches: (entity: Id) => boolean;
+  /** After an erase, any actor that the game has named may be one to forget. */
+  erased: boolean;
 }
 
 export class Sender {
@@ -160,12 +162,14 @@ export class Sender {
     while (others?.[0] && isOwn(others[0])) others.shift();
     const foreign = others?.find((line) => line.kind === undefined);
     if (foreign) throw new WorldstoreError("conflict", `another game has written tick ${foreign.tick} of this world`);
+    const { generation } = this.server;
     const stored = await this.server.state(since && (since.at(-1)?.tick ?? this.durable), this.#stopped.signal);
+    const erased = this.server.generation !== generation; // also if it came after the refusal
     if (!others) {
       // A rewind, or too much to list: the stored world replaces everything.
       this.#settle(this.#queue.length, stored.tick);
       this.#stored.adopt(stored);
-      this.correction = { stored, touches: () => true };
+      this.correction = { stored, touches: () => true, erased };
       return;
     }
     this.#settle((others[0] ? others[0].tick - 1 : stored.tick) - this.durable, stored.tick);
@@ -173,11 +177,14 @@ export class Sender {
     const touched = new Set(changed.map(({ entity }) => entity ?? null));
     const untouched = ({ entity }: { entity?: Id }) => !touched.has(entity ?? null);
     for (const tick of this.#queue) {
-      tick.events = JSON.stringify((JSON.parse(`[${tick.events}]`) as { entity?: Id }[]).filter(untouched)).slice(1, -1);
+      const events = (JSON.parse(`[${tick.events}]`) as { entity?: Id; actor?: string }[]).filter(untouched);
+      if (erased) for (const event of events) delete event.actor; // the server does not say which actors it took
+      tick.events = JSON.stringify(events).slice(1, -1);
       tick.edits = tick.edits.filter(untouched);
     }
     const earlier = this.correction?.touches;
-    this.correction = { stored, touches: (entity) => touched.has(entity) || earlier?.(entity) === true };
+    const touches = (entity: Id) => touched.has(entity) || earlier?.(entity) === true;
+    this.correction = { stored, touches, erased: erased || this.correction?.erased === true };
   }
 
   #settle(count: number, durable: number): void {

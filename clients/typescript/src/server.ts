@@ -70,10 +70,10 @@ export function isTemporary({ code }: WorldstoreError): boolean {
 /** The routes of one world. It does without fetch, which costs the game's thread far more. */
 export class Server {
   readonly version: number;
+  /** Of the last state that was loaded, so that the server can say when an erase has overtaken it. */
+  generation: Query[string] = "0";
   readonly #url: string;
   readonly #headers: Record<string, string>;
-  /** Of the last state that was loaded, so that the server can say when an erase has overtaken it. */
-  #generation: Query[string] = 0;
 
   constructor({ url, world, version = 1, token }: WorldOptions) {
     if (!/^https?:\/\//.test(url)) throw new WorldstoreError("invalid", `the URL "${url}" must begin with http:// or https://`);
@@ -109,13 +109,13 @@ export class Server {
     if (version !== this.version) {
       throw new WorldstoreError("invalid", `the world is at version ${version}; store a schema that leads to version ${this.version}`);
     }
-    this.#generation = headers["worldstore-generation"];
+    this.generation = headers["worldstore-generation"];
     return { tick, version, entities, resources };
   }
 
   /** Resolves once the lines are durable. Sending them again is harmless. */
   async append(after: number, body: string, signal: AbortSignal): Promise<void> {
-    await this.#call("ticks", { after, generation: this.#generation }, { body, signal });
+    await this.#call("ticks", { after, generation: this.generation }, { body, signal });
   }
 
   async #call(route: string, query: Query, extras: Extras): Promise<{ body: unknown; headers: Answer["headers"] }> {
