@@ -276,7 +276,7 @@ func (e *erasure) put(ctx context.Context, t transaction, generation int64, plan
 }
 
 func (e *erasure) begin(ctx context.Context) error {
-	planned, overtaken := e.worlds, false
+	planned, overtaken, first := e.worlds, false, e.stored == nil
 	err := e.locked(ctx, lockFamily, func(t transaction, _ dbsqlc.GetErasureRow) (err error) {
 		if e.worlds, err = t.familyWorlds(ctx, e.log.id.family); err != nil {
 			return err
@@ -318,6 +318,12 @@ func (e *erasure) begin(ctx context.Context) error {
 		}
 		if changes, err := e.changesHead(ctx, w); err != nil || changes {
 			return cmp.Or(err, errEraseAgain)
+		}
+		// A restore or a merge may have brought back a descendant that the plan lacks. From now on they are refused.
+		for h, err := range w.log.Headers(ctx, planned[i].head+1, w.head) {
+			if err != nil || first && (h.Kind == ecs.KindRestore || h.Kind == ecs.KindMerge) {
+				return cmp.Or(e.againIfMoved(ctx, err), errEraseAgain)
+			}
 		}
 	}
 	return nil

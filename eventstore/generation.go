@@ -18,6 +18,25 @@ func (l *Log) checkGeneration(now int64) error {
 	return nil
 }
 
+// holdGeneration checks each [Entry.Generation] of a group, and keeps an erase from beginning until the transaction ends.
+func (w *Writer) holdGeneration(ctx context.Context, t transaction, group []staged) error {
+	for i := range group {
+		planned := group[i].Generation
+		if planned == nil {
+			continue
+		}
+		if err := t.q.ShareFamily(ctx, w.log.id.family); err != nil {
+			return err
+		}
+		if now, err := t.q.GetErasure(ctx, w.log.id.family); err != nil {
+			return err
+		} else if now.Generation != *planned {
+			return errorf(ErrConflict, "an erase began after tick %d was worked out, so it is not stored", group[i].Tick)
+		}
+	}
+	return nil
+}
+
 // errErasing has [Log.within] try again after erasingPause.
 var errErasing = errors.New("an erase is at work")
 

@@ -206,6 +206,9 @@ func (c *appendCall) runWork(ctx context.Context, t transaction, idle time.Durat
 // moveHead makes a group's events part of the log, if the world is as this writer left it.
 func (w *Writer) moveHead(ctx context.Context, t transaction, group []staged) error {
 	id := w.log.id
+	if err := w.holdGeneration(ctx, t, group); err != nil {
+		return err
+	}
 	first, last := group[0].row, group[len(group)-1].row
 	moved, err := t.q.MoveHead(ctx, dbsqlc.MoveHeadParams{
 		Family: id.family, World: id.world, Epoch: w.epoch, ExpectedHead: first.Previous,

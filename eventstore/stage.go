@@ -33,6 +33,9 @@ type Entry struct {
 	// [Writer.NewTransfer] and [Writer.ClaimTransfers]. The events must remove and add their entities.
 	Sent    []Transfer
 	Arrived []Arrival
+	// Generation, if set, is that of the [World] in which the events were worked out. If an erase
+	// has begun since, they may hold what it takes, and the append fails with [ErrConflict].
+	Generation *int64
 }
 
 // staged is an entry that has been checked and chained to the one before it.

@@ -68,15 +68,30 @@ func (r *Recorder) edit(ctx context.Context, kind ecs.Kind, planner planner) (_ 
 	if err != nil {
 		return edit.Plan{}, Outcome{}, err
 	}
-	plan, err := r.plan(ctx, kind, planner)
+	plan, generation, err := r.planBesideErase(ctx, kind, planner)
 	outcome := Outcome{Head: r.head.tick, Version: r.head.version}
 	if err == nil && len(plan.Changes) > 0 {
-		err = r.commitEdit(ctx, kind, plan.Changes, plan.Request, &outcome)
+		err = r.commitEdit(ctx, kind, plan.Changes, plan.Request, &generation, &outcome)
 	}
 	if err != nil && !outcome.Written {
 		return edit.Plan{}, Outcome{}, err
 	}
 	return plan, outcome, err
+}
+
+// planBesideErase plans an edit, unless an erase is at work meanwhile, whose data it might bring back.
+// It returns the generation in which the plan holds.
+func (r *Recorder) planBesideErase(ctx context.Context, kind ecs.Kind, planner planner) (edit.Plan, int64, error) {
+	before, err := r.Log().World(ctx)
+	if err != nil {
+		return edit.Plan{}, 0, err
+	}
+	plan, planned := r.plan(ctx, kind, planner)
+	after, err := r.Log().World(ctx)
+	if err == nil && (before.Erasing || after.Generation != before.Generation) {
+		err = fmt.Errorf("%w: data is being erased from world %q; wait for that erase, or run it again if it was cut short", eventstore.ErrConflict, r.name)
+	}
+	return plan, before.Generation, cmp.Or(err, planned)
 }
 
 // plan runs a planner on the head of a recorder whose encoder is idle, and makes resident the entities that are to change.
@@ -93,11 +108,7 @@ func (r *Recorder) plan(ctx context.Context, kind ecs.Kind, planner planner) (pl
 	} else if r.cfg.Partial {
 		h.Hold, h.Store = r.holdSelection, r.store
 	}
-	if kind == ecs.KindRestore {
-		plan, err = r.planBesideErase(ctx, h, planner)
-	} else {
-		plan, err = planner(h)
-	}
+	plan, err = planner(h)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.holdFrom(h.State, plan.Changes)
@@ -106,7 +117,7 @@ func (r *Recorder) plan(ctx context.Context, kind ecs.Kind, planner planner) (pl
 
 // commitEdit commits changes at the next tick, with the request as its meta, and
 // waits until it is durable. It completes the outcome once the commit is made.
-func (r *Recorder) commitEdit(ctx context.Context, kind ecs.Kind, changes []ecs.Change, request any, outcome *Outcome) error {
+func (r *Recorder) commitEdit(ctx context.Context, kind ecs.Kind, changes []ecs.Change, request any, generation *int64, outcome *Outcome) error {
 	if r.head.tick == math.MaxInt64 {
 		return invalid("world %q has no tick left after %d", r.name, r.head.tick)
 	}
@@ -116,7 +127,7 @@ func (r *Recorder) commitEdit(ctx context.Context, kind ecs.Kind, changes []ecs.
 	}
 	events := delta.Of(changes, edit.Actor(kind)).Events
 	ahead := len(r.timeline.upgrade) + len(r.timeline.sampler.withHeld(nil))
-	header := eventstore.Entry{Commit: ecs.Commit{Tick: r.NextTick(), Kind: kind, Meta: meta}, Action: eventstore.NewAction(ctx, string(kind))}
+	header := eventstore.Entry{Commit: ecs.Commit{Tick: r.NextTick(), Kind: kind, Meta: meta}, Action: eventstore.NewAction(ctx, string(kind)), Generation: generation}
 	if outcome.Events, err = r.record(header, events); err != nil {
 		return err
 	}

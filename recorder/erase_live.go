@@ -8,10 +8,8 @@ import (
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/delta"
 	"github.com/worldstore/worldstore/internal/erase"
-	"github.com/worldstore/worldstore/recorder/internal/edit"
 )
 
 // Erase is the package's [Erase] by the world's own writer, between two ticks, so it may change the
@@ -131,20 +129,4 @@ func (t *timeline) erase(editor *erase.Editor) []ecs.Change {
 		}
 	}
 	return ecs.Diff(before, t.state)
-}
-
-// planBesideErase plans a restore, unless an erase is at work meanwhile, whose data it might bring back.
-func (r *Recorder) planBesideErase(ctx context.Context, h edit.Head, planner planner) (edit.Plan, error) {
-	before, err := h.Log.World(ctx)
-	if err != nil {
-		return edit.Plan{}, err
-	}
-	plan, planned := planner(h)
-	after, err := h.Log.World(ctx)
-	if err != nil {
-		return edit.Plan{}, err
-	} else if before.Erasing || after.Generation != before.Generation {
-		return edit.Plan{}, fmt.Errorf("%w: data is being erased from world %q; wait for that erase, or run it again if it was cut short", eventstore.ErrConflict, r.name)
-	}
-	return plan, planned
 }

@@ -62,6 +62,9 @@ type Skip struct {
 //
 // If only that wait fails, as when ctx ends in an outage, the tick stays committed and
 // the result comes with the error. So apply its Changes whenever it is marked Written.
+//
+// It fails with eventstore.ErrConflict while an erase is unfinished. An erase that
+// begins just before the commit is stored keeps it out, and so stops the recorder.
 func (r *Recorder) Restore(ctx context.Context, opts RestoreOptions) (RestoreResult, error) {
 	return restore(ctx, r.edit, opts)
 }

@@ -47,7 +47,7 @@ func (r *Recorder) Upgrade(ctx context.Context) (result UpgradeResult, err error
 	result.From, result.Outcome = t.stored.version, Outcome{Head: r.head.tick, Version: r.head.version, Changes: t.loadedChanges(plan.Changes)}
 	if result.From != result.Version {
 		result.Warnings = r.upgradeWarnings
-		err = r.commitEdit(ctx, ecs.KindUpgrade, nil, upgradeRequest{result.From, result.Version}, &result.Outcome)
+		err = r.commitEdit(ctx, ecs.KindUpgrade, nil, upgradeRequest{result.From, result.Version}, nil, &result.Outcome)
 	} else if t.schema != "" {
 		if err = r.storeSchema(ctx, r.schema, r.storedWith); err == nil {
 			r.storedWith, t.schema = r.schema, ""
