@@ -121,17 +121,14 @@ func (e *erasure) attempt(ctx context.Context) error {
 
 // makePlan returns the plan of an unfinished erase, if there is one.
 func (e *erasure) makePlan(ctx context.Context) (unfinished *erase.Plan, err error) {
-	var old erase.Plan
-	err = e.log.read(ctx, func(v *view) error {
-		row, err := v.q.GetErasure(ctx, v.family)
-		if e.generation = row.Generation; err == nil && row.Erasure != nil {
-			unfinished, err = &old, json.Unmarshal([]byte(*row.Erasure), &old)
-		}
-		if err == nil {
+	err = e.log.read(ctx, func(v *view) (err error) {
+		e.generation = v.world.Generation
+		if unfinished, err = v.unfinishedErase(ctx); err == nil {
 			e.worlds, err = v.familyWorlds(ctx, v.family)
 		}
 		return err
 	})
+	old := orZero(unfinished)
 	plan := e.job.Plan
 	plan.Stretches = map[string][]erase.Stretch{}
 	resumed := unfinished != nil && e.stored == nil || e.foundIn(e.log.name).Resumed
@@ -161,7 +158,7 @@ func (e *erasure) againIfMoved(ctx context.Context, err error) error {
 
 // survey finds out, without writing, whether there is anything to do, and which heads it changes.
 func (e *erasure) survey(ctx context.Context, unfinished *erase.Plan) (needed bool, err error) {
-	names := erase.NewNames(*cmp.Or(unfinished, &erase.Plan{}))
+	names := erase.NewNames(orZero(unfinished))
 	thorough := e.job.DryRun || len(e.plan.Texts) > 0 // any tick may hold a reason to refuse a text
 	needed = unfinished != nil
 	counts := map[string]*erase.Count{}

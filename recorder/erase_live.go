@@ -10,6 +10,8 @@ import (
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/internal/delta"
 	"github.com/worldstore/worldstore/internal/erase"
+	"github.com/worldstore/worldstore/internal/private"
+	"github.com/worldstore/worldstore/internal/read"
 )
 
 // Erase is the package's [Erase] by the world's own writer, between two ticks, so it may change the
@@ -129,4 +131,27 @@ func (t *timeline) erase(editor *erase.Editor) []ecs.Change {
 		}
 	}
 	return ecs.Diff(before, t.state)
+}
+
+// asErased runs a load of the head. While an erase is unfinished, the log has a head that the world never had,
+// so the result is the head as the erase will leave it. It may then have more entities than were asked for.
+func (r *Recorder) asErased(ctx context.Context, load func() (*ecs.State, error)) (*ecs.State, error) {
+	return read.Consistently(func() (*ecs.State, error) {
+		before := r.generation.Load()
+		state, err := load()
+		if err != nil {
+			return nil, err
+		}
+		log, world, err := r.Log().Pin(ctx)
+		switch {
+		case err != nil:
+			return nil, err
+		case world.Generation != before:
+			r.generation.Store(world.Generation)
+			return nil, read.ErrRestart
+		case world.Erasing:
+			return private.LogOf(log).AsErased(ctx, state)
+		}
+		return state, nil
+	})
 }

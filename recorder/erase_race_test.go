@@ -35,6 +35,62 @@ func connectHooked(t *testing.T, url string, hook statementHook) *eventstore.Sto
 	return must(eventstore.New(t.Context(), pool, eventstore.Config{}))
 }
 
+// eraseOneStep kills an erase when it has rewritten the ticks up to one, and no later ones.
+func eraseOneStep(t *testing.T, url string, log *eventstore.Log, upTo ecs.Tick, options recorder.EraseOptions) {
+	t.Helper()
+	must(log.Fork(t.Context(), "fork", ecs.AtTick(upTo))) // which makes those ticks a step of their own
+	running, kill := context.WithCancel(t.Context())
+	defer kill()
+	steps := 0
+	store := connectHooked(t, url, func(sql string) {
+		if steps += strings.Count(sql, "name: DeleteEvents"); steps == 2 {
+			kill()
+		}
+	})
+	wantError(t, second(recorder.Erase(running, store, arena, options)), context.Canceled, "not finished")
+}
+
+func formatState(state *ecs.State) string {
+	return strings.ReplaceAll(formatChanges(ecs.Diff(&ecs.State{}, state)), ":->", "=")
+}
+
+func TestARecorderNeverHoldsAHalfErasedHead(t *testing.T) {
+	t.Parallel()
+	ann := recorder.EraseOptions{Entities: []string{"ann"}, Descendants: true}
+	for name, c := range map[string]struct {
+		options             recorder.EraseOptions
+		erased, later, want string
+	}{
+		"half an entity": {ann, `ann.HP=1`, `ann.Mail="a"`, `bob.HP=1`},
+		"a traded item":  {ann, `ann.HP=1 sword.ChildOf="ann" sword.Edge=1`, `ann.HP= sword.ChildOf="bob"`, `bob.HP=1 sword.ChildOf="bob" sword.Edge=1`},
+		"a renamed id":   {recorder.EraseOptions{Texts: []string{"ann"}}, `ann.HP=1`, `ann.HP=`, `bob.HP=1`},
+		"a resource":     {recorder.EraseOptions{Texts: []string{"ann"}}, `.Gold-ann=1`, `.Gold-ann=2`, `.Gold-[erased]=2 bob.HP=1`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			url, ctx := pgtest.New(t), t.Context()
+			store := connect(t, url)
+			log := record(t, store, recorder.Config{}, delta(0, `bob.HP=1`), delta(1, strings.Fields(c.erased)...), delta(2, strings.Fields(c.later)...))
+			eraseOneStep(t, url, log, 1, c.options)
+			for _, partial := range []bool{false, true} {
+				rec := open(t, store, recorder.Config{Partial: partial})
+				if partial {
+					if loaded := rec.Loaded(); len(loaded) > 0 {
+						t.Errorf("a partial recorder starts with %v", loaded)
+					}
+					must(rec.Load(ctx, ecs.Selection{Entities: []string{"ann", "bob", "[erased]"}, Descendants: true}))
+				}
+				if got := formatState(must(rec.State())); got != c.want {
+					t.Errorf("with Partial %v, the recorder has %s, want %s", partial, got, c.want)
+				}
+				check(t, rec.Close(ctx))
+			}
+			erase(t, store, c.options)
+			wantStored(t, store, arena, c.want)
+		})
+	}
+}
+
 func TestAnEraseOvertakesAnEditThatIsPlanned(t *testing.T) {
 	t.Parallel()
 	for name, edit := range map[string]func(context.Context, *recorder.Recorder) error{

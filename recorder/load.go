@@ -313,22 +313,24 @@ func (r *Recorder) holdSelection(ctx context.Context, selection ecs.Selection) (
 	return l.ids, nil
 }
 
-// fetch reads a selection at the head of the log, as written. It waits out an outage, as a
-// write does, and starts again at the new head however often a prune overtakes it.
+// fetch reads at least a selection at the head of the log, as written. It waits out an outage, as a
+// write does, and starts again at the new head however often a prune or an erase overtakes it.
 func (r *Recorder) fetch(ctx context.Context, selection ecs.Selection) (*ecs.State, error) {
 	if r.Stats().Durable == noTick {
 		return &ecs.State{}, nil
 	}
 	for start, pauses, limit := time.Now(), retry.Backoff(time.Second), fetchTimeout; ; {
 		attempt, cancel := context.WithTimeout(ctx, limit)
-		state, err := read.Load(attempt, r.store, r.name, ecs.Head(), read.Options{Selection: selection, Schema: r.schema, AsWritten: true})
+		state, err := r.asErased(attempt, func() (*ecs.State, error) {
+			return read.Load(attempt, r.store, r.name, ecs.Head(), read.Options{Selection: selection, Schema: r.schema, AsWritten: true})
+		})
 		if err != nil && attempt.Err() != nil && ctx.Err() == nil {
 			err, limit = fmt.Errorf("%w: a read got no answer in %v", eventstore.ErrUnavailable, limit), 4*limit
 		}
 		cancel()
 		if errors.Is(err, eventstore.ErrUnavailable) && (r.cfg.Patience == 0 || time.Since(start) < r.cfg.Patience) {
 			r.out.retried(err)
-		} else if !errors.Is(err, eventstore.ErrPruned) {
+		} else if !errors.Is(err, eventstore.ErrPruned) && !errors.Is(err, read.ErrRestart) {
 			return state, err
 		}
 		if ended := retry.Sleep(ctx, pauses.NextBackOff()); ended != nil {

@@ -54,7 +54,7 @@ type residents struct {
 	keptBytes int       // that the last had to keep, since they changed after the tick passed
 	passed    ecs.Tick
 
-	// fetch reads a selection at the head of the log, and durable returns a tick that the log has reached.
+	// fetch reads at least a selection at the head of the log, and durable returns a tick that the log has reached.
 	fetch   func(context.Context, ecs.Selection) (*ecs.State, error)
 	durable func() ecs.Tick
 }

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -40,6 +42,7 @@ type Recorder struct {
 	background     context.Context // of the recorder's own goroutines; Close ends it
 	stopBackground context.CancelFunc
 	running        sync.WaitGroup // the sender and the loads
+	generation     atomic.Int64   // of the family, as last seen
 
 	// The rest is touched only by the game's goroutine.
 	head        savepoint     // as of the newest commit, but for lastID, which is always current
@@ -177,6 +180,7 @@ func (r *Recorder) checkWorldSchema(ctx context.Context) error {
 
 func (r *Recorder) loadHead(ctx context.Context, left *closedHead) (err error) {
 	world := r.writer.World()
+	r.generation.Store(world.Generation)
 	if r.schema, r.storedWith, err = schemasFor(world, r.cfg); err != nil {
 		return err
 	}
@@ -192,11 +196,20 @@ func (r *Recorder) loadHead(ctx context.Context, left *closedHead) (err error) {
 		r.startAt(left.state, world.LastID)
 		return nil
 	}
-	state, err := r.Log().State(ctx, ecs.AtTick(world.Head), filter)
-	if err == nil {
-		r.startAt(state, world.LastID)
+	state, err := r.asErased(ctx, func() (*ecs.State, error) { return r.Log().State(ctx, ecs.AtTick(world.Head), filter) })
+	if err != nil {
+		return err
+	} else if r.cfg.Partial {
+		state = resourcesOf(state)
 	}
-	return err
+	r.startAt(state, world.LastID)
+	return nil
+}
+
+func resourcesOf(state *ecs.State) *ecs.State {
+	resources := &ecs.State{Tick: state.Tick, Version: state.Version}
+	resources.SetComponents("", slices.Clone(state.Components("")))
+	return resources
 }
 
 func (r *Recorder) startAt(state *ecs.State, lastID int64) {

@@ -195,8 +195,7 @@ func (p *replay) scratch(ctx context.Context, tick ecs.Tick, cfg Config) (*Recor
 		r.noteID(id) // a step may have made it
 	}
 	if t := r.timeline; cfg.Partial { // the state stands for a log that never moves on
-		t.state = &ecs.State{Tick: tick, Version: state.Version}
-		t.state.SetComponents("", slices.Clone(state.Components("")))
+		t.state = resourcesOf(state)
 		t.residents.durable = func() ecs.Tick { return tick }
 		t.residents.fetch = func(ctx context.Context, selection ecs.Selection) (*ecs.State, error) {
 			chooser, err := selector.New(selection, cfg.Schema)

@@ -164,6 +164,26 @@ func (e *Editor) State(tick ecs.Tick, state *ecs.State) (changed bool) {
 	return len(events) > 0
 }
 
+// Torn reports whether a state that was read from a half-erased history may be wrong in a way that [Editor.State] cannot
+// mend: by lacking what a later commit is to give back, by a descendant that has outlived the plan, or by a name in both forms.
+func (e *Editor) Torn(state *ecs.State) bool {
+	for _, stretches := range e.stretches {
+		if slices.ContainsFunc(stretches, func(s *Stretch) bool { return len(s.After) > 0 || !s.Ends && s.To < state.Tick }) {
+			return true
+		}
+	}
+	if len(e.plan.Texts) == 0 {
+		return false
+	}
+	renamed := func(name string) bool { return e.texts.in(name) || strings.Contains(name, Mark) }
+	for id, components := range state.All() {
+		if renamed(id) || slices.ContainsFunc(components, func(c ecs.Component) bool { return renamed(c.Name) }) {
+			return true
+		}
+	}
+	return false
+}
+
 // Events returns those that edit the state at a tick. The removals come first, since a value may take the place of one that goes.
 func (e *Editor) Events(tick ecs.Tick, state *ecs.State) []ecs.Event {
 	var gone, come []ecs.Event

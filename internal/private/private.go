@@ -19,6 +19,9 @@ var (
 
 // Log is the private half of an eventstore.Log.
 type Log interface {
+	// AsErased takes over a state, or a part of one, that was read while an erase was unfinished, and returns it
+	// as that erase will leave it. The result may be the whole state. The log must be pinned to that read's generation.
+	AsErased(ctx context.Context, state *ecs.State) (*ecs.State, error)
 	// CheckUnthinned fails with ErrThinned if thinning has taken any event after one tick, up to another.
 	CheckUnthinned(ctx context.Context, after, to ecs.Tick) error
 	// Crossings returns those after a tick, oldest first, with the ones that a fork inherits.
