@@ -19,12 +19,12 @@ func (a *app) dropCommand() *cobra.Command {
 	var options eventstore.DropOptions
 	forceFlag(cmd, &options.Takeover)
 	reasonFlag(cmd)
-	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+	beforeRun(cmd, func(args []string) error {
 		if !*yes {
 			return usagef("drop deletes %s and its history for good; add --yes to confirm", args[0])
 		}
 		return nil
-	}
+	})
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, args []string) error {
 		done := a.err.Busy("Dropping")
 		shape, err := a.ops.Drop(ctx, log, options)

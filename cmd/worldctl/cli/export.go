@@ -36,7 +36,7 @@ worldctl export demo | worldctl import copy -`,
 	selectionFlags(cmd, &options.Selection)
 	output := cmd.Flags().StringP("output", "o", "-", "write this `FILE` atomically; .gz and .zst are compressed")
 	exportFile := savefile.ExportFile
-	cmd.PreRunE = func(*cobra.Command, []string) error {
+	beforeRun(cmd, func([]string) error {
 		switch strings.ToLower(filepath.Ext(*output)) {
 		case ".csv", ".tsv":
 			return usagef("export writes JSON Lines or Parquet, so name the file .jsonl or .parquet; for CSV, use %s", a.suggest("sql", "--csv"))
@@ -44,7 +44,7 @@ worldctl export demo | worldctl import copy -`,
 			exportFile = parquetfile.ExportFile
 		}
 		return nil
-	}
+	})
 	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
 		span := ops.Range{World: args[0], From: options.From, To: options.To}
 		a.ops.CheckSelection(ctx, projection.Options{Selection: options.Selection}, span)

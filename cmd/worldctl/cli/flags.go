@@ -70,41 +70,26 @@ func refuse(cmd *cobra.Command, message string, wrong func(args []string) bool) 
 	})
 }
 
-// The annotations that checkFlag reads. Cobra's own rules are checked too late
-// to count as usage, and in words that name no next step.
-const (
-	requiredFlag = "required"
-	excludesFlag = "excludes"
-)
-
-func require(cmd *cobra.Command, flag string) { annotate(cmd, flag, requiredFlag, "true") }
-
-func exclusive(cmd *cobra.Command, flag, other string) { annotate(cmd, flag, excludesFlag, other) }
-
-func annotate(cmd *cobra.Command, flag, key, value string) {
-	f := cmd.Flags().Lookup(flag)
-	if f.Annotations == nil {
-		f.Annotations = map[string][]string{}
-	}
-	f.Annotations[key] = append(f.Annotations[key], value)
+// require and exclusive stand in for cobra's own rules, whose errors do not count as usage and name no next step.
+func require(cmd *cobra.Command, flag string) {
+	kind, _ := pflag.UnquoteUsage(cmd.Flag(flag))
+	refuse(cmd, fmt.Sprintf("%s needs --%s %s", cmd.Name(), flag, kind), func([]string) bool { return !cmd.Flags().Changed(flag) })
 }
 
-func checkFlag(cmd *cobra.Command, f *pflag.Flag) error {
-	if !f.Changed {
-		if kind, _ := pflag.UnquoteUsage(f); f.Annotations[requiredFlag] != nil {
-			return fmt.Errorf("%s needs --%s %s", cmd.Name(), f.Name, kind)
-		}
-		return nil
-	}
+func exclusive(cmd *cobra.Command, flag, other string) {
+	refuse(cmd, fmt.Sprintf("--%s and --%s cannot be used together", flag, other), func([]string) bool {
+		return cmd.Flags().Changed(flag) && cmd.Flags().Changed(other)
+	})
+}
+
+// checkNotEmpty keeps an unset shell variable from turning "--by $WHO" into everyone.
+func checkNotEmpty(f *pflag.Flag) error {
 	values := []string{f.Value.String()}
 	if list, ok := f.Value.(pflag.SliceValue); ok {
 		values = list.GetSlice()
 	}
-	if slices.Contains(values, "") { // an unset shell variable must not turn "--by $WHO" into everyone
+	if slices.Contains(values, "") {
 		return fmt.Errorf("--%s is empty", f.Name)
-	}
-	if i := slices.IndexFunc(f.Annotations[excludesFlag], cmd.Flags().Changed); i >= 0 {
-		return fmt.Errorf("--%s and --%s cannot be used together", f.Name, f.Annotations[excludesFlag][i])
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ worldctl retain 'shard-*' --delete`,
 	for _, other := range []string{"tiers", "compact-after", "keep-component"} {
 		exclusive(cmd, "delete", other)
 	}
-	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+	beforeRun(cmd, func(args []string) error {
 		stores := *tiers != "" || len(*keep) > 0 || cmd.Flags().Changed("compact-after")
 		if len(args) == 0 && (stores || *remove) {
 			return usagef("retain needs a PATTERN: a world's name, or a glob such as '*'")
@@ -42,7 +42,7 @@ worldctl retain 'shard-*' --delete`,
 			return usagef("--tiers: %w", err)
 		}
 		return nil
-	}
+	})
 	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
 		if len(args) == 0 {
 			return a.listPolicies(ctx)

@@ -33,12 +33,12 @@ worldctl project --match 'match-*' --into season`,
 	cmd.Flags().StringVar(&options.Into, "into", "", "the `SQL_SCHEMA` that holds the tables")
 	require(cmd, "into")
 	match := cmd.Flags().String("match", "", "project every world whose name fits this `PATTERN`, such as 'match-*'")
+	exclusive(cmd, "forget", "follow")
+	exclusive(cmd, "forget", "rebuild")
 	schemaFlag(cmd, &options.Schema, "upcast to the newest version in this `FILE`")
 	cmd.Flags().BoolVar(&options.Follow, "follow", false, "keep the tables up to date until interrupted")
 	cmd.Flags().BoolVar(&options.Rebuild, "rebuild", false, "build the tables afresh, and swap them in")
 	forget := cmd.Flags().Bool("forget", false, "delete the checkpoint, which holds prune back; the tables stay")
-	exclusive(cmd, "forget", "follow")
-	exclusive(cmd, "forget", "rebuild")
 	refuse(cmd, "project needs WORLD or --match, and not both", func(args []string) bool { return (len(args) == 0) == (*match == "") })
 	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
 		switch {

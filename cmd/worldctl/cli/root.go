@@ -106,7 +106,7 @@ func (a *app) prepare(cmd *cobra.Command) {
 // is one of usage.
 func (a *app) begin(cmd *cobra.Command, _ []string) error {
 	var faults []error
-	cmd.Flags().VisitAll(func(f *pflag.Flag) { faults = append(faults, checkFlag(cmd, f)) })
+	cmd.Flags().Visit(func(f *pflag.Flag) { faults = append(faults, checkNotEmpty(f)) })
 	if err := cmp.Or(cmp.Or(faults...), applyReason(cmd)); err != nil {
 		return err
 	}

@@ -25,8 +25,8 @@ worldctl state demo --json > save.json`,
 	positionFlag(cmd, &at, "at", "the moment to show")
 	selectionFlags(cmd, &options.Selection)
 	cmd.Flags().BoolVar(&options.AsWritten, "as-written", false, "do not upcast")
-	schemaFlag(cmd, &options.Schema, "upcast to the newest version of the schema in this `FILE`")
 	exclusive(cmd, "as-written", "schema")
+	schemaFlag(cmd, &options.Schema, "upcast to the newest version of the schema in this `FILE`")
 	cmd.RunE = a.withStore(func(ctx context.Context, args []string) error {
 		line, err := a.ops.State(ctx, args[0], at, options)
 		if err != nil {

@@ -34,12 +34,12 @@ worldctl thin arena --before head-10000 --every 600 --keep-component Gold --yes`
 	keep := keepFlag(cmd)
 	yes := cmd.Flags().Bool("yes", false, "really discard it")
 	reasonFlag(cmd)
-	cmd.PreRunE = func(*cobra.Command, []string) error {
+	beforeRun(cmd, func([]string) error {
 		if _, err := eventstore.ParseStep(*every); err != nil {
 			return usagef("--every: %w", err)
 		}
 		return nil
-	}
+	})
 	cmd.RunE = a.withLog(func(ctx context.Context, log *eventstore.Log, _ []string) error {
 		done := a.err.Busy("Going through old history")
 		r, err := a.ops.Thin(ctx, log, before, *every, *keep, !*yes)
