@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/worldstore/worldstore/internal/base/suggest"
 	"github.com/worldstore/worldstore/internal/jq"
 )
 
@@ -150,20 +151,22 @@ func knownSubcommand(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	cmd.SuggestionsMinimumDistance = 2
-	if similar := suggestions(cmd, args[0]); len(similar) > 0 {
-		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(similar, " or "))
+	var names []string
+	for _, sub := range cmd.Commands() {
+		if sub.IsAvailableCommand() {
+			names = append(names, sub.Name())
+		}
 	}
-	return fmt.Errorf("unknown command %q", args[0])
+	return fmt.Errorf("unknown command %q%s", args[0], didYouMean(args[0], names, ""))
 }
 
-// suggestions lists the subcommands that begin with word, or else those that resemble it.
-func suggestions(cmd *cobra.Command, word string) []string {
-	similar := cmd.SuggestionsFor(word)
-	if longer := slices.DeleteFunc(slices.Clone(similar), func(name string) bool { return !strings.HasPrefix(name, word) }); len(longer) > 0 {
-		return longer
+// didYouMean ends a message with the names that begin with word, or else with the nearest, if any is close.
+func didYouMean(word string, names []string, dashes string) string {
+	similar := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.HasPrefix(name, word) })
+	if meant := cmp.Or(strings.Join(similar, " or "+dashes), suggest.Nearest(word, slices.Values(names))); meant != "" {
+		return "; did you mean " + dashes + meant + "?"
 	}
-	return similar
+	return ""
 }
 
 // explainFlag words the error of a flag, and adds to an unknown one the flags that it resembles.
@@ -183,20 +186,8 @@ func explainFlag(cmd *cobra.Command, err error) error {
 	if cmd.HasSubCommands() && len(cmd.Flags().Args()) > 0 { // the command is what was misspelt
 		return knownSubcommand(cmd, cmd.Flags().Args())
 	}
-	// Cobra measures likeness for commands only, so the flags pose as some.
-	flags := &cobra.Command{SuggestionsMinimumDistance: 2}
-	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		flags.AddCommand(&cobra.Command{Use: f.Name, Run: func(*cobra.Command, []string) {}})
-	})
-	name := unknown.GetSpecifiedName()
-	if short := unknown.GetSpecifiedShortnames(); short != "" {
-		name = short
-	}
-	if len(name) <= 4 {
-		flags.SuggestionsMinimumDistance = len(name) / 3
-	}
-	if similar := suggestions(flags, name); len(similar) > 0 {
-		return fmt.Errorf("%w; did you mean --%s?", err, strings.Join(similar, " or --"))
-	}
-	return err
+	var names []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+	name := cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName())
+	return fmt.Errorf("%w%s", err, didYouMean(name, names, "--"))
 }
