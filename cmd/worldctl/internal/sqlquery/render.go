@@ -11,6 +11,8 @@ import (
 	"unicode"
 
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/worldstore/worldstore/internal/base/jsontext"
 )
 
 // Column is one column of a result.
@@ -73,7 +75,7 @@ func (c Column) appendJSON(dst, cell []byte) []byte {
 			}
 		}
 	}
-	return appendString(dst, text)
+	return jsontext.AppendQuote(dst, text)
 }
 
 func (c Column) appendArray(dst []byte, elements []*string, dims []pgtype.ArrayDimension) []byte {
@@ -93,14 +95,6 @@ func (c Column) appendArray(dst []byte, elements []*string, dims []pgtype.ArrayD
 		}
 	}
 	return append(dst, ']')
-}
-
-func appendString(dst []byte, s string) []byte {
-	buf := bytes.NewBuffer(dst)
-	encoder := json.NewEncoder(buf)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(s) // a string always encodes
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
 }
 
 // JSON returns a sink that writes an object a line, keyed by column. A repeated
@@ -132,7 +126,7 @@ func jsonKeys(columns []Column) (keys [][]byte) {
 			key = fmt.Sprintf("%s_%d", c.Name, n)
 		}
 		used[key] = true
-		keys = append(keys, append(appendString(nil, key), ':'))
+		keys = append(keys, append(jsontext.AppendQuote(nil, key), ':'))
 	}
 	return keys
 }
