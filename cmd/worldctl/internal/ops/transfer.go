@@ -40,9 +40,7 @@ func (s *Session) Move(ctx context.Context, from, to string, m Move) (report.Mov
 		return report.Move{}, err
 	}
 	arrival, delivered := s.deliver(ctx, to, left.Transfer)
-	move := report.NewMove(left, arrival)
-	move.Delivered = delivered
-	return move, nil
+	return report.NewMove(left, arrival, delivered), nil
 }
 
 // Receive takes in what waits for a world.
@@ -56,17 +54,17 @@ func (s *Session) Receive(ctx context.Context, world string) (arrivals []recorde
 
 // deliver has a world receive, and warns if the transfer still waits. That is no failure, since
 // the entities are safe. There is no arrival if another writer took them in.
-func (s *Session) deliver(ctx context.Context, world, id string) (arrival *recorder.Arrival, delivered bool) {
+func (s *Session) deliver(ctx context.Context, world, id string) (arrival recorder.Arrival, delivered bool) {
 	arrivals, failure := s.Receive(ctx, world)
 	if i := slices.IndexFunc(arrivals, func(a recorder.Arrival) bool { return a.Transfer == id }); i >= 0 && failure == nil {
-		return &arrivals[i], true
+		return arrivals[i], true
 	}
 	open, err := s.Store.Transfers(ctx, world)
 	switch i := slices.IndexFunc(open, func(t eventstore.Transfer) bool { return t.ID == id }); {
 	case err != nil:
 		s.warnf("transfer %s may still wait: %v", id, err)
 	case i < 0:
-		return nil, true
+		return arrival, true
 	case open[i].Problem != "":
 		s.warnf("transfer %s waits: %s", id, open[i].Problem)
 	case failure == nil || errors.Is(failure, eventstore.ErrBusy):
@@ -74,7 +72,7 @@ func (s *Session) deliver(ctx context.Context, world, id string) (arrival *recor
 	default:
 		s.warnf("transfer %s waits: %v", id, failure)
 	}
-	return nil, false
+	return arrival, false
 }
 
 // Transfers lists those under way from or to a world, or all if world is "". A name

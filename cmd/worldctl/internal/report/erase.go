@@ -24,13 +24,10 @@ type Erase struct {
 
 // NewErase describes a result.
 func NewErase(r recorder.EraseResult, dryRun bool) Erase {
-	shape := Erase{
-		World: r.World, Commits: r.Commits, Events: r.Events, InHead: r.InHead, Audit: r.Audit, Transfers: r.Transfers, Resumed: r.Resumed,
+	return Erase{
+		World: r.World, Commits: r.Commits, Events: r.Events, First: when(r.Commits > 0, r.First), Last: when(r.Commits > 0, r.Last),
+		InHead: r.InHead, Audit: r.Audit, Transfers: r.Transfers, Resumed: r.Resumed,
 		Projected: append([]string{}, r.Projected...), ReadModels: append([]string{}, r.ReadModels...), Warnings: append([]string{}, r.Warnings...),
 		DryRun: dryRun,
 	}
-	if r.Commits > 0 {
-		shape.First, shape.Last = &r.First, &r.Last
-	}
-	return shape
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"slices"
 	"time"
 
 	"github.com/worldstore/worldstore/eventstore"
@@ -16,13 +17,9 @@ type Move struct {
 	Warnings  []Warning         `json:"warnings,omitempty"`
 }
 
-// NewMove converts a departure and its arrival, which is nil while it waits.
-func NewMove(d recorder.Departure, arrival *recorder.Arrival) Move {
-	m := Move{Transfer: d.Transfer, Entities: len(d.Entities), Warnings: list(d.Warnings, newWarning)}
-	if arrival != nil {
-		m.Delivered, m.IDs, m.Warnings = true, arrival.IDs, append(m.Warnings, list(arrival.Warnings, newWarning)...)
-	}
-	return m
+// NewMove converts a departure and its arrival, which is zero while it waits or if another writer took it in.
+func NewMove(d recorder.Departure, arrival recorder.Arrival, delivered bool) Move {
+	return Move{d.Transfer, len(d.Entities), delivered, arrival.IDs, list(slices.Concat(d.Warnings, arrival.Warnings), newWarning)}
 }
 
 // Transfer is a line of transfers. An end is null for a caller who may not know of it.

@@ -24,10 +24,8 @@ func erase(ctx context.Context, c *call) (failed error) {
 		options.Match = c.grant.covers
 	}
 	allow := func(worlds []string) error {
-		for _, world := range worlds {
-			if !c.grant.covers(world) {
-				return refuse(http.StatusForbidden, "forbidden", "an erase changes a world's forks and ancestors too, so the token must cover them all")
-			}
+		if slices.ContainsFunc(worlds, func(world string) bool { return !c.grant.covers(world) }) {
+			return refuse(http.StatusForbidden, "forbidden", "an erase changes a world's forks and ancestors too, so the token must cover them all")
 		}
 		return nil
 	}
