@@ -45,6 +45,10 @@ type encoder struct {
 	buf      []byte
 }
 
+func (p *Program) encoder(input *source, limits Limits) *encoder {
+	return &encoder{source: input, literals: p.literals, maxBytes: limits.Memory / 2}
+}
+
 func (e *encoder) encode(result any) (ecs.Value, error) {
 	if result == nil {
 		return "", nil
@@ -59,7 +63,7 @@ func (e *encoder) encode(result any) (ecs.Value, error) {
 // value appends v. The part of the input that stood in the same place is was.
 func (e *encoder) value(v, was any, depth int) error {
 	if int64(len(e.buf)) > e.maxBytes || depth > 2*ecs.MaxDepth {
-		return failf("%w: it builds a value that is too large or too deep", ErrLimit)
+		return failf("%w", errTooLarge)
 	}
 	switch v := v.(type) {
 	case json.Number:

@@ -13,7 +13,7 @@ import (
 // program shares its host's memory, the built-ins that can fill it in one call check their input first.
 const maxCallBytes = 256 << 20
 
-var errCallTooLarge = fmt.Errorf("%w: it builds a value that is too large or too deep", ErrLimit)
+var errTooLarge = fmt.Errorf("%w: it builds a value that is too large or too deep", ErrLimit)
 
 // guardDefinitions shadow those built-ins. The ones that expand a whole value weigh it,
 // since sharing makes a value of 2^100 parts cheap to build and impossible to print.
@@ -72,7 +72,7 @@ func mayIndex(path *gojq.Query) (may bool) {
 
 func checkSize(v any, _ []any) any {
 	if spend(v, maxCallBytes, 0) < 0 {
-		return errCallTooLarge
+		return errTooLarge
 	}
 	return v
 }
@@ -104,7 +104,7 @@ func checkRepeat(v any, operands []any) any {
 	for i, operand := range operands {
 		if text, ok := operand.(string); ok {
 			if times, _ := gojq.ToFloat64(operands[1-i]); times*float64(len(text)) > maxCallBytes {
-				return errCallTooLarge
+				return errTooLarge
 			}
 		}
 	}
@@ -116,7 +116,7 @@ func checkSplit(v any, operands []any) any {
 	const pieceBytes = 48
 	text, _ := operands[0].(string)
 	if separator, ok := operands[1].(string); ok && strings.Count(text, separator) > maxCallBytes/pieceBytes {
-		return errCallTooLarge
+		return errTooLarge
 	}
 	return v
 }
@@ -128,7 +128,7 @@ func checkIndexes(v any, args []any) any {
 	for _, key := range path {
 		index, _ := gojq.ToInt(key)
 		if room -= max(index, 0); room < 0 {
-			return errCallTooLarge
+			return errTooLarge
 		}
 	}
 	return v

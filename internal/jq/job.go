@@ -77,10 +77,14 @@ func (p *Program) do(ctx context.Context, j job, take func(int, ecs.Value, error
 
 // doHere does a job in this process, for as long as proceed allows.
 func (p *Program) doHere(ctx context.Context, j job, proceed func(run int, limits Limits) bool, take func(int, ecs.Value, error) error) error {
-	var object any
+	run := p.one
+	if j.Match {
+		run = p.match
+	}
+	var input *source
 	if j.Steps != nil {
-		object = decode(j.Inputs[0]).root
-		applyEdits(object, j.Steps[:j.Skip]...)
+		input = decode(j.Inputs[0])
+		applyEdits(input.root, j.Steps[:j.Skip]...)
 	}
 	resources, limits := decode(j.Resources).root, j.Limits.resolve(j.size())
 	for i := range j.runs() {
@@ -92,22 +96,16 @@ func (p *Program) doHere(ctx context.Context, j job, proceed func(run int, limit
 		}
 		var result ecs.Value
 		err := panics.Catch(func() (err error) {
-			var r *run
-			switch {
-			case j.Steps != nil:
-				applyEdits(object, j.Steps[j.Skip+i])
-				r = p.start(ctx, &source{root: object}, limits)
-			case p.hasVariables:
-				r = p.start(ctx, decode(j.Inputs[i]), limits, j.IDs[i], resources)
-			default:
-				r = p.start(ctx, decode(j.Inputs[i]), limits)
-			}
-			defer r.meter.stop()
-			if j.Match {
-				result, err = r.match()
+			if j.Steps != nil {
+				applyEdits(input.root, j.Steps[j.Skip+i])
 			} else {
-				result, err = r.one()
+				input = decode(j.Inputs[i])
 			}
+			var variables []any
+			if p.hasVariables {
+				variables = []any{j.IDs[i], resources}
+			}
+			result, err = run(ctx, input, limits, variables)
 			return err
 		})
 		if taken := take(i, result, err); taken != nil {

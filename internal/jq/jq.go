@@ -14,6 +14,7 @@
 package jq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -79,82 +80,66 @@ func compile(text string, hasVariables bool) (*Program, error) {
 // in this process.
 func (p *Program) All(ctx context.Context, input ecs.Value) iter.Seq2[ecs.Value, error] {
 	return func(yield func(ecs.Value, error) bool) {
-		r := p.start(ctx, decode(input), baseLimits(ctx).resolve(len(input)))
-		defer r.meter.stop()
-		for {
-			result, ok, err := r.next()
-			if !ok && err == nil {
-				return
-			}
-			var value ecs.Value
-			if err == nil {
-				value, err = r.encoder.encode(result)
-			}
-			if !yield(value, err) || err != nil {
-				return
-			}
+		source, limits := decode(input), baseLimits(ctx).resolve(len(input))
+		encoder := p.encoder(source, limits)
+		err := p.run(ctx, source, limits, nil, func(result any) bool {
+			value, err := encoder.encode(result)
+			return yield(value, err) && err == nil
+		})
+		if err != nil {
+			yield("", err)
 		}
 	}
 }
 
-func (r *run) one() (ecs.Value, error) {
-	result, ok, err := r.next()
-	if err != nil {
+func (p *Program) one(ctx context.Context, input *source, limits Limits, variables []any) (ecs.Value, error) {
+	results := make([]any, 0, 2)
+	err := p.run(ctx, input, limits, variables, func(result any) bool {
+		results = append(results, result)
+		return len(results) < 2
+	})
+	switch {
+	case err != nil:
 		return "", err
-	}
-	if !ok {
+	case len(results) == 0:
 		return "", failf("the jq program gave no result; it must give exactly one (null removes the value)")
-	}
-	if _, more, err := r.next(); err != nil {
-		return "", err
-	} else if more {
+	case len(results) > 1:
 		return "", failf("the jq program gave more than one result; it must give exactly one")
 	}
-	return r.encoder.encode(result)
+	return p.encoder(input, limits).encode(results[0])
 }
 
-func (r *run) match() (ecs.Value, error) {
-	for {
-		result, ok, err := r.next()
-		if !ok {
-			return "", err
-		}
+func (p *Program) match(ctx context.Context, input *source, limits Limits, variables []any) (matched ecs.Value, err error) {
+	err = p.run(ctx, input, limits, variables, func(result any) bool {
 		if result != nil && result != false {
-			return "true", nil
+			matched = "true"
+		}
+		return matched == ""
+	})
+	return matched, err
+}
+
+// run executes the program on one input, and passes its results to take for as long as that wants more.
+func (p *Program) run(ctx context.Context, input *source, limits Limits, variables []any, take func(result any) (more bool)) error {
+	m := newMeter(ctx, limits)
+	defer m.timer.Stop()
+	m.machine = p.code.RunWithContext(m, input.root, variables...)
+	for ctx.Err() == nil {
+		result, ok := m.next()
+		if err, failed := result.(error); failed {
+			return cmp.Or(m.err, failure(err))
+		}
+		if !ok || !take(result) {
+			return nil
 		}
 	}
+	return ctx.Err()
 }
 
-// run is one execution of a program on one input.
-type run struct {
-	meter   *meter
-	results gojq.Iter
-	encoder encoder
-}
-
-func (p *Program) start(ctx context.Context, source *source, limits Limits, variables ...any) *run {
-	r := &run{meter: newMeter(ctx, limits)}
-	r.encoder = encoder{source: source, literals: p.literals, maxBytes: limits.Memory / 2}
-	r.results = p.code.RunWithContext(r.meter, source.root, variables...)
-	r.meter.machine = r.results
-	return r
-}
-
-func (r *run) next() (result any, ok bool, err error) {
-	if err := r.meter.resume(); err != nil {
-		return nil, false, err
-	}
-	result, ok = r.results.Next()
-	r.meter.pause()
-	err, failed := result.(error)
-	if !failed {
-		return result, ok, nil
-	}
-	if stopped := r.meter.Err(); stopped != nil {
-		return nil, false, stopped
-	}
+// failure describes the error that ended a program. A plain halt is none.
+func failure(err error) error {
 	if halt, ok := errors.AsType[*gojq.HaltError](err); ok && halt.Value() == nil && halt.ExitCode() == 0 {
-		return nil, false, nil
+		return nil
 	}
-	return nil, false, failf("jq: %w", err)
+	return failf("jq: %w", err)
 }

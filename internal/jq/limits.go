@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 	"unsafe"
+
+	"github.com/itchyny/gojq"
 )
 
 // Limits bound one run of a program on one input. A zero field means the
@@ -77,8 +79,8 @@ type meter struct {
 	spent   time.Duration
 	resumed time.Time
 
-	machine any   // gojq's state, which reaches every value that the program holds
-	weighAt int64 // how much the process will have allocated when that is next weighed
+	machine gojq.Iter // gojq's state, which reaches every value that the program holds
+	weighAt int64     // how much the process will have allocated when that is next weighed
 }
 
 func newMeter(ctx context.Context, limits Limits) *meter {
@@ -87,13 +89,13 @@ func newMeter(ctx context.Context, limits Limits) *meter {
 	return m
 }
 
-func (m *meter) resume() error {
+// next runs the program up to its next result. Only that time counts.
+func (m *meter) next() (result any, ok bool) {
 	m.resumed = time.Now()
-	return m.Context.Err()
+	result, ok = m.machine.Next()
+	m.spent += time.Since(m.resumed)
+	return result, ok
 }
-
-func (m *meter) pause() { m.spent += time.Since(m.resumed) }
-func (m *meter) stop()  { m.timer.Stop() }
 
 // Err returns the reason why the program was stopped, if it was.
 func (m *meter) Err() error { return m.err }
