@@ -87,12 +87,7 @@ func (e *Entity) Components() []ecs.Component {
 }
 
 func (e *Entity) find(component string) int {
-	for i := range e.cells {
-		if e.cells[i].name == component {
-			return i
-		}
-	}
-	return -1
+	return slices.IndexFunc(e.cells, func(c cell) bool { return c.name == component })
 }
 
 func (e *Entity) text(i int) ecs.Value {
@@ -146,36 +141,26 @@ func (e *Entity) run(step *Step) (input ecs.Value, err error) {
 		if e.find(step.component) < 0 {
 			e.put(step.component, step.value)
 		}
-	case step.kind == entityGo || step.kind == spawnGo:
+	case step.kind == dropComponent:
+		e.Remove(step.component)
+	case step.kind == renameComponent && e.find(step.to) >= 0:
+		err = fmt.Errorf("%q exists already; drop or merge it in an earlier step", step.to)
+	case step.kind == renameComponent:
+		e.cells[e.find(step.from)].name = step.to
+	case step.kind == componentGo:
+		err = e.runGo(step)
+	case step.onEntity():
 		before := e.Components()
-		if err := cmp.Or(e.runGo(step, -1), e.checkSpawned(step)); err != nil {
+		if err := cmp.Or(e.runGo(step), e.checkSpawned(step)); err != nil {
 			return jq.Object(before), err
 		}
 	default:
-		err = e.runOnComponent(step, e.find(step.subject))
+		err = e.runOnFields(step, &e.cells[e.find(step.component)])
 	}
-	if err != nil {
+	if err != nil { // a step on one component leaves it as it was
 		return e.input(step), err
 	}
 	return "", nil
-}
-
-// runOnComponent applies a step to cell i, which it leaves as it was on failure.
-func (e *Entity) runOnComponent(step *Step, i int) error {
-	switch step.kind {
-	case renameComponent:
-		if e.find(step.to) >= 0 {
-			return fmt.Errorf("%q exists already; drop or merge it in an earlier step", step.to)
-		}
-		e.cells[i].name = step.to
-	case dropComponent:
-		e.put(step.component, "")
-	case componentGo:
-		return e.runGo(step, i)
-	default:
-		return e.runOnFields(step, &e.cells[i])
-	}
-	return nil
 }
 
 func (e *Entity) runOnFields(step *Step, c *cell) error {
@@ -213,12 +198,7 @@ func (e *Entity) runOnFields(step *Step, c *cell) error {
 }
 
 func (c *cell) index(key string) int {
-	for i := range c.fields {
-		if c.fields[i].key == key {
-			return i
-		}
-	}
-	return -1
+	return slices.IndexFunc(c.fields, func(f field) bool { return f.key == key })
 }
 
 // takeResult stores what the program of a jq step gave.

@@ -97,13 +97,7 @@ func Register(steps ...Step) {
 
 // GoSteps returns the steps that hold a Go function, for [Register].
 func (s *Schema) GoSteps() []Step {
-	var steps []Step
-	for _, step := range s.between(1, s.Version()) {
-		if step.hasFunc() {
-			steps = append(steps, step)
-		}
-	}
-	return steps
+	return slices.DeleteFunc(slices.Clone(s.between(1, s.Version())), func(step Step) bool { return !step.hasFunc() })
 }
 
 func (s *Step) hasFunc() bool {
@@ -128,9 +122,9 @@ func (s *Step) implementation() (*Step, error) {
 	return found, nil
 }
 
-// runGo runs a Go step on the entity, or on its cell i. A panic becomes an error,
+// runGo runs a Go step on the entity, or on one component. A panic becomes an error,
 // because it happens on a goroutine where the game could not recover it.
-func (e *Entity) runGo(step *Step, i int) (err error) {
+func (e *Entity) runGo(step *Step) (err error) {
 	e.step = step
 	if step, err = step.implementation(); err != nil {
 		return err
@@ -139,7 +133,7 @@ func (e *Entity) runGo(step *Step, i int) (err error) {
 		if step.edit != nil {
 			return step.edit(e)
 		}
-		value, err := step.convert(e.text(i))
+		value, err := step.convert(e.Value(step.component))
 		if err == nil {
 			e.put(step.component, value)
 		}

@@ -93,6 +93,8 @@ func (p refPath) startsWith(text string) bool {
 	return strings.HasPrefix(strings.TrimLeft(p.text, "( "), text)
 }
 
+func (p refPath) stopped() bool { return p.stops != nil && p.stops.Load() > 0 }
+
 // refPaths has the paths of each component. It never changes once made.
 type refPaths map[string][]refPath
 

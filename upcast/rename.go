@@ -140,10 +140,10 @@ func (b *batch) rename(ctx context.Context, step *Step) error {
 	return nil
 }
 
-// stopped reports whether a path has had to be stopped.
+// stopped reports whether any of the paths has had to be stopped.
 func (refs refPaths) stopped() bool {
 	for _, paths := range refs {
-		if slices.ContainsFunc(paths, func(path refPath) bool { return path.stops != nil && path.stops.Load() > 0 }) {
+		if slices.ContainsFunc(paths, refPath.stopped) {
 			return true
 		}
 	}

@@ -64,12 +64,7 @@ func (s *Schema) DryRun(ctx context.Context, state *ecs.State, to int) (Report, 
 	m.sort()
 	report := Report{From: max(state.Version, 1), To: to}
 	for n, step := range steps {
-		before := map[string][]ecs.Component{}
-		for _, e := range m.entities {
-			if len(e.components) > 0 {
-				before[e.id] = e.components
-			}
-		}
+		before := m.state(0, 0)
 		if m.failures = nil; state.NumValues() > 0 {
 			report.Warnings = append(report.Warnings, unmatched(&step, before)...)
 		}
@@ -85,15 +80,15 @@ func (s *Schema) DryRun(ctx context.Context, state *ecs.State, to int) (Report, 
 	return report, nil
 }
 
-// report compares the entities with what they were before a step. It uses that map up.
-func (m *migration) report(step *Step, before map[string][]ecs.Component) StepReport {
+// report compares the entities with what they were before a step. It uses that state up.
+func (m *migration) report(step *Step, before *ecs.State) StepReport {
 	r := StepReport{Version: step.version, Index: step.index, Step: step.String(), Failures: m.failures}
 	slices.SortStableFunc(r.Failures, func(a, b *StepError) int { return ecs.CompareIDs(a.Entity, b.Entity) })
 	if step.onWorld() && len(r.Failures) > 0 {
 		return r // it has changed nothing
 	}
 	for _, failure := range r.Failures {
-		delete(before, failure.Entity)
+		before.SetComponents(failure.Entity, nil)
 	}
 	var first string
 	show := func(source string, changes []ecs.Change) {
@@ -104,17 +99,17 @@ func (m *migration) report(step *Step, before map[string][]ecs.Component) StepRe
 		}
 	}
 	for _, e := range m.entities {
-		old, known := before[e.was]
+		old := before.Components(e.was)
 		switch {
-		case len(e.components) == 0 || !known && e.id == e.was && !step.onWorld():
+		case len(e.components) == 0 || old == nil && e.id == e.was && !step.onWorld():
 			continue
 		case e.id != e.was && step.renames():
 			r.Renamed, r.Changed = r.Renamed+1, r.Changed+len(changesBetween(e.id, old, e.components))
 			show(e.was, slices.Concat(changesBetween(e.was, old, nil), changesBetween(e.id, nil, e.components)))
-			delete(before, e.was)
+			before.SetComponents(e.was, nil)
 			continue
-		case e.id == e.was && known:
-			delete(before, e.was)
+		case e.id == e.was && old != nil:
+			before.SetComponents(e.was, nil)
 		case e.id != "":
 			r.Spawned, old = r.Spawned+1, nil
 		}
@@ -124,7 +119,7 @@ func (m *migration) report(step *Step, before map[string][]ecs.Component) StepRe
 		}
 		r.Changed += len(changes)
 	}
-	for id, old := range before {
+	for id, old := range before.All() {
 		if r.Changed += len(old); id != "" {
 			r.Despawned++
 		}
@@ -149,9 +144,9 @@ func (s *Step) warning(format string, args ...any) string {
 }
 
 // unmatched warns of the names that a step looks for and none of the entities has.
-func unmatched(step *Step, entities map[string][]ecs.Component) (warnings []string) {
+func unmatched(step *Step, state *ecs.State) (warnings []string) {
 	components, resources, fields := map[string]bool{}, map[string]bool{}, map[string]bool{}
-	for id, entity := range entities {
+	for id, entity := range state.All() {
 		for _, c := range entity {
 			if components[c.Name] = true; id == "" {
 				resources[c.Name] = true

@@ -50,11 +50,12 @@ type Schema struct {
 // New checks a definition and compiles it. It refuses a gap or a duplicate in
 // the versions, and a step that could never run.
 func New(definition Definition) (*Schema, error) {
-	return newSchema(definition, nil, false)
+	return new(Schema).define(definition, nil)
 }
 
-func newSchema(definition Definition, refLines map[string]int, stored bool) (_ *Schema, err error) {
-	s := &Schema{version: 1, versionRefs: map[int]refPaths{}, stored: stored}
+// define fills in a schema that is being made, and returns it unless that fails.
+func (s *Schema) define(definition Definition, refLines map[string]int) (_ *Schema, err error) {
+	s.version, s.versionRefs = 1, map[int]refPaths{}
 	goSteps := map[string]bool{} // by name, whether one holds its function
 	byNumber := func(a, b Version) int { return cmp.Compare(a.Number, b.Number) }
 	for _, v := range slices.SortedStableFunc(slices.Values(definition.Versions), byNumber) {
@@ -128,7 +129,7 @@ func (s *Schema) Warnings() []string {
 	warnings := slices.Clone(s.warnings)
 	for _, component := range s.RefComponents() {
 		for _, path := range s.refs[component] {
-			if path.stops != nil && path.stops.Load() > 0 {
+			if path.stopped() {
 				warnings = append(warnings, fmt.Sprintf("refs of %q: %.200q had to be stopped, so references were missed", component, path.text))
 			}
 		}
