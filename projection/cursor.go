@@ -70,9 +70,6 @@ func (c *Cursor) Commit() ecs.Commit { return c.window.Here() }
 // [ecs.Diff]. At the head it stays and returns false; it goes on once the
 // world has grown.
 func (c *Cursor) Next(ctx context.Context) (changes []ecs.Change, moved bool, err error) {
-	if err := c.prepare(ctx); err != nil {
-		return nil, false, err
-	}
 	if c.Commit().Tick >= c.window.Last {
 		world, err := c.reader.Log.World(ctx)
 		if err != nil {
@@ -87,9 +84,6 @@ func (c *Cursor) Next(ctx context.Context) (changes []ecs.Change, moved bool, er
 // Prev moves to the previous commit and returns the net changes of going there.
 // At the first commit it stays and returns false.
 func (c *Cursor) Prev(ctx context.Context) (changes []ecs.Change, moved bool, err error) {
-	if err := c.prepare(ctx); err != nil {
-		return nil, false, err
-	}
 	d, moved, err := c.step(ctx, false)
 	return d.Changes(), moved, err
 }
@@ -199,6 +193,9 @@ func (c *Cursor) abandon(origin ecs.Commit) {
 }
 
 func (c *Cursor) step(ctx context.Context, forward bool) (delta.Delta, bool, error) {
+	if err := c.prepare(ctx); err != nil {
+		return delta.Delta{}, false, err
+	}
 	move := c.window.Back
 	if forward {
 		move = c.window.Forward

@@ -1,7 +1,6 @@
 package projection
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"github.com/worldstore/worldstore/internal/delta"
 	"github.com/worldstore/worldstore/internal/jq"
 	"github.com/worldstore/worldstore/internal/read"
+	"github.com/worldstore/worldstore/internal/read/selector"
 )
 
 // FindOptions say what [Find] looks for, and where.
@@ -45,22 +45,15 @@ func Find(ctx context.Context, store *eventstore.Store, world string, options Fi
 	if err != nil {
 		return commit, false, fmt.Errorf("when: %w", err)
 	}
+	var s search
 	commit, err = read.Consistently(func() (ecs.Commit, error) {
-		start, err := read.OpenAt(ctx, store, world, cmp.Or(options.From, ecs.First()), read.Options(options.Options))
-		if err != nil {
-			return ecs.Commit{}, err
+		r, start, end, err := read.OpenRange(ctx, store, world, options.From, options.To, read.Options(options.Options))
+		s = search{store: store, reader: r, program: program, from: start.Tick, to: end.Tick, progress: options.Progress}
+		if err == nil && start.Kind == ecs.KindInexact {
+			s.from, err = exactFrom(ctx, r.Log, start.Tick, true)
 		}
-		end, err := start.Resolve(ctx, options.To)
-		if err != nil {
-			return ecs.Commit{}, err
-		}
-		if start.At.Kind == ecs.KindInexact {
-			if start.At.Tick, err = exactFrom(ctx, start.Log, start.At.Tick, true); err != nil || start.At.Tick > end.Tick {
-				return ecs.Commit{}, err
-			}
-		}
-		s := search{store: store, reader: start.Reader, program: program, from: start.At.Tick, to: end.Tick, progress: options.Progress}
 		switch {
+		case err != nil, s.from > s.to && start.Kind == ecs.KindInexact:
 		case s.from > s.to:
 			err = fmt.Errorf("%w: the search would start at tick %d, after its end at tick %d", ecs.ErrInvalid, s.from, s.to)
 		case options.Bisect:
@@ -68,12 +61,12 @@ func Find(ctx context.Context, store *eventstore.Store, world string, options Fi
 		default:
 			err = s.scan(ctx)
 		}
-		if found = s.found; err != nil || !found {
+		if err != nil || !s.found {
 			return ecs.Commit{}, err
 		}
 		return s.shownCommit(ctx)
 	})
-	return commit, found && err == nil, err
+	return commit, s.found && err == nil, err
 }
 
 // search is one attempt of a [Find].
@@ -152,10 +145,9 @@ func (s *search) scan(ctx context.Context) error {
 			}
 			batch, bytes = trials{frame: jq.World(p.State())}, 0
 		}
-		var shown ecs.Commit
+		var shown selector.Output
 		if err == nil {
-			out, failure := p.Apply(ctx, commit.Commit)
-			shown, err = out.Commit, failure
+			shown, err = p.Apply(ctx, commit.Commit)
 		}
 		if err != nil {
 			// What cannot be read does not matter if the answer lies before it.
@@ -170,7 +162,7 @@ func (s *search) scan(ctx context.Context) error {
 		} else if inexact != nil {
 			shown.Events, inexact = append(inexact, shown.Events...), nil
 		}
-		if bytes += delta.Size(&shown); everyTick || len(shown.Events) > 0 {
+		if bytes += delta.Size(&shown.Commit); everyTick || len(shown.Events) > 0 {
 			batch.add(shown.Tick, shown.Events, p.State())
 		} else if len(batch.ticks) == 0 {
 			passed(shown.Tick)

@@ -3,10 +3,12 @@ package projection
 import (
 	"context"
 	"iter"
+	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
 	"github.com/worldstore/worldstore/internal/read"
+	"github.com/worldstore/worldstore/internal/read/selector"
 )
 
 // Era is a run of ticks, both ends included, in which some entities were written under the same ids.
@@ -41,10 +43,36 @@ func Lineage(ctx context.Context, store *eventstore.Store, world string, ids ...
 // and came back after it, is not followed back from its new id.
 func History(ctx context.Context, store *eventstore.Store, world string, from, to ecs.Tick, query eventstore.HistoryQuery) iter.Seq2[eventstore.HistoryEvent, error] {
 	return func(yield func(eventstore.HistoryEvent, error) bool) {
-		if r, err := read.Open(ctx, store, world, read.Options{}); err != nil {
+		ids := slices.DeleteFunc(slices.Clone(query.Entities), func(id string) bool { return id == "" })
+		var eras []read.Era
+		r, err := read.Open(ctx, store, world, read.Options{})
+		if err == nil && len(ids) > 0 {
+			eras, err = r.Lineage(ctx, ids, false)
+		}
+		if err != nil {
 			yield(eventstore.HistoryEvent{}, err)
-		} else {
-			r.History(ctx, from, to, query)(yield)
+			return
+		}
+		if len(eras) == 0 {
+			r.Log.History(ctx, from, to, query)(yield)
+			return
+		}
+		eras[0].From, eras[len(eras)-1].To = from, to // the log judges the range
+		var former []string                           // which the upgrade that opens an era removes
+		for _, e := range eras {
+			present, q := slices.Concat(e.Entities, e.Sources), query
+			if len(ids) < len(query.Entities) {
+				present = append(present, "")
+			}
+			wanted := selector.SetOf(present...).WithPrefixes(q.Prefixes)
+			if q.Entities, former = slices.Concat(present, former), present; len(q.Entities)+len(q.Prefixes) == 0 {
+				continue
+			}
+			for event, err := range r.Log.History(ctx, max(from, e.From), min(to, e.To), q) {
+				if (err != nil || wanted.Has(event.Entity) || event.Tick == e.From && event.Data == "") && !yield(event, err) || err != nil {
+					return
+				}
+			}
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package projection
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -72,21 +71,11 @@ func newClip(ctx context.Context, store *eventstore.Store, world string, options
 	if options.Step < 0 {
 		return nil, fmt.Errorf("%w: the step is %d; to play backward, make To earlier than From", ecs.ErrInvalid, options.Step)
 	}
-	r, err := read.OpenAt(ctx, store, world, cmp.Or(options.From, ecs.First()), read.Options(options.Options))
-	if err != nil {
-		return nil, err
+	r, from, to, err := read.OpenRange(ctx, store, world, options.From, options.To, read.Options(options.Options))
+	if err == nil {
+		r, err = r.ForClip(ctx, from, to)
 	}
-	to, err := r.Resolve(ctx, options.To)
-	if err != nil {
-		return nil, err
-	}
-	c := &clip{from: read.CommitOf(r.At).Commit, to: read.CommitOf(to).Commit, step: options.Step}
-	if c.backward() {
-		c.reader, err = r.ForClip(ctx, c.to, c.from)
-	} else {
-		c.reader, err = r.ForClip(ctx, c.from, c.to)
-	}
-	return c, err
+	return &clip{r, from, to, options.Step}, err
 }
 
 func (c *clip) backward() bool { return c.to.Tick < c.from.Tick }

@@ -2,7 +2,6 @@ package read
 
 import (
 	"context"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -227,38 +226,6 @@ func (r *Reader) everRemoved(ctx context.Context, e *era) (map[string]bool, erro
 }
 
 func listOf(set map[string]bool) []string { return slices.SortedFunc(maps.Keys(set), ecs.CompareIDs) }
-
-// History is projection.History.
-func (r *Reader) History(ctx context.Context, from, to ecs.Tick, query eventstore.HistoryQuery) iter.Seq2[eventstore.HistoryEvent, error] {
-	ids := slices.DeleteFunc(slices.Clone(query.Entities), func(id string) bool { return id == "" })
-	if len(ids) == 0 || !r.steps.Reach(1, r.World.Version).ChangesIDs() || r.World.Empty {
-		return r.Log.History(ctx, from, to, query)
-	}
-	return func(yield func(eventstore.HistoryEvent, error) bool) {
-		eras, err := r.Lineage(ctx, ids, false)
-		if err != nil {
-			yield(eventstore.HistoryEvent{}, err)
-			return
-		}
-		eras[0].From, eras[len(eras)-1].To = from, to // the log judges the range
-		var former []string                           // which the upgrade that opens an era removes
-		for _, e := range eras {
-			present, q := slices.Concat(e.Entities, e.Sources), query
-			if len(ids) < len(query.Entities) {
-				present = append(present, "")
-			}
-			wanted := selector.SetOf(present...).WithPrefixes(q.Prefixes)
-			if q.Entities, former = slices.Concat(present, former), present; len(q.Entities)+len(q.Prefixes) == 0 || max(from, e.From) > min(to, e.To) {
-				continue
-			}
-			for event, err := range r.Log.History(ctx, max(from, e.From), min(to, e.To), q) {
-				if (err != nil || wanted.Has(event.Entity) || event.Tick == e.From && event.Data == "") && !yield(event, err) || err != nil {
-					return
-				}
-			}
-		}
-	}
-}
 
 // withFormerIDs extends entities of the head's version with the ids that they have had since version oldest.
 func (r *Reader) withFormerIDs(ctx context.Context, entities selector.Set, oldest int) (selector.Set, error) {

@@ -90,8 +90,11 @@ func (p *Pipeline) Apply(ctx context.Context, c ecs.Commit) (out selector.Output
 	return out, nil
 }
 
-// ForClip returns a reader of a fixed set of entities: those that match at any tick from one commit to a later one.
+// ForClip returns a reader of a fixed set of entities: those that match at any tick between two commits, in either order.
 func (r *Reader) ForClip(ctx context.Context, first, last ecs.Commit) (_ *Reader, err error) {
+	if last.Tick < first.Tick {
+		first, last = last, first
+	}
 	r = r.Since(first.Version)
 	clip, entities := r, r.Selector.Named()
 	// Former ids are found from whole ones, so a prefix has to give way to the entities that have it.

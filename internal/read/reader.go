@@ -4,7 +4,7 @@
 //   - [Reader] binds a world to a version, a schema and a selection.
 //   - filter.go decides what to ask the log for, and state.go reads states.
 //   - [Reader.Commits] reads commits as written, and a [Pipeline] shows them.
-//   - [Reader.Lineage] follows ids across versions, and [Reader.History] their events.
+//   - [Reader.Lineage] follows ids across versions.
 //   - A [Window] lets a pipeline step backward too.
 //   - A [Subscription] shares a world's new commits, and a [Loop] starts a follower again.
 //
@@ -12,6 +12,7 @@
 package read
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,6 +74,16 @@ func OpenAt(ctx context.Context, store *eventstore.Store, world string, pos ecs.
 		p.At, err = p.Resolve(ctx, pos)
 	}
 	return p, err
+}
+
+// OpenRange is [Open] that also finds the commits at both ends of a range, by default the whole history.
+func OpenRange(ctx context.Context, store *eventstore.Store, world string, from, to ecs.Position, options Options) (r *Reader, start, end ecs.Commit, err error) {
+	first, err := OpenAt(ctx, store, world, cmp.Or(from, ecs.First()), options)
+	if err != nil {
+		return nil, start, end, err
+	}
+	last, err := first.Resolve(ctx, to)
+	return first.Reader, CommitOf(first.At).Commit, CommitOf(last).Commit, err
 }
 
 // With returns a reader of the same world with other options.

@@ -106,19 +106,31 @@ func foundByComponent(chosen ecs.Selection) bool {
 
 // candidates returns a superset of the entities that match at a commit, having
 // read as little as it can. Selecting among them equals selecting in the world.
-func (r *Reader) candidates(ctx context.Context, at eventstore.Header) (found selector.Set, err error) {
+func (r *Reader) candidates(ctx context.Context, at eventstore.Header) (selector.Set, error) {
 	chosen, found := r.Options.Selection, r.Selector.Named()
 	if foundByComponent(chosen) {
-		return r.matchOn(ctx, at, ecs.Selection{With: chosen.With}, chosen.With)
+		having, err := selector.New(ecs.Selection{With: chosen.With}, r.Schema)
+		if err != nil {
+			return found, err
+		}
+		state, err := r.fetch(ctx, at, selector.Every(), chosen.With)
+		if err != nil {
+			return found, err
+		}
+		return having.Match(ctx, state)
 	}
 	if !r.Selector.Widens() {
 		return found, nil
 	}
 	if chosen.Descendants {
-		found, err = r.descendants(ctx, at)
+		links, err := r.childLinks(ctx, at)
+		if err != nil {
+			return found, err
+		}
+		found = r.Selector.Reach(links)
 	}
-	if err != nil || !chosen.WithRefs {
-		return found, err
+	if !chosen.WithRefs {
+		return found, nil
 	}
 	// Each round follows one more link. A long chain is cheaper read whole.
 	for range 8 {
@@ -126,43 +138,20 @@ func (r *Reader) candidates(ctx context.Context, at eventstore.Header) (found se
 		if err != nil {
 			return found, err
 		}
-		reached := r.Selector.Reach(state)
-		if reached.Len() == found.Len() {
-			return reached, nil
+		known := found.Len()
+		if found = found.Union(r.Selector.Reach(state)); found.Len() == known {
+			return found, nil
 		}
-		found = reached
 	}
 	return selector.Every(), nil
 }
 
-// descendants returns the named entities and their descendants.
-func (r *Reader) descendants(ctx context.Context, at eventstore.Header) (selector.Set, error) {
-	chosen := ecs.Selection{Entities: r.Options.Selection.Entities, Prefixes: r.Options.Selection.Prefixes, Descendants: true}
+// childLinks returns a state that has ChildOf for at least the descendants of the named entities.
+func (r *Reader) childLinks(ctx context.Context, at eventstore.Header) (*ecs.State, error) {
 	if r.upcasts(at.Version) { // a step may change who is whose child
-		return r.matchOn(ctx, at, chosen, []string{selector.ChildOf})
+		return r.fetch(ctx, at, selector.Every(), []string{selector.ChildOf})
 	}
-	sel, err := selector.New(chosen, r.Schema)
-	if err != nil {
-		return selector.Set{}, err
-	}
-	links, err := private.LogOf(r.Log).Descendants(ctx, ecs.AtTick(at.Tick), chosen.Entities, chosen.Prefixes)
-	if err != nil {
-		return selector.Set{}, err
-	}
-	return sel.Reach(links), nil
-}
-
-// matchOn evaluates a selection that a few components decide.
-func (r *Reader) matchOn(ctx context.Context, at eventstore.Header, chosen ecs.Selection, components []string) (selector.Set, error) {
-	sel, err := selector.New(chosen, r.Schema)
-	if err != nil {
-		return selector.Set{}, err
-	}
-	state, err := r.fetch(ctx, at, selector.Every(), components)
-	if err != nil {
-		return selector.Set{}, err
-	}
-	return sel.Match(ctx, state)
+	return private.LogOf(r.Log).Descendants(ctx, ecs.AtTick(at.Tick), r.Options.Selection.Entities, r.Options.Selection.Prefixes)
 }
 
 // Diff returns the selected changes between two commits, whose readers must want the same version.

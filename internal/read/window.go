@@ -211,15 +211,16 @@ func (w *Window) readBackward(ctx context.Context) error {
 // findReplaced fills in what each event of the entries replaces, given the tick
 // before them.
 func (w *Window) findReplaced(ctx context.Context, base ecs.Tick, entries []entry) error {
-	filter, events := w.reader.streamFilter(), 0
+	filter, touched, few := w.reader.streamFilter(), map[string]bool{}, min(w.entities/8, maxFilterEntities)
 	for _, s := range entries {
-		events += len(s.change.Events)
+		for i := 0; i < len(s.change.Events) && len(touched) <= few; i++ {
+			touched[s.change.Events[i].Entity] = true
+		}
 	}
-	if events == 0 {
+	if len(touched) == 0 {
 		return nil
-	}
-	if ids, few := entitiesOf(entries, min(w.entities/8, maxFilterEntities)); few {
-		filter.Entities, filter.Prefixes = ids, nil
+	} else if len(touched) <= few {
+		filter.Entities, filter.Prefixes = slices.Collect(maps.Keys(touched)), nil
 	}
 	state, err := w.reader.Log.State(ctx, ecs.AtTick(base), filter)
 	if err != nil {
@@ -233,20 +234,6 @@ func (w *Window) findReplaced(ctx context.Context, base ecs.Tick, entries []entr
 		}
 	}
 	return nil
-}
-
-// entitiesOf lists the entities that the entries touch, unless there are more
-// than limit.
-func entitiesOf(entries []entry, limit int) (ids []string, few bool) {
-	seen := map[string]struct{}{}
-	for _, s := range entries {
-		for _, e := range s.change.Events {
-			if seen[e.Entity] = struct{}{}; len(seen) > limit {
-				return nil, false
-			}
-		}
-	}
-	return slices.Collect(maps.Keys(seen)), true
 }
 
 // worthKeeping counts the entries, nearest first, that stay when the window

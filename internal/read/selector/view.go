@@ -42,13 +42,10 @@ type View struct {
 // NewView starts a view at an as-written state, which it takes over. It shows
 // the given version, or with 0 each commit's own.
 func NewView(ctx context.Context, written *ecs.State, sel *Selector, version int) (*View, error) {
-	v := &View{sel: sel, steps: private.StepsOf(sel.schema), version: version, written: written, upcast: written}
+	v := &View{sel: sel, steps: private.StepsOf(sel.schema), version: version, written: written}
 	var err error
-	if version != 0 && version != written.Version {
-		if v.upcast, err = sel.schema.State(ctx, written, version); err != nil {
-			return nil, err
-		}
-		v.upcast = v.upcast.Clone() // the view changes both, so they must share nothing
+	if v.upcast, err = sel.schema.State(ctx, written, cmp.Or(version, written.Version)); err != nil {
+		return nil, err
 	}
 	v.links = newLinks(sel, v.upcast)
 	if v.matched, err = sel.narrow(ctx, v.upcast, v.links.reached); err != nil {
@@ -90,7 +87,7 @@ func (v *View) Apply(ctx context.Context, c ecs.Commit) (out Output, err error) 
 		ids := touched(c.Events)
 		out.Shown, err = v.upcastChanged(ctx, ids, v.written, func() *ecs.State {
 			was := part(v.written, ids)
-			fold(was, ecs.Commit{Version: was.Version, Events: out.Written.Inverse().Events})
+			out.Written.Undo(was)
 			return was
 		})
 		credit(out.Shown.Events, c.Events, v.origins)

@@ -48,15 +48,7 @@ func (used names) claim(name, tail string) string {
 }
 
 // cut shortens text to at most limit bytes without splitting a character.
-func cut(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	for !utf8.RuneStart(text[limit]) {
-		limit--
-	}
-	return text[:limit]
-}
+func cut(text string, limit int) string { return strings.ToValidUTF8(text[:min(len(text), limit)], "") }
 
 // CheckSchema reports why name cannot be the SQL schema of typed tables.
 func CheckSchema(name string) error {

@@ -16,12 +16,6 @@ import (
 // stage holds a whole history until the columns that it needs are known.
 const stage = "worldstore_stage"
 
-// staged is what is known of a component whose changes are in the stage.
-type staged struct {
-	id    int32
-	shape shape
-}
-
 // Rebuild replaces what the tables hold by history, which yields batches of updates in tick order,
 // starting from nothing. Tables of components that no longer occur are dropped, unless worlds share them.
 //
@@ -36,18 +30,14 @@ func (t *Target) Rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Upd
 	if err != nil {
 		return err
 	}
-	components := map[string]*staged{}
+	shapes, numbers := map[string]*shape{}, map[string]int{}
 	if t.shared() { // the other worlds' rows need every table and column that there is
 		for name, p := range pairs {
-			components[name] = &staged{id: int32(len(components)), shape: p.shape.clone()}
+			shapes[name], numbers[name] = new(p.shape.clone()), len(numbers)
 		}
 	}
-	if err := copyToStage(ctx, tx, history, components); err != nil {
+	if err := copyToStage(ctx, tx, history, shapes, numbers); err != nil {
 		return err
-	}
-	shapes := map[string]*shape{}
-	for name, c := range components {
-		shapes[name] = &c.shape
 	}
 	planned := t.plan(pairs, shapes)
 	t.expected = slices.Collect(maps.Keys(shapes))
@@ -59,7 +49,7 @@ func (t *Target) Rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Upd
 			if c.alters() != alters {
 				continue
 			}
-			if err := t.refill(ctx, tx, c, components[c.component].id); err != nil {
+			if err := t.refill(ctx, tx, c, numbers[c.component]); err != nil {
 				return fmt.Errorf("table %q: %w", c.to.present, err)
 			}
 		}
@@ -71,7 +61,7 @@ func (t *Target) Rebuild(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Upd
 
 	var obsolete []string
 	for component, p := range pairs {
-		if components[component] == nil {
+		if shapes[component] == nil {
 			obsolete = append(obsolete, p.existing()...)
 		}
 	}
@@ -105,8 +95,8 @@ func (t *Target) claimSchema(ctx context.Context, tx pgx.Tx) error {
 // copyText escapes a field for COPY's text format.
 var copyText = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`, "\r", `\r`).Replace
 
-// copyToStage adds to components those that it meets, and widens their shapes.
-func copyToStage(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Update, error], components map[string]*staged) error {
+// copyToStage widens the shapes, and gives each new component one, and a number to be staged under.
+func copyToStage(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Update, error], shapes map[string]*shape, numbers map[string]int) error {
 	err := run(ctx, tx, []string{"CREATE TEMPORARY TABLE " + stage + " (component integer, entity text, tick bigint, data text) ON COMMIT DROP"})
 	if err != nil {
 		return err
@@ -118,12 +108,11 @@ func copyToStage(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Update, err
 		}
 		for _, update := range updates {
 			for _, change := range update.Changes {
-				c := components[change.Component]
-				if c == nil {
-					c = &staged{id: int32(len(components))}
-					components[change.Component] = c
+				name := change.Component
+				if shapes[name] == nil {
+					shapes[name], numbers[name] = new(shape), len(numbers)
 				}
-				fmt.Fprintf(&rows, "%d\t%s\t%d\t%s\n", c.id, copyText(entityText(change.Entity)), update.Tick, copyText(c.shape.admit(change.After)))
+				fmt.Fprintf(&rows, "%d\t%s\t%d\t%s\n", numbers[name], copyText(entityText(change.Entity)), update.Tick, copyText(shapes[name].admit(change.After)))
 			}
 		}
 		// Not tx.CopyFrom, which on some pools prepares a named statement that a pooler would lose.
@@ -134,9 +123,9 @@ func copyToStage(ctx context.Context, tx pgx.Tx, history iter.Seq2[[]Update, err
 	return run(ctx, tx, []string{"CREATE INDEX ON pg_temp." + stage + " (component)", "ANALYZE pg_temp." + stage + " (component)"})
 }
 
-func (t *Target) refill(ctx context.Context, tx pgx.Tx, c change, id int32) error {
+func (t *Target) refill(ctx context.Context, tx pgx.Tx, c change, number int) error {
 	empty := t.onEach("DELETE FROM ", c.from.existing(), " WHERE "+t.ownRows())
-	source := "SELECT NULLIF(entity, ''), tick, NULLIF(data, '')::jsonb FROM pg_temp." + stage + " WHERE component = " + strconv.Itoa(int(id))
+	source := "SELECT NULLIF(entity, ''), tick, NULLIF(data, '')::jsonb FROM pg_temp." + stage + " WHERE component = " + strconv.Itoa(number)
 	statements := slices.Concat(empty, t.alterations(c, !t.shared()), []string{t.insert(c.to, source)}, t.indexes(c), t.comments(c.component, c.to))
 	if !t.shared() || !c.from.whole() { // sampling all the worlds' rows for each world would be quadratic
 		statements = append(statements, "ANALYZE "+t.qualify(c.to.present)+", "+t.qualify(c.to.history))
