@@ -3,7 +3,6 @@
 package parquetfile
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -78,15 +77,7 @@ func Export(ctx context.Context, store *eventstore.Store, world string, w io.Wri
 
 // open settles the range, in result, and returns a reader of the entities that match at any tick of it.
 func open(ctx context.Context, store *eventstore.Store, world string, options savefile.ExportOptions, result *savefile.ExportResult) (*read.Reader, error) {
-	r, err := read.Open(ctx, store, world, read.Options{Selection: options.Selection, AsWritten: true})
-	if err != nil {
-		return nil, err
-	}
-	from, err := r.Resolve(ctx, cmp.Or(options.From, ecs.First()))
-	if err != nil {
-		return nil, err
-	}
-	to, err := r.Resolve(ctx, cmp.Or(options.To, ecs.Head()))
+	r, from, to, err := read.OpenRange(ctx, store, world, options.From, options.To, read.Options{Selection: options.Selection, AsWritten: true})
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +85,7 @@ func open(ctx context.Context, store *eventstore.Store, world string, options sa
 		return nil, fmt.Errorf("%w: an export runs forward, but tick %d is before tick %d", ecs.ErrInvalid, to.Tick, from.Tick)
 	}
 	result.First, result.Last = from.Tick, to.Tick
-	return r.ForClip(ctx, read.CommitOf(from).Commit, read.CommitOf(to).Commit)
+	return r.ForClip(ctx, from, to)
 }
 
 // ExportFile is [Export] to a file, which keeps what it had until the export is whole.
