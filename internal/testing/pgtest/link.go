@@ -3,37 +3,33 @@ package pgtest
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
 	"regexp"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/worldstore/worldstore/internal/base/retry"
 )
 
-const (
-	chunkBytes = 64 << 10
-	// chunksInFlight bounds what a delayed connection holds, in each direction.
-	chunksInFlight = 1024
-)
+const bufferBytes = 64 << 10
 
 // link is one client's connection through a [Proxy].
 type link struct {
 	proxy          *Proxy
 	client, server net.Conn
 	released       atomic.Pointer[HeldCommit]
-	done           chan struct{}
-	once           sync.Once
+	ctx            context.Context // ends when the link is cut
+	cancel         func()
 }
 
 func (l *link) cut() {
-	l.once.Do(func() {
-		close(l.done)
-		_ = l.client.Close()
-		_ = l.server.Close()
-	})
+	l.cancel()
+	_ = l.client.Close()
+	_ = l.server.Close()
 }
 
 func (l *link) run() {
@@ -51,21 +47,15 @@ var commitStatement = regexp.MustCompile(`(?i)(^|;)\s*commit\s*(;|$)`)
 // forwardRequests passes on the client's messages, and holds a COMMIT when asked
 // to. That may be a simple query or a prepared statement in a pipeline.
 func (l *link) forwardRequests() error {
-	in, out := l.delayed(l.client), bufio.NewWriterSize(l.server, chunkBytes)
-	defer func() { _ = out.Flush() }()
+	in, out := l.buffer(l.client, l.server)
 	startup, err := readMessage(in, 0)
 	if err != nil {
 		return err
 	}
-	_, _ = out.Write(startup) // a bufio.Writer keeps its error for Flush
+	_, _ = out.Write(startup)
 
 	commits := map[string]bool{} // by the name of the prepared statement
 	for {
-		if in.Buffered() == 0 {
-			if err := out.Flush(); err != nil {
-				return err
-			}
-		}
 		message, err := readMessage(in, 1)
 		if err != nil {
 			return err
@@ -102,7 +92,7 @@ func (l *link) holdBack(h *HeldCommit, in *bufio.Reader, message []byte) (reques
 	case <-h.release:
 		l.released.Store(h)
 		return request, nil
-	case <-l.done:
+	case <-l.ctx.Done():
 		return nil, net.ErrClosed
 	}
 }
@@ -110,8 +100,7 @@ func (l *link) holdBack(h *HeldCommit, in *bufio.Reader, message []byte) (reques
 // forwardReplies passes on the server's messages. It ignores a client that has
 // gone, because only the server may end a transaction whose COMMIT is held.
 func (l *link) forwardReplies() error {
-	in, out := l.delayed(l.server), bufio.NewWriterSize(l.client, chunkBytes)
-	defer func() { _ = out.Flush() }()
+	in, out := l.buffer(l.server, l.client)
 	for {
 		message, err := readMessage(in, 1)
 		if err != nil {
@@ -119,6 +108,7 @@ func (l *link) forwardReplies() error {
 		}
 		if message[0] == 'C' && string(message[5:]) == "COMMIT\x00" {
 			if lost := l.proxy.loseReply.Swap(nil); lost != nil {
+				_ = out.Flush()
 				close(*lost)
 				return nil
 			}
@@ -129,9 +119,6 @@ func (l *link) forwardReplies() error {
 			}
 		}
 		_, _ = out.Write(message)
-		if in.Buffered() == 0 {
-			_ = out.Flush()
-		}
 	}
 }
 
@@ -151,54 +138,20 @@ func readMessage(in *bufio.Reader, typeBytes int) ([]byte, error) {
 	return message, err
 }
 
-// delayed reads conn eagerly, and gives out each chunk when its delay has passed.
-func (l *link) delayed(conn net.Conn) *bufio.Reader {
-	chunks := make(chan chunk, chunksInFlight)
-	l.proxy.wg.Go(func() {
-		defer close(chunks)
-		buffer := make([]byte, chunkBytes)
-		for {
-			n, err := conn.Read(buffer)
-			if err != nil {
-				return
-			}
-			select {
-			case chunks <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(time.Duration(l.proxy.delay.Load()))}:
-			case <-l.done:
-				return
-			}
+// buffer returns the two ends of one direction of the link. What has been written
+// to out is sent whenever in has to wait, and what in reads arrives after the proxy's delay.
+func (l *link) buffer(from, to net.Conn) (in *bufio.Reader, out *bufio.Writer) {
+	out = bufio.NewWriterSize(to, bufferBytes)
+	return bufio.NewReaderSize(readFunc(func(p []byte) (int, error) {
+		_ = out.Flush() // whoever reads the other direction sees a broken connection too
+		n, err := from.Read(p)
+		if delay := time.Duration(l.proxy.delay.Load()); err == nil && delay > 0 && retry.Sleep(l.ctx, delay) != nil {
+			return 0, net.ErrClosed
 		}
-	})
-	return bufio.NewReaderSize(&delayLine{chunks: chunks, done: l.done}, chunkBytes)
+		return n, err
+	}), bufferBytes), out
 }
 
-type chunk struct {
-	data []byte
-	due  time.Time
-}
+type readFunc func([]byte) (int, error)
 
-type delayLine struct {
-	chunks <-chan chunk
-	done   <-chan struct{}
-	rest   []byte
-}
-
-func (d *delayLine) Read(p []byte) (int, error) {
-	if len(d.rest) == 0 {
-		next, ok := <-d.chunks
-		if !ok {
-			return 0, io.EOF
-		}
-		if wait := time.Until(next.due); wait > 0 {
-			select {
-			case <-time.After(wait):
-			case <-d.done:
-				return 0, net.ErrClosed
-			}
-		}
-		d.rest = next.data
-	}
-	n := copy(p, d.rest)
-	d.rest = d.rest[n:]
-	return n, nil
-}
+func (f readFunc) Read(p []byte) (int, error) { return f(p) }

@@ -1,6 +1,7 @@
 package pgtest
 
 import (
+	"context"
 	"net"
 	"net/url"
 	"sync"
@@ -66,9 +67,8 @@ func (p *Proxy) Redirect(database string) {
 	p.target = target
 }
 
-// Delay makes every byte from now on arrive d late, in each direction, so a round
-// trip takes 2d longer. It does not limit throughput. A very long delay is a
-// network that has gone silent.
+// Delay holds up every read from now on by d, in each direction, so a round trip
+// takes at least 2d longer. A very long delay is a network that has gone silent.
 func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // Refuse sets whether new connections are closed at once. Open ones go on, so an
@@ -126,7 +126,7 @@ func (h *HeldCommit) Release() {
 	close(h.release)
 	select {
 	case <-h.settled:
-	case <-h.link.done:
+	case <-h.link.ctx.Done():
 	}
 }
 
@@ -168,7 +168,8 @@ func (p *Proxy) connect(client net.Conn) *link {
 	if err != nil {
 		return nil
 	}
-	l := &link{proxy: p, client: client, server: server, done: make(chan struct{})}
+	l := &link{proxy: p, client: client, server: server}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
 	p.links[l] = struct{}{}
 	return l
 }
