@@ -83,13 +83,7 @@ func launch(ctx context.Context, cluster *pgcluster.Cluster, config Config) erro
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
-	settings := config.settings()
-	if major == 0 {
-		if err := cluster.Init(ctx, bin, settings["fsync"] != "off"); err != nil {
-			return err
-		}
-	}
-	if err := cluster.Start(ctx, bin, settings); err != nil {
+	if err := cluster.Start(ctx, bin, config.settings()); err != nil {
 		return err
 	}
 	config.notify(fmt.Sprintf("started a private PostgreSQL %d in %s; it keeps running until `worldctl db stop`", bin.Major, cluster.Dir()))

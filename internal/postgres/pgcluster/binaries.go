@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"iter"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -43,8 +42,8 @@ func (b Binaries) Path(program string) string {
 type Finder struct {
 	// Dir, if set, is the only folder tried.
 	Dir string
-	// Candidates yields the folders to try, best first.
-	Candidates func(context.Context) iter.Seq[string]
+	// Candidates lists the folders to try, best first.
+	Candidates func(context.Context) []string
 	// Cached and Download supply a build when no candidate will do. Cached
 	// must not use the network.
 	Cached, Download embeddedpostgres.BinaryProvider
@@ -77,7 +76,7 @@ func (f Finder) Find(ctx context.Context, major int) (Binaries, error) {
 		return bin, nil
 	}
 	var passedOver []string
-	for dir := range f.Candidates(ctx) {
+	for _, dir := range f.Candidates(ctx) {
 		if _, err := os.Stat(Binaries{Dir: dir}.Path("postgres")); err != nil {
 			continue
 		}
@@ -139,29 +138,23 @@ func (f Finder) inspect(ctx context.Context, dir string, major int) (Binaries, e
 	return bin, nil
 }
 
-// installed yields PATH, what pg_config names, and the usual folders, newest first.
-func installed(ctx context.Context) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+// installed lists PATH, what pg_config names, and the usual folders, newest first.
+func installed(ctx context.Context) (dirs []string) {
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		if filepath.IsAbs(dir) {
 			// A lone link to the server is followed, to find the programs beside it.
-			if filepath.IsAbs(dir) && !yield(filepath.Dir(resolveLinks(Binaries{Dir: dir}.Path("postgres")))) {
-				return
-			}
-		}
-		if out, err := exec.CommandContext(ctx, "pg_config", "--bindir").Output(); err == nil {
-			if !yield(strings.TrimSpace(string(out))) {
-				return
-			}
-		}
-		for _, pattern := range usualFolders() {
-			dirs, _ := filepath.Glob(pattern)
-			for _, dir := range slices.Backward(dirs) {
-				if !yield(dir) {
-					return
-				}
-			}
+			dirs = append(dirs, filepath.Dir(resolveLinks(Binaries{Dir: dir}.Path("postgres"))))
 		}
 	}
+	if out, err := exec.CommandContext(ctx, "pg_config", "--bindir").Output(); err == nil {
+		dirs = append(dirs, strings.TrimSpace(string(out)))
+	}
+	for _, pattern := range usualFolders() {
+		found, _ := filepath.Glob(pattern)
+		slices.Reverse(found)
+		dirs = append(dirs, found...)
+	}
+	return dirs
 }
 
 func usualFolders() []string {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -88,7 +87,7 @@ func TestFind(t *testing.T) {
 			cache, network := &shop{bin: c.cached}, &shop{bin: c.download}
 			bin, err := Finder{
 				Dir:        c.dir,
-				Candidates: func(context.Context) iter.Seq[string] { return slices.Values(c.installed) },
+				Candidates: func(context.Context) []string { return c.installed },
 				Cached:     cache,
 				Download:   network,
 				Notify:     func(message string) { notices = append(notices, message) },
@@ -121,7 +120,7 @@ func TestInstalledTriesPathThenPgConfig(t *testing.T) {
 	check(t, os.Symlink(filepath.Join(linked, "postgres"), filepath.Join(path, "postgres")))
 	check(t, os.WriteFile(filepath.Join(path, "pg_config"), []byte("#!/bin/sh\necho '"+configured+"'\n"), 0o700))
 	t.Setenv("PATH", ".:"+path)
-	got := slices.Collect(installed(t.Context()))
+	got := installed(t.Context())
 	if want := []string{linked, configured}; len(got) < 2 || !slices.Equal(got[:2], want) {
 		t.Errorf("candidates = %q, want %q first", got, want)
 	}
@@ -166,7 +165,7 @@ func TestInitNamesAPathThatIsNotUTF8(t *testing.T) {
 		if cluster.MakeDir() != nil {
 			t.Skip("this file system takes only UTF-8")
 		}
-		if err := cluster.Init(t.Context(), bin, false); err == nil || strings.Contains(err.Error(), "WORLDSTORE_HOME") != named {
+		if err := cluster.initdb(t.Context(), bin, false); err == nil || strings.Contains(err.Error(), "WORLDSTORE_HOME") != named {
 			t.Errorf("%q: got %v", name, err)
 		}
 	}

@@ -4,6 +4,7 @@ package pgcluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,12 +21,12 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/worldstore/worldstore/internal/base/retry"
 )
 
-// Superuser is the role that every cluster is created with.
-const Superuser = "postgres"
-
 const (
+	superuser    = "postgres"
 	settingsFile = "worldstore.conf"
 	stagePrefix  = "incomplete-"
 	logTailBytes = 2000
@@ -33,7 +34,7 @@ const (
 )
 
 // Cluster is one PostgreSQL server's folder: its data, its log and its socket.
-// Callers must not run Init, Clone, Start or Stop on one folder at the same time.
+// Callers must not run Clone, Start or Stop on one folder at the same time.
 type Cluster struct {
 	dir string
 	// Account is who the server runs as.
@@ -96,15 +97,15 @@ func (c *Cluster) Major() (int, error) {
 	return major, nil
 }
 
-// Init creates the data directory. Unless durable, it does not wait for the disk.
-func (c *Cluster) Init(ctx context.Context, bin Binaries, durable bool) error {
+// initdb creates the data directory. Unless durable, it does not wait for the disk.
+func (c *Cluster) initdb(ctx context.Context, bin Binaries, durable bool) error {
 	// initdb puts the path of its own files into SQL, where only SQL_ASCII takes
 	// any bytes. Databases are created with an encoding of their own.
 	encoding := "UTF8"
 	if !seenAsUTF8(bin.Dir) {
 		encoding = "SQL_ASCII"
 	}
-	args := []string{"--username=" + Superuser, "--auth-local=trust", "--auth-host=reject", "--encoding=" + encoding, "--locale=C"}
+	args := []string{"--username=" + superuser, "--auth-local=trust", "--auth-host=reject", "--encoding=" + encoding, "--locale=C"}
 	if !durable {
 		args = append(args, "--no-sync")
 	}
@@ -176,16 +177,23 @@ func (c *Cluster) create(ctx context.Context, program string, args []string, ext
 	return syncDir(c.dir)
 }
 
-// Start runs the server, detached from this process, and waits until it takes
-// connections. The server must not be [Cluster.Running].
+// Start runs the server, detached from this process, and waits until it takes connections.
+// It creates the data directory if there is none. The server must not be [Cluster.Running].
 func (c *Cluster) Start(ctx context.Context, bin Binaries, settings map[string]string) error {
+	major, err := c.Major()
+	if err == nil && major == 0 {
+		err = c.initdb(ctx, bin, settings["fsync"] != "off")
+	}
+	if err != nil {
+		return err
+	}
 	if err := c.Account.adopt(c.DataDir()); err != nil {
 		return err
 	}
 	if err := c.makeSocketDir(); err != nil {
 		return err
 	}
-	log, err := os.OpenFile(c.LogFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	log, err := os.OpenFile(c.LogFile(), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
@@ -215,7 +223,8 @@ func (c *Cluster) Start(ctx context.Context, bin Binaries, settings map[string]s
 		return err
 	}
 	if err := cmd.Run(); err != nil {
-		return c.blamePaths(bin, fmt.Errorf("PostgreSQL did not start: %w; from %s:\n%s", cause(ctx, err), c.LogFile(), c.logSince(logStart)))
+		logged, _ := io.ReadAll(io.NewSectionReader(log, logStart, 1<<20))
+		return c.blamePaths(bin, fmt.Errorf("PostgreSQL did not start: %w; from %s:\n%s", cause(ctx, err), c.LogFile(), tail(logged)))
 	}
 	return nil
 }
@@ -245,7 +254,9 @@ func (c *Cluster) Stop(ctx context.Context) error {
 
 // PID returns the process id of the live postmaster, or 0 if there is none.
 func (c *Cluster) PID() int {
-	if pid := c.recordedPID(); pid > 0 && isPostgres(pid) {
+	text, _ := os.ReadFile(c.pidFile())
+	first, _, _ := strings.Cut(string(text), "\n")
+	if pid, _ := strconv.Atoi(strings.TrimSpace(first)); pid > 0 && isPostgres(pid) {
 		return pid
 	}
 	return 0
@@ -253,17 +264,10 @@ func (c *Cluster) PID() int {
 
 func (c *Cluster) pidFile() string { return filepath.Join(c.DataDir(), "postmaster.pid") }
 
-func (c *Cluster) recordedPID() int {
-	text, _ := os.ReadFile(c.pidFile())
-	first, _, _ := strings.Cut(string(text), "\n")
-	pid, _ := strconv.Atoi(strings.TrimSpace(first))
-	return pid
-}
-
 var settingName = regexp.MustCompile(`^[a-z_][a-z0-9_.]*$`)
 
-// CheckSettings refuses names that are malformed or would move the server's
-// files or its socket. PostgreSQL itself judges the rest when it starts.
+// CheckSettings is for settings that a user gives. It refuses names that are malformed or would
+// move the server's files or its socket. PostgreSQL itself judges the rest when it starts.
 func CheckSettings(settings map[string]string) error {
 	for name := range settings {
 		switch lower := strings.ToLower(name); {
@@ -277,9 +281,6 @@ func CheckSettings(settings map[string]string) error {
 }
 
 func (c *Cluster) writeSettings(settings map[string]string, socketDir string) error {
-	if err := CheckSettings(settings); err != nil {
-		return err
-	}
 	all := map[string]string{
 		"listen_addresses":        "",
 		"port":                    port,
@@ -314,16 +315,6 @@ func writeInside(dir, name string, flag int, text string) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-func (c *Cluster) logSince(offset int64) []byte {
-	file, err := os.Open(c.LogFile())
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = file.Close() }()
-	text, _ := io.ReadAll(io.NewSectionReader(file, offset, 1<<20))
-	return tail(text)
-}
-
 func tail(text []byte) []byte {
 	if len(text) > logTailBytes {
 		_, text, _ = bytes.Cut(text[len(text)-logTailBytes:], []byte("\n"))
@@ -332,12 +323,7 @@ func tail(text []byte) []byte {
 }
 
 // cause prefers the reason ctx ended to the "signal: killed" that it leads to.
-func cause(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return err
-}
+func cause(ctx context.Context, err error) error { return cmp.Or(ctx.Err(), err) }
 
 // command keeps the caller's PG* variables and locale away from the program.
 func command(ctx context.Context, program string, args []string) *exec.Cmd {
@@ -360,10 +346,8 @@ func Poll(ctx context.Context, check func() (done bool, err error)) error {
 		if done, err := check(); done || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
+		if err := retry.Sleep(ctx, pause); err != nil {
+			return err
 		}
 	}
 }

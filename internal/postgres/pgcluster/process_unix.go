@@ -112,6 +112,3 @@ func syncDir(dir string) error {
 	}
 	return errors.Join(file.Sync(), file.Close())
 }
-
-// shortTempDir ignores TMPDIR, which may be long and differs between shells.
-func shortTempDir() string { return "/tmp" }

@@ -79,5 +79,3 @@ func (c *Cluster) interrupt(ctx context.Context, pid int) error {
 
 // syncDir does nothing: Windows cannot flush a folder.
 func syncDir(string) error { return nil }
-
-func shortTempDir() string { return os.TempDir() }

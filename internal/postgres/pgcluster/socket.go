@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 )
 
@@ -29,7 +30,16 @@ func (c *Cluster) SocketDir() string {
 		return dir
 	}
 	sum := sha256.Sum256([]byte(c.dir))
-	return filepath.Join(shortTempDir(), fmt.Sprintf("worldstore-%x", sum[:10]))
+	return filepath.Join(ShortTempDir(), fmt.Sprintf("worldstore-%x", sum[:10]))
+}
+
+// ShortTempDir ignores TMPDIR, which may be too long for a socket, closed to the
+// server's account, and different in each shell.
+func ShortTempDir() string {
+	if runtime.GOOS == "windows" {
+		return os.TempDir()
+	}
+	return "/tmp"
 }
 
 // HasSocket reports whether the socket file exists.
@@ -56,7 +66,7 @@ func (c *Cluster) URL(database string) string {
 			query.Set(setting.key, setting.value)
 		}
 	}
-	return Format(&url.URL{Scheme: "postgres", User: url.User(Superuser), Path: "/" + database}, query)
+	return Format(&url.URL{Scheme: "postgres", User: url.User(superuser), Path: "/" + database}, query)
 }
 
 // Format returns u with the given query, escaped as libpq needs, where a plus

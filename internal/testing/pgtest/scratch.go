@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"os"
-	"runtime"
 	"sync"
 	"testing"
 
+	"github.com/worldstore/worldstore/internal/postgres/pgcluster"
 	"github.com/worldstore/worldstore/localdb"
 )
 
@@ -17,12 +17,7 @@ var removeScratch = func() error { return nil }
 // scratch holds every server that this test binary starts. A watchdog stops
 // them and removes the folder even if the binary panics or is killed.
 var scratch = sync.OnceValues(func() (string, error) {
-	// TMPDIR may be too long for a socket, or closed to the server's account.
-	base := "/tmp"
-	if runtime.GOOS == "windows" {
-		base = os.TempDir()
-	}
-	dir, err := os.MkdirTemp(base, "pgtest-")
+	dir, err := os.MkdirTemp(pgcluster.ShortTempDir(), "pgtest-")
 	if err != nil {
 		return "", err
 	}

@@ -3,7 +3,6 @@ package pgtest
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"testing"
@@ -40,12 +39,9 @@ func NewServer(t testing.TB, config ServerConfig) *Server {
 	}
 	maps.Copy(settings, config.Settings)
 	s := newServer(t, settings)
-	s.do(func(ctx context.Context) (err error) {
-		if s.bin, err = findBinaries(t, s.cluster.Account, 0); err != nil {
-			return err
-		}
-		return s.cluster.Init(ctx, s.bin, config.Fsync)
-	})
+	var err error
+	s.bin, err = findBinaries(t, s.cluster.Account, 0)
+	must(t, err)
 	s.Start()
 	must(t, migrate(s.URL()))
 	return s
@@ -173,7 +169,7 @@ func Program(t testing.TB, url, name string) string {
 		_, err = os.Stat(bin.Path(name))
 	}
 	if err != nil {
-		must(t, fmt.Errorf("no %s for PostgreSQL %d: %w", name, version/10000, err))
+		t.Fatalf("pgtest: no %s for PostgreSQL %d: %v", name, version/10000, err)
 	}
 	return bin.Path(name)
 }
