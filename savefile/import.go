@@ -201,16 +201,13 @@ func (im *importer) finish(ctx context.Context, err error, flush func(context.Co
 
 func (im *importer) run(ctx context.Context, reader *Reader) error {
 	var first, last ecs.Tick
-	seen := im.opts.After
 	started, unchecked := false, false
 	times := timeCheck{notify: im.opts.notify}
 	for line, err := range reader.Lines() {
 		if err != nil {
 			return err
 		}
-		if seen != nil {
-			seen, err = im.checkAfter(*seen, line.Tick)
-		}
+		err = im.checkAfter(line.Tick)
 		if err == nil && !started {
 			first, started = line.Tick, true
 			err = im.begin(ctx, reader.Header(), &line)
@@ -244,10 +241,8 @@ func (im *importer) run(ctx context.Context, reader *Reader) error {
 	if err := im.rec.Flush(ctx); err != nil {
 		return err
 	}
-	if seen != nil {
-		if err := im.checkNoEditSince(ctx, *seen); err != nil {
-			return err
-		}
+	if err := im.checkNoEditSince(ctx); err != nil {
+		return err
 	}
 	if err := im.storeTags(ctx, reader.Header().Tags, first, last); err != nil {
 		return &Error{Name: reader.name, Err: err}
@@ -255,28 +250,29 @@ func (im *importer) run(ctx context.Context, reader *Reader) error {
 	return nil
 }
 
-// checkAfter lets resent lines move on the head that the sender has seen. It returns nil once that is the real one.
-func (im *importer) checkAfter(seen, tick ecs.Tick) (*ecs.Tick, error) {
-	head := im.rec.Stats().Head
-	switch {
-	case seen == head:
-		return nil, nil
-	case tick <= head:
-		// A sender that is ahead of a rewound world stays so, whatever it resends.
-		return new(max(seen, tick)), nil
-	case head < 0:
-		return nil, fmt.Errorf("%w: tick %d was to follow tick %d, but the world has no ticks", eventstore.ErrConflict, tick, seen)
-	case seen < 0:
-		return nil, fmt.Errorf("%w: tick %d was to start a new world, but the head is %d", eventstore.ErrConflict, tick, head)
+// checkAfter refuses a new tick unless the sender has seen the head, perhaps by resending
+// the lines up to it. A sender that is ahead of a rewound world stays so, whatever it resends.
+func (im *importer) checkAfter(tick ecs.Tick) error {
+	if im.opts.After == nil {
+		return nil
 	}
-	return nil, fmt.Errorf("%w: tick %d was to follow tick %d, but the head is %d", eventstore.ErrConflict, tick, seen, head)
+	switch head := im.rec.Stats().Head; {
+	case im.seen == head, tick <= head:
+		return nil
+	case head < 0:
+		return fmt.Errorf("%w: tick %d was to follow tick %d, but the world has no ticks", eventstore.ErrConflict, tick, im.seen)
+	case im.seen < 0:
+		return fmt.Errorf("%w: tick %d was to start a new world, but the head is %d", eventstore.ErrConflict, tick, head)
+	default:
+		return fmt.Errorf("%w: tick %d was to follow tick %d, but the head is %d", eventstore.ErrConflict, tick, im.seen, head)
+	}
 }
 
 // checkNoEditSince keeps a sender from taking an operator's tick, which the result
 // would give as the head, for its own. Plain ticks may well be its own later ones.
-func (im *importer) checkNoEditSince(ctx context.Context, seen ecs.Tick) error {
-	head := im.rec.Stats().Head
-	if seen >= head {
+func (im *importer) checkNoEditSince(ctx context.Context) error {
+	seen, head := im.seen, im.rec.Stats().Head
+	if im.opts.After == nil || seen >= head {
 		return nil
 	}
 	for h, err := range im.rec.Log().Headers(ctx, seen+1, head) {

@@ -52,10 +52,5 @@ func throughJQ(ctx context.Context, program *jq.Program, in, results *jsonline.D
 }
 
 func isHeader(document ecs.Value) bool {
-	for key, value := range jsontext.Members(string(document)) {
-		if key == "format" {
-			return value[0] == '"' && jsontext.Unquote(value) == jsonline.Format
-		}
-	}
-	return false
+	return jsontext.Equal(jsontext.Member(string(document), "format"), `"`+jsonline.Format+`"`)
 }

@@ -115,7 +115,7 @@ func (d *Decoder) setField(line *ecs.Line, header *Header, key, value string) (e
 	case "time":
 		line.Time, err = d.opts.Times.Parse(textOf(value))
 	case "version":
-		if n, err = count(value); err == nil && (n < 1 || n > math.MaxInt32) {
+		if n, err = count(value, 0); err == nil && (n < 1 || n > math.MaxInt32) {
 			return fmt.Errorf("%d is out of range; versions count from 1", n)
 		}
 		line.Version = int(n)
@@ -140,7 +140,7 @@ func (d *Decoder) setField(line *ecs.Line, header *Header, key, value string) (e
 	case "tags":
 		header.Tags, err = d.tags(value)
 	case "last_id":
-		if header.LastID, err = count(value); header.LastID > math.MaxInt64/2 {
+		if header.LastID, err = count(value, 0); header.LastID > math.MaxInt64/2 {
 			return fmt.Errorf("%d leaves no room for new ids", header.LastID)
 		}
 	case "partial":
@@ -157,29 +157,17 @@ func textOf(value string) string {
 	return value
 }
 
-// number reads 12, 12.0 or "12".
-func number(value string) (string, error) {
+// count reads 12, 12.0 or "12", and adds offset.
+func count(value string, offset int64) (int64, error) {
 	number, grouped, ok := spelling.Number(spelling.Unpad(strings.TrimSpace(textOf(value))), '.')
 	if !ok || grouped {
-		return "", fmt.Errorf("%.40s is not a number", value)
+		return 0, fmt.Errorf("%.40s is not a number", value)
 	}
-	return number, nil
-}
-
-func count(value string) (int64, error) {
-	number, err := number(value)
-	if err != nil {
-		return 0, err
-	}
-	return spelling.Count(number, 0)
+	return spelling.Count(number, offset)
 }
 
 func (d *Decoder) tick(value string) (ecs.Tick, error) {
-	number, err := number(value)
-	if err != nil {
-		return 0, err
-	}
-	n, err := spelling.Count(number, d.opts.TickOffset)
+	n, err := count(value, d.opts.TickOffset)
 	return ecs.Tick(n), spelling.AdviseOffset(err)
 }
 
