@@ -53,7 +53,7 @@ const maxStops = 3
 var finderLimits = jq.Limits{Steps: 1e6, Time: 5 * time.Second, Memory: 256 << 20}
 
 var (
-	plainSegment = regexp.MustCompile(`^(?:\.([A-Za-z_]\w*)|\.("(?:[^"\\]|\\["\\])*")|\.?\[\])\??`)
+	plainSegment = regexp.MustCompile(`^(?:\.([A-Za-z_]\w*)|\.("(?:[^"\\\x00-\x1f]|\\["\\])*")|\.?\[\])\??`)
 	plainKeys    = regexp.MustCompile(`^\s*\|\s*keys\[\]$`)
 	wholeNumber  = regexp.MustCompile(`^(?:0|-?[1-9][0-9]*)$`)
 	childOfPaths = []refPath{{text: "."}}

@@ -5,6 +5,7 @@ package jsontext
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -318,10 +319,8 @@ type keySet struct {
 
 // add reports whether key is new.
 func (s *keySet) add(key string) bool {
-	for _, seen := range s.few[:s.n] {
-		if seen == key {
-			return false
-		}
+	if slices.Contains(s.few[:s.n], key) {
+		return false
 	}
 	if s.n < len(s.few) {
 		s.few[s.n] = key

@@ -2,8 +2,9 @@ package jsontext
 
 import (
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	tokens "github.com/go-json-experiment/json/jsontext"
 )
 
 // Unquote returns the text of a JSON string: a substring of quoted, unless it holds escapes.
@@ -12,26 +13,8 @@ func Unquote(quoted string) string {
 	if strings.IndexByte(s, '\\') < 0 {
 		return s
 	}
-	out := make([]byte, 0, len(s))
-	for {
-		plain, rest, found := strings.Cut(s, `\`)
-		out = append(out, plain...)
-		if !found {
-			return string(out)
-		}
-		if rest[0] != 'u' {
-			out = append(out, "\"\\/\b\f\n\r\t"[strings.IndexByte(`"\/bfnrt`, rest[0])])
-			s = rest[1:]
-			continue
-		}
-		r, _ := hex4(rest[1:])
-		s = rest[5:]
-		if utf16.IsSurrogate(r) {
-			low, _ := hex4(s[2:])
-			r, s = utf16.DecodeRune(r, low), s[6:]
-		}
-		out = utf8.AppendRune(out, r)
-	}
+	text, _ := tokens.AppendUnquote(make([]byte, 0, len(s)), quoted) // Compact has checked it
+	return string(text)
 }
 
 // hex4 reads up to four hexadecimal digits and says how many there were.
