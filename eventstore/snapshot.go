@@ -35,12 +35,6 @@ type recentChanges struct {
 	after int64
 }
 
-func (c *recentChanges) add(events []ecs.Event) {
-	for i := range events {
-		c.Set(events[i].Entity, events[i].Component, events[i].Data)
-	}
-}
-
 // takeSnapshot stores the snapshot of a commit: the nearest earlier one, with the changes up to the commit.
 // It reads them from the log unless the given ones reach back far enough. If those alone would cost
 // more than the budget, it stores nothing and returns that cost.
@@ -100,7 +94,7 @@ func (v *view) mergeSnapshot(ctx context.Context, changes *recentChanges, base *
 				return err
 			}
 			for _, commit := range commits {
-				read.add(commit.Events)
+				read.Add(commit.Events)
 			}
 			reached = b.To
 		}

@@ -138,7 +138,7 @@ func (s *snapshotter) fold(ctx context.Context, c *staged) {
 	if s.changes == nil {
 		s.changes = &recentChanges{after: c.row.Previous}
 	}
-	s.changes.add(c.Events)
+	s.changes.Add(c.Events)
 	budget := int64(min(float64(c.row.TotalSize-s.totalSize)/s.share, math.MaxInt64/2))
 	if budget < max(s.cost, layout.LeastStateSize) || time.Now().Before(s.retryAt) {
 		return

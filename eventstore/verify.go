@@ -105,12 +105,7 @@ func (l *Log) repair(ctx context.Context, r rebuilt, generation int64) (repaired
 			return mended, err
 		}
 	}
-	err = l.within(ctx, beginChange, lockStorage, func(v *view) error {
-		if err := v.tables.DeleteSnapshots(ctx, layout.Span{Source: r.damaged.Source, From: r.damaged.Tick, To: r.damaged.Tick}); err != nil {
-			return err
-		}
-		return v.tables.FreeLostPages(ctx)
-	})
+	err = l.within(ctx, beginChange, lockStorage, func(v *view) error { return v.tables.DeleteDamaged(ctx, r.damaged) })
 	if err != nil || r.damaged.Tick != r.at.Tick {
 		return err == nil, err
 	}

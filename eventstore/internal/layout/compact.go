@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 	"slices"
+
+	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pages"
 )
 
 // A sealed segment ends at a snapshot, SegmentStates states' worth of events after
@@ -72,12 +74,11 @@ func (t Tables) Compact(ctx context.Context, s Span, history func(from, to int64
 		r.seal = plan.sealed
 		return r, nil
 	}
-	packed := r.packed
 	commits, err := t.Read(ctx, r.Batch)
 	if err == nil {
-		r, err = t.replace(ctx, r.Batch, commits, plan.sealed)
+		r.Commits, r.Events = int64(len(commits)), int64(pages.CountEvents(commits))
+		r.encoded, err = t.encodeInPlace(ctx, r.Batch, commits, plan.sealed)
 	}
-	r.Snapshots, r.packed = plan.surplus, packed
 	return r, err
 }
 

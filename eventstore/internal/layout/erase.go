@@ -73,11 +73,7 @@ func (t Tables) eraseFromBatch(ctx context.Context, s Span, e *erase.Editor, wri
 	}
 	if !sameEvents {
 		sealed := len(b.segments) > 0 && !slices.ContainsFunc(b.segments, func(g segment) bool { return !g.Sealed })
-		r, err := t.replace(ctx, b, commits, sealed)
-		if err == nil {
-			err = t.Apply(ctx, r)
-		}
-		if err != nil {
+		if err := t.replace(ctx, b, commits, sealed); err != nil {
 			return step, err
 		}
 	}
@@ -185,8 +181,7 @@ func (t Tables) eraseFromSegment(ctx context.Context, g segment, s Span, f Filte
 		if err != nil {
 			return false, damaged(g, err)
 		} else if len(kept) > 0 {
-			smaller, forSQL := pages.Repack(page.Number, ticksOf(g), kept)
-			addColumnPage(repacked, g, smaller, forSQL)
+			addColumnPage(repacked, g, pages.Repack(page.Number, ticksOf(g), kept))
 			numbers = append(numbers, page.Number)
 		}
 	}

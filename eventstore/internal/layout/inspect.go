@@ -57,7 +57,7 @@ func (t Tables) hasAlteredCopy(ctx context.Context, g segment) (bool, error) {
 	return slices.ContainsFunc(texts, func(p layoutsql.EventPageCopiesRow) bool {
 		return g.Pages > 0 || !isCopy(p.BodySql, pages.EventPage{Body: p.Body}.ForSQL())
 	}) || slices.ContainsFunc(columns, func(p layoutsql.ColumnPageCopiesRow) bool {
-		return g.Pages == 0 || !isCopy(p.ShapesSql, (&pages.ColumnPage{Shapes: p.Shapes}).ForSQL())
+		return g.Pages == 0 || !isCopy(p.ShapesSql, pages.ShapesForSQL(p.Shapes))
 	}), err
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
-	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/pages"
 )
 
 // deleteSize bounds what one call of [Tables.DeleteStart] deletes.
@@ -28,19 +27,18 @@ type Replacement struct {
 	seal    bool        // the batch's one segment is to be sealed as it is
 }
 
-// replace prepares to store commits as the events of a batch. A segment that
-// reaches outside the batch is deleted too, so its other ticks are packed again.
-func (t Tables) replace(ctx context.Context, b Batch, commits []ecs.Commit, sealed bool) (Replacement, error) {
-	r := Replacement{Batch: b, Commits: int64(len(commits)), Events: int64(pages.CountEvents(commits))}
+// encodeInPlace encodes commits as the events of a batch. A segment that reaches outside
+// the batch is to be deleted too, so its other ticks are packed again. The result is never nil.
+func (t Tables) encodeInPlace(ctx context.Context, b Batch, commits []ecs.Commit, sealed bool) (Encoded, error) {
 	format, err := t.format(ctx)
 	if err != nil {
-		return r, err
+		return nil, err
 	}
 	var size int64
 	for _, h := range b.Headers {
 		size = max(size, h.Size) // only a commit that is too large by itself stays in rows
 	}
-	r.encoded = append(Encoded{}, EncodeEvents(format, t.family, b.Source, commits, size, compacted(sealed))...)
+	encoded := append(Encoded{}, EncodeEvents(format, t.family, b.Source, commits, size, compacted(sealed))...)
 	for _, g := range b.segments {
 		var outside []Span
 		if g.FromTick < b.From {
@@ -52,16 +50,25 @@ func (t Tables) replace(ctx context.Context, b Batch, commits []ecs.Commit, seal
 		for _, s := range outside {
 			headers, err := t.Headers(ctx, s, math.MaxInt32)
 			if err != nil {
-				return r, err
+				return nil, err
 			}
 			kept, err := t.Read(ctx, Batch{s, headers, []segment{g}})
 			if err != nil {
-				return r, err
+				return nil, err
 			}
-			r.encoded = append(r.encoded, encodeSegment(format, t.family, b.Source, kept, compacted(g.Sealed))...)
+			encoded = append(encoded, encodeSegment(format, t.family, b.Source, kept, compacted(g.Sealed))...)
 		}
 	}
-	return r, nil
+	return encoded, nil
+}
+
+// replace stores commits as the events of a batch that was read in the same transaction, on the terms of [Tables.Apply].
+func (t Tables) replace(ctx context.Context, b Batch, commits []ecs.Commit, sealed bool) error {
+	encoded, err := t.encodeInPlace(ctx, b, commits, sealed)
+	if err != nil {
+		return err
+	}
+	return t.Apply(ctx, Replacement{Batch: b, encoded: encoded})
 }
 
 // Apply makes a replacement, or fails with [ErrStale]. The caller keeps others from doing so at the same time.
@@ -102,14 +109,10 @@ func (t Tables) DeleteStart(ctx context.Context, s Span) (reached int64, err err
 	if err != nil {
 		return 0, err
 	}
-	r, err := t.replace(ctx, b, nil, false)
-	if err == nil {
-		err = t.Apply(ctx, r)
+	if err := t.replace(ctx, b, nil, false); err != nil {
+		return 0, err
 	}
-	if err == nil {
-		err = t.DeleteSnapshots(ctx, b.Span)
-	}
-	if err != nil {
+	if err := t.DeleteSnapshots(ctx, b.Span); err != nil {
 		return 0, err
 	}
 	return b.To, t.deleteHeaders(ctx, b.Span)

@@ -107,6 +107,11 @@ type scan struct {
 // ids returns the entities whose pages are to be found, or nil if all pages are to be read.
 func (s *scan) ids() []string { return s.filter.entities.few() }
 
+func (s *scan) choice() pages.Choice {
+	f := s.filter
+	return pages.Choice{From: s.From, To: s.To, Entities: f.entities.test(), Components: f.components.set, Actors: f.actors.set, Latest: s.latest}
+}
+
 func (s *scan) full() bool { return s.ids() != nil && s.bytes > s.mostBytes }
 
 // scanSegments checks and reads the pages of consecutive segments, and returns how many segments it has read.

@@ -13,8 +13,8 @@ import (
 // encodeColumnPages returns a segment's pages in format 2, and how many they are.
 func encodeColumnPages(g segment, commits []ecs.Commit) (t *pgcopy.Table, count int32) {
 	t = newColumnPages(pages.CountEvents(commits))
-	pages.PackColumns(commits, g.Quick, func(p *pages.ColumnPage, forSQL string) {
-		addColumnPage(t, g, p, forSQL)
+	pages.PackColumns(commits, g.Quick, func(p *pages.ColumnPage) {
+		addColumnPage(t, g, p)
 		count++
 	})
 	return t, count
@@ -25,9 +25,9 @@ func newColumnPages(events int) *pgcopy.Table {
 		"first_entity, last_entity, components, actors, entities, shapes, shapes_sql, bits)", 512+12*events)
 }
 
-func addColumnPage(t *pgcopy.Table, g segment, p *pages.ColumnPage, forSQL string) {
+func addColumnPage(t *pgcopy.Table, g segment, p *pages.ColumnPage) {
 	t.Add(g.Family, g.World, g.ToTick, g.FromTick, p.Sum(ticksOf(g)), p.Size, g.Version, p.Number, p.Runs, p.Slots,
-		p.FirstEntity, p.LastEntity, p.Components, p.Actors, p.Entities, p.Shapes, pgcopy.OrNull(forSQL), p.Bits)
+		p.FirstEntity, p.LastEntity, p.Components, p.Actors, p.Entities, p.Shapes, pgcopy.OrNull(p.ShapesForSQL), p.Bits)
 }
 
 var columnReaders = sync.Pool{New: func() any { return new(pages.ColumnReader) }}
@@ -48,7 +48,7 @@ func (t Tables) scanColumnPages(ctx context.Context, segments []segment, s *scan
 	}
 	reader := columnReaders.Get().(*pages.ColumnReader)
 	defer columnReaders.Put(reader)
-	choice := pages.Choice{From: s.From, To: s.To, Entities: f.entities.test(), Components: f.components.set, Actors: f.actors.set, Latest: s.latest}
+	choice := s.choice()
 	for i, g := range segments {
 		var found int32
 		for ; len(rows) > 0 && rows[0].ToTick <= g.ToTick; rows, found = rows[1:], found+1 {

@@ -3,7 +3,6 @@ package layout
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore/internal/layout/internal/layoutsql"
@@ -13,14 +12,14 @@ import (
 
 // encodeTextPages returns a segment's pages in format 1.
 func encodeTextPages(g segment, commits []ecs.Commit) *pgcopy.Table {
-	_, packed := pages.PackEvents(commits)
+	packed := pages.PackEvents(commits)
 	bytes := 0
 	for _, page := range packed {
 		bytes += len(page.Body) + 128
 	}
 	body := pgcopy.New("worldstore.event_page (family, world, to_tick, checksum, from_entity, until_entity, body, body_sql)", bytes)
 	for _, page := range packed {
-		body.Add(g.Family, g.World, g.ToTick, page.Checksum, page.From, pgcopy.OrNull(page.Until), page.Body, pgcopy.OrNull(page.ForSQL()))
+		body.Add(g.Family, g.World, g.ToTick, page.Sum(ticksOf(g)), page.From, pgcopy.OrNull(page.Until), page.Body, pgcopy.OrNull(page.ForSQL()))
 	}
 	return body
 }
@@ -51,38 +50,10 @@ func (t Tables) scanTextPages(ctx context.Context, segments []segment, s *scan) 
 			return i, damaged(g, err)
 		}
 		for _, page := range own {
-			s.readTextPage(page, g)
+			s.events += page.Read(ticksOf(g), s.choice(), func(e *pages.Placed) { s.visit(e, g.Version) })
 		}
 	}
 	return len(segments), nil
-}
-
-func (s *scan) readTextPage(page pages.EventPage, g segment) {
-	var held []pages.Placed // the latest so far of some of an entity's components
-	flush := func() {
-		for i := range held {
-			s.visit(&held[i], g.Version)
-		}
-		held = held[:0]
-	}
-	for block := range page.Blocks() {
-		if !s.filter.entities.has(block.Entity) {
-			continue
-		}
-		for e := range block.Events(ticksOf(g)) {
-			if e.Tick < s.From || e.Tick > s.To || !s.filter.components.has(e.Component) || !s.filter.actors.has(e.Actor) {
-				continue
-			}
-			if s.events++; !s.latest {
-				s.visit(e, g.Version)
-			} else if i := slices.IndexFunc(held, func(h pages.Placed) bool { return h.Component == e.Component }); i >= 0 {
-				held[i] = *e
-			} else if held = append(held, *e); len(held) > 16 {
-				flush() // keeps the search short
-			}
-		}
-		flush()
-	}
 }
 
 func (t Tables) fetchEventPages(ctx context.Context, segments []segment, ids []string, mostBytes int64) ([]layoutsql.ListEventPagesRow, error) {

@@ -85,8 +85,11 @@ func (t Tables) freePages(ctx context.Context, candidates []int64) error {
 	return t.q.FreeSharedPages(ctx, t.family, candidates)
 }
 
-// FreeLostPages deletes the shared pages that damage has left with no snapshot, on the terms of [Tables.DeleteSnapshots].
-func (t Tables) FreeLostPages(ctx context.Context) error {
+// DeleteDamaged is [Tables.DeleteSnapshots] for one that may have lost rows. It also deletes the shared pages that those named.
+func (t Tables) DeleteDamaged(ctx context.Context, s Snapshot) error {
+	if err := t.DeleteSnapshots(ctx, Span{s.Source, s.Tick, s.Tick}); err != nil {
+		return err
+	}
 	all, err := t.q.SharedPageNumbers(ctx, t.family)
 	if err != nil {
 		return err

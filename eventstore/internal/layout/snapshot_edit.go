@@ -20,9 +20,7 @@ func (t Tables) eraseFromSnapshots(ctx context.Context, span Span, e *erase.Edit
 	for i := 0; i < len(snapshots) && err == nil && !f.None(); i++ {
 		s := snapshots[i]
 		if err = t.eraseFromSnapshot(ctx, s, f, e, written); errors.As(err, new(SnapshotFault)) {
-			if err = t.DeleteSnapshots(ctx, Span{s.Source, s.Tick, s.Tick}); err == nil {
-				err = t.FreeLostPages(ctx)
-			}
+			err = t.DeleteDamaged(ctx, s)
 		}
 	}
 	return err
@@ -38,9 +36,7 @@ func (t Tables) eraseFromSnapshot(ctx context.Context, s Snapshot, f Filter, e *
 		return nil
 	}
 	var b SnapshotBuilder
-	for _, event := range events {
-		b.Set(event.Entity, event.Component, event.Data)
-	}
+	b.Add(events)
 	if err := t.MergeSnapshot(ctx, &b, &s); err != nil {
 		return err
 	}
@@ -138,7 +134,7 @@ func (t Tables) packSharedPages(ctx context.Context, s Snapshot) (packed SharedP
 			for i, page := range read {
 				page.Count, page.Size = outline[part][places[i]].Count, outline[part][places[i]].Size
 				row, values := sharedPageOf(page), pages.PackValues(page)
-				row.data, row.forSQL, row.slots, row.bits = values.Shapes, values.ForSQL(), values.Slots[0], values.Bits
+				row.data, row.forSQL, row.slots, row.bits = values.Shapes, values.ShapesForSQL, values.Slots[0], values.Bits
 				packed = append(packed, row)
 			}
 		})

@@ -201,7 +201,7 @@ func (t Tables) alteredSnapshotCopies(ctx context.Context, s Snapshot) (altered 
 	for _, c := range copies {
 		want := pages.StatePage{Data: c.Data}.ForSQL()
 		if c.Packed {
-			want = (&pages.ColumnPage{Shapes: c.Data}).ForSQL()
+			want = pages.ShapesForSQL(c.Data)
 		}
 		if c.DataSql != want || c.HasCopy != (want != "") {
 			altered = append(altered, c.Shared)

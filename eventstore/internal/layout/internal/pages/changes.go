@@ -38,6 +38,13 @@ func (c *Changes) Set(entity, component string, value ecs.Value) {
 	}
 }
 
+// Add is [Changes.Set] for each of some events.
+func (c *Changes) Add(events []ecs.Event) {
+	for i := range events {
+		c.Set(events[i].Entity, events[i].Component, events[i].Data)
+	}
+}
+
 func (l *changeList) sort() {
 	if l.sorted < len(l.list) {
 		l.list = Latest(l.list)

@@ -46,6 +46,7 @@ type ColumnPage struct {
 	Actors, Entities        string
 	Shapes                  string
 	Bits                    []byte
+	ShapesForSQL            string // see [ShapesForSQL]; it is set only in a page that has just been made
 }
 
 // Sum returns the checksum that the page should have.
@@ -54,13 +55,11 @@ func (p *ColumnPage) Sum(segment Segment) int64 {
 	return sum(segment.To, numbers, p.FirstEntity, p.LastEntity, p.Components, p.Actors, p.Entities, p.Shapes)
 }
 
-// ForSQL returns the copy of the shapes that SQL reads in their place, or "" if it needs none.
-func (p *ColumnPage) ForSQL() string {
-	shapes, _ := splitEdited(nil, p.Shapes) // a malformed page fails when it is read
-	return shapesForSQL(shapes)
+// ShapesForSQL returns the copy of a page's shapes that SQL reads in their place, or "" if it needs none.
+func ShapesForSQL(joined string) string {
+	shapes, _ := splitEdited(nil, joined) // a malformed page fails when it is read
+	return joinEdited(allForSQL(shapes))
 }
-
-func shapesForSQL(shapes []string) string { return joinEdited(allForSQL(shapes)) }
 
 // source is an event on its way into a page.
 type source struct {
@@ -75,9 +74,9 @@ type part struct {
 }
 
 // PackColumns lays out the events of consecutive commits, of which the first and the last
-// have some. It yields each page, valid until the next, with [ColumnPage.ForSQL].
+// have some. It yields each page, valid until the next.
 // Quick spends less time on making them small.
-func PackColumns(commits []ecs.Commit, quick bool, yield func(page *ColumnPage, forSQL string)) {
+func PackColumns(commits []ecs.Commit, quick bool, yield func(*ColumnPage)) {
 	e := encoders.Get().(*encoder)
 	defer func() {
 		if e.shapes = (dictionary{}); len(e.sorted) <= 1<<18 { // what a huge commit needed is not kept
@@ -92,9 +91,9 @@ func PackColumns(commits []ecs.Commit, quick bool, yield func(page *ColumnPage, 
 	closePage := func() {
 		if len(parts) > 0 {
 			e.gather(commits, parts)
-			page := e.encode(commits, parts, events)
+			page := e.encode(parts)
 			page.Number, page.Size = number, int64(bytes)
-			yield(page, shapesForSQL(e.shapes.list))
+			yield(page)
 			parts, number, events, bytes = parts[:0], number+1, 0, 0
 		}
 	}
@@ -209,9 +208,10 @@ type encoder struct {
 
 var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
-// encode makes a page of the events that have been gathered.
-func (e *encoder) encode(commits []ecs.Commit, parts []part, events int) *ColumnPage {
+// encode makes a page of the events that have been gathered, with their column of ticks.
+func (e *encoder) encode(parts []part) *ColumnPage {
 	defer clear(e.events)
+	events := len(e.events)
 	page := &ColumnPage{Runs: []int32{0}, FirstEntity: Escape(e.events[0].Entity)}
 	var components []string
 	rest := e.events
@@ -223,7 +223,7 @@ func (e *encoder) encode(commits []ecs.Commit, parts []part, events int) *Column
 	slots := int(slices.Max(page.Slots))
 	e.numbers, e.digits, e.styles = sized(e.numbers, slots*events), sized(e.digits, events), sized(e.styles, events)
 	clear(e.numbers)
-	for c := range e.columns {
+	for c := seqColumn; c < firstSlotColumn; c++ {
 		e.columns[c] = sized(e.columns[c], events)
 	}
 	e.shapes, e.entities = dictionary{}, e.entities[:0]
@@ -236,7 +236,6 @@ func (e *encoder) encode(commits []ecs.Commit, parts []part, events int) *Column
 			if s.startsRun {
 				starts, e.entities = append(starts, int64(at)), append(append(e.entities, Escape(event.Entity)...), fieldMark)
 			}
-			e.columns[tickColumn][at] = int64(commits[s.commit].Tick - commits[0].Tick)
 			e.columns[seqColumn][at] = int64(s.seq)
 			e.columns[actorColumn][at] = int64(actors.add(event.Actor))
 			shape, numbers := e.split(string(event.Data), int(page.Slots[n]))
@@ -264,16 +263,18 @@ func (e *encoder) encode(commits []ecs.Commit, parts []part, events int) *Column
 	}
 	page.Components, page.Actors = strings.Join(components, string(fieldMark)), strings.Join(actors.list[1:], string(fieldMark))
 	page.Entities, page.Shapes, page.Bits = string(e.entities), joinEdited(e.shapes.list), e.packer.Bytes()
+	page.ShapesForSQL = joinEdited(allForSQL(e.shapes.list))
 	return page
 }
 
 // gather copies a page's events out of their commits. Each event and each value misses
 // the cache. Touched first in tight loops, several of them wait for memory at once.
 func (e *encoder) gather(commits []ecs.Commit, parts []part) {
-	events, touched := e.events[:0], e.touched
+	events, ticks, touched := e.events[:0], e.columns[tickColumn][:0], e.touched
 	for _, p := range parts {
 		for _, s := range p.events {
 			events = append(events, commits[s.commit].Events[s.seq])
+			ticks = append(ticks, int64(commits[s.commit].Tick-commits[0].Tick))
 		}
 	}
 	for i := range events {
@@ -281,7 +282,7 @@ func (e *encoder) gather(commits []ecs.Commit, parts []part) {
 			touched += value[0] + value[len(value)-1]
 		}
 	}
-	e.events, e.touched = events, touched
+	e.events, e.columns[tickColumn], e.touched = events, ticks, touched
 }
 
 // split returns the number of a value's shape, and the numbers that it leaves out, valid until the next call.

@@ -16,7 +16,7 @@ import (
 
 func packAll(commits []ecs.Commit, quick bool) (Segment, []ColumnPage) {
 	var packed []ColumnPage
-	PackColumns(commits, quick, func(p *ColumnPage, _ string) {
+	PackColumns(commits, quick, func(p *ColumnPage) {
 		p.Bits = slices.Clone(p.Bits)
 		packed = append(packed, *p)
 	})
@@ -126,7 +126,7 @@ func FuzzDamagedPageOfFormat2(f *testing.F) {
 			t.Fatalf("the page has changed: %t; its checksum says otherwise", changed)
 		}
 		_, _ = new(ColumnReader).Read(&page, segment, Choice{To: math.MaxInt64}, func(*Placed) {}) // it may fail, but not panic
-		page.ForSQL()
+		ShapesForSQL(page.Shapes)
 	})
 }
 

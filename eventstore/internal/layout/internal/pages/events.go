@@ -1,7 +1,7 @@
 package pages
 
 import (
-	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -16,8 +16,7 @@ type Segment struct{ From, To int64 }
 // EventPage is every event of some entities in one segment.
 type EventPage struct {
 	Bounds
-	Body     string
-	Checksum int64
+	Body string
 }
 
 // Sum returns the checksum that the page should have.
@@ -26,16 +25,9 @@ func (p EventPage) Sum(segment Segment) int64 {
 }
 
 // PackEvents lays out the events of consecutive commits, of which the first and the last have some.
-func PackEvents(commits []ecs.Commit) (Segment, []EventPage) {
-	segment := Segment{int64(commits[0].Tick), int64(commits[len(commits)-1].Tick)}
-	var pages []EventPage
+func PackEvents(commits []ecs.Commit) (pages []EventPage) {
 	body := make([]byte, 0, pageBytes+pageBytes/4)
 	from := ""
-	closePage := func(until string) {
-		page := EventPage{Bounds: Bounds{from, until}, Body: string(body)}
-		page.Checksum = page.Sum(segment)
-		pages, body, from = append(pages, page), body[:0], until
-	}
 	places := placesOf(commits)
 	var last *ecs.Event
 	for _, r := range order(len(places), func(i int32) string { return places[i].entity }) {
@@ -43,19 +35,18 @@ func PackEvents(commits []ecs.Commit) (Segment, []EventPage) {
 		e := &commits[at.commit].Events[at.seq]
 		if last == nil || e.Entity != last.Entity {
 			if len(body) >= pageBytes {
-				closePage(at.entity)
+				pages, body, from = append(pages, EventPage{Bounds{from, at.entity}, string(body)}), body[:0], at.entity
 			}
 			body = append(append(body, blockMark), at.entity...)
 		}
 		body = append(append(body, eventMark), Escape(e.Actor)...)
 		body = append(append(body, fieldMark), Escape(e.Component)...)
 		body = append(append(body, fieldMark), e.Data...)
-		body = appendNumber(append(body, fieldMark), int64(commits[at.commit].Tick)-segment.From)
+		body = appendNumber(append(body, fieldMark), int64(commits[at.commit].Tick-commits[0].Tick))
 		body = appendNumber(append(body, fieldMark), int64(at.seq))
 		last = e
 	}
-	closePage("")
-	return segment, pages
+	return append(pages, EventPage{Bounds{From: from}, string(body)})
 }
 
 // place is where an event of the entity with a stored id is.
@@ -82,26 +73,6 @@ func CountEvents(commits []ecs.Commit) (events int) {
 	return events
 }
 
-// Block is the events of one entity in one segment, oldest first.
-type Block struct {
-	Entity string // unescaped
-	events string
-}
-
-// Blocks yields the page's entities.
-func (p EventPage) Blocks() iter.Seq[Block] {
-	return func(yield func(Block) bool) {
-		for _, rest := cut(p.Body, blockMark); rest != ""; {
-			var block string
-			block, rest = cut(rest, blockMark)
-			entity, events := cut(block, eventMark)
-			if !yield(Block{Unescape(entity), events}) {
-				return
-			}
-		}
-	}
-}
-
 // Placed is an event with its place in history.
 type Placed struct {
 	ecs.Event
@@ -109,25 +80,51 @@ type Placed struct {
 	Seq  int
 }
 
-// Events yields the block's events. The pointer is valid until the next one.
-func (b Block) Events(segment Segment) iter.Seq[*Placed] {
-	return func(yield func(*Placed) bool) {
-		e := Placed{Event: ecs.Event{Entity: b.Entity}}
-		for rest := b.events; rest != ""; {
-			var actor, component, data string
-			var offset, seq int64
-			actor, rest = cut(rest, fieldMark)
-			component, rest = cut(rest, fieldMark)
-			data, rest = cut(rest, fieldMark)
-			offset, rest = cutNumber(rest)
-			seq, rest = cutNumber(rest)
-			e.Actor, e.Component, e.Data = Unescape(actor), Unescape(component), ecs.Value(data)
-			e.Tick, e.Seq = segment.From+offset, int(seq)
-			if !yield(&e) {
-				return
+// Read visits the chosen events of the page, each valid until the next, and counts them with those that it leaves out as replaced.
+func (p EventPage) Read(segment Segment, c Choice, visit func(*Placed)) (count int) {
+	var e Placed
+	var held []Placed // the latest so far of some of an entity's components
+	flush := func() {
+		for i := range held {
+			visit(&held[i])
+		}
+		held = held[:0]
+	}
+	for _, blocks := cut(p.Body, blockMark); blocks != ""; {
+		var block string
+		block, blocks = cut(blocks, blockMark)
+		entity, events := cut(block, eventMark)
+		if e.Entity = Unescape(entity); c.Entities != nil && !c.Entities(e.Entity) {
+			continue
+		}
+		for events != "" {
+			events = cutEvent(events, segment, &e)
+			if e.Tick < c.From || e.Tick > c.To || c.Components != nil && !c.Components[e.Component] || c.Actors != nil && !c.Actors[e.Actor] {
+				continue
+			}
+			if count++; !c.Latest {
+				visit(&e)
+			} else if i := slices.IndexFunc(held, func(h Placed) bool { return h.Component == e.Component }); i >= 0 {
+				held[i] = e
+			} else if held = append(held, e); len(held) > 16 {
+				flush() // keeps the search short
 			}
 		}
+		flush()
 	}
+	return count
+}
+
+// cutEvent reads the first event of a block into e, but for its entity.
+func cutEvent(events string, segment Segment, e *Placed) (rest string) {
+	actor, rest := cut(events, fieldMark)
+	component, rest := cut(rest, fieldMark)
+	data, rest := cut(rest, fieldMark)
+	offset, rest := cutNumber(rest)
+	seq, rest := cutNumber(rest)
+	e.Actor, e.Component, e.Data = Unescape(actor), Unescape(component), ecs.Value(data)
+	e.Tick, e.Seq = segment.From+offset, int(seq)
+	return rest
 }
 
 // appendNumber spells a small number as one character. Ticks and places do not

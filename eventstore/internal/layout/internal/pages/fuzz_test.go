@@ -68,16 +68,14 @@ func checkEventPages(t *testing.T, commits []ecs.Commit) {
 		n, _ := strconv.ParseInt(s, 10, 64) // a bad number shows as a difference
 		return n
 	}
-	segment, packed := PackEvents(commits)
+	segment, packed := Segment{int64(commits[0].Tick), int64(commits[len(commits)-1].Tick)}, PackEvents(commits)
 	for _, page := range packed {
-		for block := range page.Blocks() {
-			if id := Escape(block.Entity); id < page.From || page.Until != "" && id >= page.Until {
+		page.Read(segment, Choice{From: segment.From, To: segment.To}, func(e *Placed) {
+			if id := Escape(e.Entity); id < page.From || page.Until != "" && id >= page.Until {
 				t.Fatalf("entity %q is outside the bounds %q of its page", id, page.Bounds)
 			}
-			for e := range block.Events(segment) {
-				decoded = append(decoded, *e)
-			}
-		}
+			decoded = append(decoded, *e)
+		})
 		for _, block := range strings.Split(page.Body, "\x1d")[1:] {
 			events := strings.Split(block, "\x1e")
 			for _, event := range events[1:] {

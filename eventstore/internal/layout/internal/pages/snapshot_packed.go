@@ -10,20 +10,11 @@ import (
 // PackValues returns the values of a page as the shapes, slots and bits of a page of events.
 // That is smaller than their text, and slower to make and to read.
 func PackValues(p StatePage) *ColumnPage {
-	e := encoders.Get().(*encoder)
-	defer encoders.Put(e)
-	e.packer.Quick = false
-	events, sources := make([]ecs.Event, 0, p.Count), make([]source, 0, p.Count)
+	events := make([]Placed, 0, p.Count)
 	for c := range Values([]StatePage{p}) {
-		sources = append(sources, source{seq: int32(len(events)), startsRun: len(events) == 0})
-		events = append(events, ecs.Event{Data: ecs.Value(c.Value)})
+		events = append(events, Placed{Event: ecs.Event{Data: ecs.Value(c.Value)}, Seq: len(events)})
 	}
-	commits, parts := []ecs.Commit{{Events: events}}, []part{{events: sources}}
-	e.gather(commits, parts)
-	packed := e.encode(commits, parts, len(sources))
-	packed.Bits = append([]byte(nil), packed.Bits...) // the encoder keeps its buffer
-	e.shapes = dictionary{}
-	return packed
+	return Repack(0, Segment{}, events)
 }
 
 // UnpackValues returns the text of what [PackValues] made of the values of some entities.
