@@ -28,17 +28,17 @@ func (l *Log) Compact(ctx context.Context, before ecs.Position) (report CompactR
 	report.Before = limit.Tick
 	for from := int64(0); from < int64(limit.Tick); {
 		var r layout.Replacement
-		err := l.rewrite(ctx, func(v *view) (step rewrite, err error) {
+		err := rewrite(ctx, l, func(v *view) (_ *layout.Replacement, err error) {
 			r = layout.Replacement{}
 			r.To = int64(limit.Tick) - 1
 			if spans := v.spansOf(from, r.To); len(spans) > 0 {
 				r, err = v.tables.Compact(ctx, spans[0], v.spansOf)
 			}
-			if len(r.Headers) > 0 {
-				step.inPlace = &r
+			if len(r.Headers) == 0 {
+				return nil, err
 			}
-			return step, err
-		})
+			return &r, err
+		}, l.publishInPlace)
 		if err != nil {
 			return report, err
 		}

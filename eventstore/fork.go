@@ -119,6 +119,20 @@ func (l *Log) Rewind(ctx context.Context, position ecs.Position, options RewindO
 	return fork, err
 }
 
+// checkRewind refuses a position that is not there, and one before a transfer unless the user insists.
+func (v *view) checkRewind(ctx context.Context, position ecs.Position, options RewindOptions) error {
+	at, err := v.resolveExact(ctx, position)
+	if err = cmp.Or(err, v.checkEraseFinished("rewound")); err != nil || options.AcrossTransfers {
+		return err
+	}
+	crossings, err := v.crossings(ctx, at.Tick, 1)
+	if len(crossings) > 0 {
+		return errorf(ErrConflict, "world %q sent or received a transfer at tick %d, so a rewind to tick %d would double what left and lose what arrived; "+
+			"restore instead, or insist with --across-transfers", v.log.name, crossings[0].Tick, at.Tick)
+	}
+	return err
+}
+
 // asWriter runs and audits an action that ends the world's life under its name, with no other writer at work.
 func (l *Log) asWriter(ctx context.Context, action string, force bool, work func(*view) error) error {
 	claimed, err := l.claim(ctx, defaultLease, force)

@@ -148,26 +148,3 @@ func (v *view) lastBefore(ctx context.Context, cutoff time.Time) (int64, error) 
 	}
 	return further, nil
 }
-
-// lastWhere bisects for the last commit from a tick on that passes a test, or returns -1.
-func (v *view) lastWhere(ctx context.Context, low int64, test func(layout.Header) (bool, error)) (int64, error) {
-	best := int64(-1)
-	for high, probe := int64(v.world.Head), low; low <= high; probe = low + (high-low)/2 {
-		c, err := v.commitAt(ctx, probe)
-		passes := false
-		if err == nil {
-			passes, err = test(c)
-		}
-		switch {
-		case err != nil:
-			return -1, err
-		case !passes:
-			high = c.Tick - 1
-		case probe == high:
-			return c.Tick, nil
-		default:
-			best, low = c.Tick, probe+1
-		}
-	}
-	return best, nil
-}

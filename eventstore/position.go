@@ -117,6 +117,29 @@ func (v *view) firstWhere(ctx context.Context, low int64, passing layout.Header,
 	return passing, nil
 }
 
+// lastWhere bisects for the last commit from a tick on that passes a test, or returns -1.
+func (v *view) lastWhere(ctx context.Context, low int64, test func(layout.Header) (bool, error)) (int64, error) {
+	best := int64(-1)
+	for high, probe := int64(v.world.Head), low; low <= high; probe = low + (high-low)/2 {
+		c, err := v.commitAt(ctx, probe)
+		passes := false
+		if err == nil {
+			passes, err = test(c)
+		}
+		switch {
+		case err != nil:
+			return -1, err
+		case !passes:
+			high = c.Tick - 1
+		case probe == high:
+			return c.Tick, nil
+		default:
+			best, low = c.Tick, probe+1
+		}
+	}
+	return best, nil
+}
+
 // timeWarning says why a position that is a time may not mean the commit that
 // its user has in mind, or returns "". That is so if the world's clock ran back
 // across it, or if it passes over a commit dated more than an hour into the future.

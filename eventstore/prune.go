@@ -32,13 +32,13 @@ func (l *Log) Prune(ctx context.Context, before ecs.Position, options PruneOptio
 }
 
 func (l *Log) prune(ctx context.Context, before ecs.Position, options PruneOptions, action string) (report PruneReport, err error) {
-	err = l.rewrite(ctx, func(v *view) (step rewrite, err error) {
+	err = rewrite(ctx, l, func(v *view) (_ *ownCopy, err error) {
 		var base layout.Header
-		if base, report, err = v.planPrune(ctx, before); err == nil && !options.DryRun && report.Commits > 0 {
-			step.ownCopy, err = v.baseCommit(ctx, base, action)
+		if base, report, err = v.planPrune(ctx, before); err != nil || options.DryRun || report.Commits == 0 {
+			return nil, err
 		}
-		return step, err
-	})
+		return v.baseCommit(ctx, base, action)
+	}, l.publishOwnCopy)
 	if err != nil || options.DryRun {
 		return report, err
 	}

@@ -11,19 +11,7 @@ import (
 	"github.com/worldstore/worldstore/internal/dbsqlc"
 )
 
-// A rewrite is one bounded step of changing stored history. It is worked out on
-// a consistent view with no lock, which is the slow part, and then published in
-// one short transaction. If the history has changed in between, it is worked out
-// again. So a process that is paused or killed holds nobody up for long, and
-// leaves either all of a step or none of it. One of inPlace and ownCopy is set.
-type rewrite struct {
-	// inPlace stores the same ticks anew, for every world of the family that reads them.
-	inPlace *layout.Replacement
-	// ownCopy gives this world other commits, under a new source. Its forks keep the old ones.
-	ownCopy *ownCopy
-}
-
-// ownCopy is the commits that take the place of a range of a world's ticks.
+// ownCopy is the commits that take the place of a range of a world's ticks, under a new source. Its forks keep the old ones.
 type ownCopy struct {
 	from    int64         // the range's first tick
 	last    layout.Header // its last commit, as it was read
@@ -33,26 +21,22 @@ type ownCopy struct {
 	action  string       // if set, is audited with this step
 }
 
-// rewrite takes the step that plan returns, which may be none.
-func (l *Log) rewrite(ctx context.Context, plan func(*view) (rewrite, error)) error {
+// rewrite takes one bounded step of changing stored history, unless plan returns nil. The step is worked
+// out on a consistent view with no lock, which is the slow part, and then published in one short
+// transaction. If the history has changed in between, it is worked out again. So a process that is
+// paused or killed holds nobody up for long, and leaves either all of a step or none of it.
+func rewrite[Change any](ctx context.Context, l *Log, plan func(*view) (*Change, error), publish func(context.Context, *view, Change) error) error {
 	for {
-		var step rewrite
 		var planned *view
-		err := l.read(ctx, func(v *view) (err error) {
-			if planned, err = v, v.checkNotErasing(); err == nil {
-				step, err = plan(v)
+		step, err := fetch(ctx, l, func(v *view) (*Change, error) {
+			if err := v.checkNotErasing(); err != nil {
+				return nil, err
 			}
-			if err == nil && step.ownCopy != nil {
-				err = v.checkEraseFinished("thinned or pruned")
-			}
-			return err
+			planned = v
+			return plan(v)
 		})
-		switch {
-		case err != nil:
-		case step.inPlace != nil:
-			err = l.publishInPlace(ctx, planned, *step.inPlace)
-		case step.ownCopy != nil:
-			err = l.publishOwnCopy(ctx, planned, *step.ownCopy)
+		if step != nil {
+			err = publish(ctx, planned, *step)
 		}
 		if !errors.Is(err, layout.ErrStale) {
 			return err
@@ -69,6 +53,7 @@ func (v *view) checkUnchanged(ctx context.Context, planned *view, last layout.He
 	return err
 }
 
+// publishInPlace stores the same ticks anew, for every world of the family that reads them.
 func (l *Log) publishInPlace(ctx context.Context, planned *view, r layout.Replacement) error {
 	return l.within(ctx, beginChange, lockStorage, func(v *view) error {
 		if err := v.checkUnchanged(ctx, planned, r.Headers[len(r.Headers)-1]); err != nil {
@@ -79,6 +64,9 @@ func (l *Log) publishInPlace(ctx context.Context, planned *view, r layout.Replac
 }
 
 func (l *Log) publishOwnCopy(ctx context.Context, planned *view, c ownCopy) error {
+	if err := planned.checkEraseFinished("thinned or pruned"); err != nil {
+		return err
+	}
 	return l.store.transact(ctx, beginChange, func(t transaction) error {
 		// No span covers the copy yet, so it is stored before the lock is taken.
 		source, err := t.storeCopy(ctx, l.id.family, c)

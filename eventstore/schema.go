@@ -58,10 +58,12 @@ func (l *Log) checkRow(row dbsqlc.WorldstoreWorld) error { return l.checkName(ro
 type outline struct {
 	versions []string
 	numbers  []int
+	newest   int // at least 1
 	refs     string
 }
 
 func parseSchema(schema ecs.Value) (o outline, err error) {
+	o.newest = 1
 	if schema == "" {
 		return o, nil
 	}
@@ -74,17 +76,9 @@ func parseSchema(schema ecs.Value) (o outline, err error) {
 		if err != nil {
 			return o, errorf(ecs.ErrInvalid, "one of the schema's versions has no number")
 		}
-		o.versions, o.numbers = append(o.versions, version), append(o.numbers, number)
+		o.versions, o.numbers, o.newest = append(o.versions, version), append(o.numbers, number), max(o.newest, number)
 	}
 	return o, nil
-}
-
-func (o outline) newest() int {
-	newest := 1
-	for _, number := range o.numbers {
-		newest = max(newest, number)
-	}
-	return newest
 }
 
 // putSchema replaces the schema. Refs describe only a schema's newest version,
@@ -102,7 +96,7 @@ func (t transaction) putSchema(ctx context.Context, id WorldID, schema ecs.Value
 		return err
 	}
 	var past []string
-	current := strconv.Itoa(old.newest())
+	current := strconv.Itoa(old.newest)
 	for version, refs := range jsontext.Members(row.PastRefs) {
 		if version != current {
 			past = append(past, `"`+version+`":`+refs)
@@ -119,7 +113,7 @@ func (t transaction) putSchema(ctx context.Context, id WorldID, schema ecs.Value
 // the present ones, which are right for every component that has not changed.
 func cutSchema(schema, pastRefs string, version int) (string, error) {
 	o, err := parseSchema(ecs.Value(schema))
-	if err != nil || o.newest() <= version {
+	if err != nil || o.newest <= version {
 		return schema, err
 	}
 	var kept []string

@@ -101,12 +101,9 @@ func (s *snapshotter) waitForRoom(ctx context.Context) (gaveUp bool, err error) 
 
 // stop takes the snapshots that are due, for as long as ctx allows.
 func (s *snapshotter) stop(ctx context.Context) {
+	defer s.cancel()
+	defer context.AfterFunc(ctx, s.cancel)()
 	close(s.wake)
-	select {
-	case <-s.done:
-	case <-ctx.Done():
-	}
-	s.cancel()
 	<-s.done
 }
 

@@ -44,17 +44,22 @@ type staged struct {
 	row layout.Header
 }
 
-// stage completes the entry that follows a commit.
-func (w *Writer) stage(entry *Entry, previous *layout.Header, now time.Time) (staged, error) {
-	c := entry.Commit
-	if c.Time.IsZero() {
-		c.Time = now
+// withDefaults returns the entry's commit as it is stored, given the time and the version that it has if it states none.
+func (e *Entry) withDefaults(at time.Time, version int32, first bool) ecs.Commit {
+	c := e.Commit
+	if !c.Time.IsZero() {
+		at = c.Time
 	}
-	c.Time = time.UnixMicro(c.Time.UnixMicro()).UTC()
-	c.Version = cmp.Or(c.Version, int(previous.Version))
-	if c.Kind == "" || c.Kind == ecs.KindBase && previous.Tick >= 0 {
+	c.Time, c.Version = time.UnixMicro(at.UnixMicro()).UTC(), cmp.Or(c.Version, int(version))
+	if c.Kind == "" || c.Kind == ecs.KindBase && !first {
 		c.Kind = ecs.KindTick
 	}
+	return c
+}
+
+// stage completes the entry that follows a commit.
+func (w *Writer) stage(entry *Entry, previous *layout.Header, now time.Time) (staged, error) {
+	c := entry.withDefaults(now, previous.Version, previous.Tick < 0)
 	lastID, err := w.checkEntry(entry, &c, previous)
 	if err != nil {
 		return staged{}, fmt.Errorf("tick %d: %w", c.Tick, err)
@@ -189,13 +194,7 @@ func (w *Writer) checkResent(ctx context.Context, entries []Entry) error {
 			if err != nil {
 				return err
 			}
-			if c.Time.IsZero() {
-				c.Time = stored.Time
-			}
-			c.Version = cmp.Or(c.Version, int(stored.Version))
-			if c.Kind == "" || c.Kind == ecs.KindBase && stored.Previous >= 0 {
-				c.Kind = ecs.KindTick
-			}
+			c = entries[i].withDefaults(stored.Time, stored.Version, stored.Previous < 0)
 			if checksum, _ := layout.Measure(&c); checksum != stored.Checksum && !v.erased(stored.Tick) {
 				return conflict
 			}

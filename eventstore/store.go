@@ -84,9 +84,12 @@ func Open(ctx context.Context, url string) (*Store, error) {
 // [ErrTooNew] if this release cannot use it.
 func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Store, error) {
 	s := &Store{pool: pool, queries: dbsqlc.New(unnamed{session.Pool{Pool: pool}}), logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
-	if err := s.setUpWaiting(config); err != nil {
-		return nil, err
+	if s.poll = cmp.Or(config.Poll, defaultPoll); s.poll < time.Millisecond {
+		return nil, errorf(ecs.ErrInvalid, "Poll is %v; it must be at least 1ms", s.poll)
 	}
+	// These start nothing until they are used.
+	s.listener = listener{pool: pool, log: s.logger, topics: map[string]*subscription{}, off: config.NoNotify}
+	s.notifier = notifier{queries: s.queries, log: s.logger, pending: map[string]struct{}{}, off: config.NoNotify}
 	if err := pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error { return session.CheckEncoding(conn.Conn()) }); err != nil {
 		return nil, classify(ctx, err)
 	}

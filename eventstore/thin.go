@@ -114,15 +114,15 @@ func (l *Log) thin(ctx context.Context, job *thinning) error {
 	for {
 		var c *ownCopy
 		var published bool
-		err := l.rewrite(ctx, func(v *view) (step rewrite, err error) {
+		err := rewrite(ctx, l, func(v *view) (_ *ownCopy, err error) {
 			c, err = v.planThin(ctx, job)
-			if published = err == nil && c != nil && !job.dryRun && (c.thinned.loses || job.mark || c.thinned.extends != 0); published {
-				if step.ownCopy = c; c.thinned.loses {
-					c.action = job.action
-				}
+			if published = err == nil && c != nil && !job.dryRun && (c.thinned.loses || job.mark || c.thinned.extends != 0); !published {
+				return nil, err
+			} else if c.thinned.loses {
+				c.action = job.action
 			}
-			return step, err
-		})
+			return c, nil
+		}, l.publishOwnCopy)
 		if err != nil || c == nil {
 			return err
 		}

@@ -165,10 +165,10 @@ type thinner struct {
 	tagged []int64
 	start  layout.Header
 
-	waiting []pendingCommit // an exact commit and any inexact ones after it, until the next exact one decides its fate
+	waiting []heldCommit // an exact commit and any inexact ones after it, until the next exact one decides its fate
 	latest  map[delta.Key]ecs.Event
 	lost    bool // something has gone since the last exact commit that was kept
-	kept    []keptCommit
+	kept    []heldCommit
 
 	read, whole        thinProgress // so far, and up to the end of the last interval
 	readSize, keptSize int64
@@ -180,14 +180,10 @@ type thinProgress struct {
 	last            layout.Header
 }
 
-type pendingCommit struct {
-	header layout.Header
-	events []ecs.Event
-}
-
-type keptCommit struct {
-	pendingCommit
-	netFrom int // the events from here on are the last of their interval, and may change nothing
+type heldCommit struct {
+	header  layout.Header
+	events  []ecs.Event
+	netFrom int // once it is kept, the events from here on are the last of their interval, and may change nothing
 }
 
 func newThinner(step Step, keep []string, tagged []int64, start layout.Header) *thinner {
@@ -200,7 +196,7 @@ func (t *thinner) add(h layout.Header, events []ecs.Event) {
 		ends := t.step.interval(first.Tick, first.Time) != t.step.interval(h.Tick, h.Time)
 		t.flush(ends || t.isMark(h, t.waiting[n-1].header), ends)
 	}
-	t.waiting, t.readSize = append(t.waiting, pendingCommit{h, events}), t.readSize+h.Size
+	t.waiting, t.readSize = append(t.waiting, heldCommit{header: h, events: events}), t.readSize+h.Size
 }
 
 // isMark reports whether a commit is more than a plain tick, in history that keeps those.
@@ -227,9 +223,9 @@ func (t *thinner) flush(stays, ends bool) {
 	t.waiting = t.waiting[:0]
 }
 
-func (t *thinner) pass(c pendingCommit, stays bool) {
+func (t *thinner) pass(c heldCommit, stays bool) {
 	if stays && !t.lost {
-		t.put(c, len(c.events))
+		t.put(heldCommit{c.header, c.events, len(c.events)})
 		return
 	}
 	var events []ecs.Event
@@ -255,12 +251,12 @@ func (t *thinner) pass(c pendingCommit, stays bool) {
 		clear(t.latest)
 	}
 	if stays || len(events) > 0 {
-		t.put(pendingCommit{c.header, events}, netFrom)
+		t.put(heldCommit{c.header, events, netFrom})
 	}
 }
 
-func (t *thinner) put(c pendingCommit, netFrom int) {
-	t.kept, t.keptSize = append(t.kept, keptCommit{c, netFrom}), t.keptSize+int64(256+len(c.header.Inputs)+len(c.header.Meta))
+func (t *thinner) put(c heldCommit) {
+	t.kept, t.keptSize = append(t.kept, c), t.keptSize+int64(256+len(c.header.Inputs)+len(c.header.Meta))
 	for _, e := range c.events {
 		t.keptSize += int64(32 + len(e.Entity) + len(e.Component) + len(e.Data))
 	}

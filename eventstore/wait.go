@@ -22,27 +22,24 @@ func (l *Log) Wait(ctx context.Context, seen ecs.Tick) (head ecs.Tick, err error
 	for {
 		// Subscribing first leaves no moment at which a commit could go unnoticed.
 		changed, release := l.store.listener.subscribe(l.id.topic())
-		head, err = l.head(ctx)
-		if err != nil || head != seen {
-			release()
-			break
+		if head, err = l.head(ctx); err == nil && head == seen {
+			select {
+			case <-changed:
+			case <-time.After(l.store.poll):
+			case <-ctx.Done():
+			}
+			err = ctx.Err()
 		}
-		select {
-		case <-changed:
-		case <-time.After(l.store.poll):
-		case <-ctx.Done():
-		}
-		if release(); ctx.Err() != nil {
-			return 0, ctx.Err()
+		release()
+		switch {
+		case err != nil:
+			return 0, err
+		case head < seen:
+			return 0, errorf(ErrLostTicks, "%v: world %q had reached tick %d, and the database now ends at %d", ErrLostTicks, l.name, seen, head)
+		case head > seen:
+			return head, nil
 		}
 	}
-	switch {
-	case err != nil:
-		return 0, err
-	case head < seen:
-		return 0, errorf(ErrLostTicks, "%v: world %q had reached tick %d, and the database now ends at %d", ErrLostTicks, l.name, seen, head)
-	}
-	return head, nil
 }
 
 // head returns the newest tick, or -1, by the cheapest query that can.
@@ -61,14 +58,4 @@ func (id WorldID) topic() string { return strconv.Itoa(int(id.world)) }
 func (l *Log) announce() {
 	l.store.listener.wake(l.id.topic())
 	l.store.notifier.post(l.id.topic())
-}
-
-// setUpWaiting gives the store its listener and notifier, which start nothing until they are used.
-func (s *Store) setUpWaiting(config Config) error {
-	if s.poll = cmp.Or(config.Poll, defaultPoll); s.poll < time.Millisecond {
-		return errorf(ecs.ErrInvalid, "Poll is %v; it must be at least 1ms", s.poll)
-	}
-	s.listener = listener{pool: s.pool, log: s.logger, topics: map[string]*subscription{}, off: config.NoNotify}
-	s.notifier = notifier{queries: s.queries, log: s.logger, pending: map[string]struct{}{}, off: config.NoNotify}
-	return nil
 }

@@ -68,7 +68,7 @@ type Log struct {
 	name  string
 
 	// See Pin.
-	seen       *[]layout.Span
+	seen       []layout.Span
 	generation *int64
 }
 
