@@ -8,7 +8,7 @@ import (
 )
 
 func (l privateLog) Descendants(ctx context.Context, position ecs.Position, entities, prefixes []string) (*ecs.State, error) {
-	roots := layout.NewFilter(append([]string{}, entities...), nil).WithPrefixes(prefixes)
+	roots := layout.NewFilter(append([]string{}, entities...), nil, prefixes...)
 	childOf := layout.NewFilter(nil, []string{"ChildOf"})
 	return fetch(ctx, l.Log, func(v *view) (state *ecs.State, err error) {
 		target, err := v.resolve(ctx, position)

@@ -39,7 +39,8 @@ type HistoryEvent struct {
 // order and as written. It reads in steps as [Log.Commits] does.
 func (l *Log) History(ctx context.Context, from, to ecs.Tick, query HistoryQuery) iter.Seq2[HistoryEvent, error] {
 	return func(yield func(HistoryEvent, error) bool) {
-		search := layout.NewSearch(layout.NewFilter(query.Entities, query.Components, append([]string{query.Actor}, query.Actors...)...).WithPrefixes(query.Prefixes))
+		filter := layout.NewFilter(query.Entities, query.Components, query.Prefixes...)
+		search := layout.NewSearch(filter.By(append([]string{query.Actor}, query.Actors...)))
 		walk(ctx, l, from, to, func(v *view, from, to int64) ([]HistoryEvent, int64, error) {
 			found, reached, err := v.tables.Search(ctx, search, v.spansOf(from, to)[0])
 			if err == nil && l.seen != nil {

@@ -32,7 +32,7 @@ func (l *Log) StateFor(ctx context.Context, position ecs.Position, choose func(W
 		if err != nil {
 			return nil, err
 		}
-		return v.load(ctx, target, layout.NewFilter(filter.Entities, filter.Components).WithPrefixes(filter.Prefixes))
+		return v.load(ctx, target, layout.NewFilter(filter.Entities, filter.Components, filter.Prefixes...))
 	})
 }
 

@@ -89,19 +89,16 @@ func (n names) few() []string {
 // Filter chooses events and values by name. The zero value chooses all.
 type Filter struct{ entities, components, actors names }
 
-// NewFilter returns a filter. A nil list means all, and an empty one none. Actors of "" are left out, and no actor means anyone.
-func NewFilter(entities, components []string, actors ...string) Filter {
-	f := Filter{entities: newNames(entities), components: newNames(components)}
-	if actors = slices.DeleteFunc(slices.Clone(actors), func(a string) bool { return a == "" }); len(actors) > 0 {
-		f.actors = newNames(actors)
-	}
-	return f
+// NewFilter returns a filter. A nil list means all, and an empty one none. Prefixes add the
+// entities whose ids start with one; with any, nil entities mean no others.
+func NewFilter(entities, components []string, prefixes ...string) Filter {
+	return Filter{entities: newNames(entities, prefixes...), components: newNames(components)}
 }
 
-// WithPrefixes returns, if there are any, a filter of the listed entities and of those whose ids start with one.
-func (f Filter) WithPrefixes(prefixes []string) Filter {
-	if len(prefixes) > 0 {
-		f.entities = newNames(slices.Collect(maps.Keys(f.entities.set)), prefixes...)
+// By narrows a filter to the events of some actors. Those of "" are left out, and no actor means anyone.
+func (f Filter) By(actors []string) Filter {
+	if actors = slices.DeleteFunc(slices.Clone(actors), func(a string) bool { return a == "" }); len(actors) > 0 {
+		f.actors = newNames(actors)
 	}
 	return f
 }
