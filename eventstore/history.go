@@ -17,6 +17,7 @@ type Filter struct {
 	Entities   []string // "" stands for the resources
 	Components []string
 	// Prefixes adds to Entities those whose ids start with one of these. With any, a nil Entities means no others.
+	// The prefix "" chooses all, and the resources too.
 	Prefixes []string
 }
 

@@ -23,7 +23,7 @@ type names struct {
 }
 
 func newNames(list []string, prefixes ...string) names {
-	if list == nil && len(prefixes) == 0 {
+	if list == nil && len(prefixes) == 0 || slices.Contains(prefixes, "") {
 		return names{}
 	}
 	// A name that cannot be stored matches nothing, and the server might refuse it.
