@@ -55,8 +55,8 @@ type ActivityMark struct {
 	World, Who, Reason string
 }
 
-// Activity summarises a range. Its counts are exact, and it reads one commit for
-// each bucket and no events, so its cost does not grow with the history.
+// Activity summarises a range. It reads one commit for each bucket and no events, so its cost does
+// not grow with the history. Its counts are exact, except that they may include events that were erased.
 func (l *Log) Activity(ctx context.Context, query ActivityQuery) (Activity, error) {
 	if query.Buckets < 0 || query.Buckets > maxBuckets {
 		return Activity{}, errorf(ecs.ErrInvalid, "Buckets is %d; it must be from 1 to %d", query.Buckets, maxBuckets)
