@@ -180,6 +180,13 @@ func (r *Recorder) drain(ctx context.Context) error {
 	return cmp.Or(r.encoder.drain(ctx), r.Err())
 }
 
+// idle is drain that gives up, instead of waiting for the database.
+func (r *Recorder) idle() (idle bool) {
+	r.submitDraft()
+	r.encoder.paused(func(waiting []job) { idle = len(waiting) == 0 })
+	return idle
+}
+
 // flushAll drains and flushes, so that the log holds every tick.
 func (r *Recorder) flushAll(ctx context.Context) error {
 	if r.writer == nil {

@@ -149,7 +149,7 @@ func (d *DryRun) head(ctx context.Context) (edit.Head, error) {
 		return edit.Head{}, err
 	}
 	h := edit.Head{Log: d.log, State: &ecs.State{Version: 1}, Tick: noTick, LastID: world.LastID, IDPrefix: d.cfg.IDPrefix}
-	if h.Schema, _, err = schemasFor(world, d.cfg); err != nil || world.Empty {
+	if h.Schema, _, err = schemaFor(world, d.cfg); err != nil || world.Empty {
 		return h, err
 	}
 	h.Tick = world.Head

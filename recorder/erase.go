@@ -221,12 +221,18 @@ func eraseFamily(ctx context.Context, store *eventstore.Store, log *eventstore.L
 	if len(o.Entities)+len(o.Actors)+len(o.Texts) > 1 {
 		unseen = o.Entities
 	}
-	job.Stretches = func(ctx context.Context, world string, aliases []string, unfinished []erase.Stretch) (stretches []erase.Stretch, err error) {
-		if unseen, err = withoutEvents(ctx, store, world, unseen); err != nil {
+	job.Stretches = func(ctx context.Context, world string, aliases []string, unfinished []erase.Stretch) ([]erase.Stretch, error) {
+		if len(o.Entities)+len(aliases) == 0 {
+			return nil, nil
+		}
+		r, err := read.Open(ctx, store, world, read.Options{})
+		if err != nil {
 			return nil, err
 		}
-		var sources []string
-		stretches, sources, err = stretch.Find(ctx, store, world, ecs.Selection{Entities: slices.Concat(o.Entities, aliases), Descendants: o.Descendants, Only: o.Only}, unfinished)
+		if unseen, err = withoutEvents(ctx, r, unseen); err != nil {
+			return nil, err
+		}
+		stretches, sources, err := stretch.Find(ctx, r, ecs.Selection{Entities: slices.Concat(o.Entities, aliases), Descendants: o.Descendants, Only: o.Only}, unfinished)
 		if warnings[world] = nil; len(sources) > 0 {
 			warnings[world] = []string{fmt.Sprintf("an upgrade split it from %q, whose earlier values are not erased", sources)}
 		}
@@ -266,14 +272,7 @@ func eraseFamily(ctx context.Context, store *eventstore.Store, log *eventstore.L
 }
 
 // withoutEvents returns those of some entities that a world's history does not have. After an error it returns them all.
-func withoutEvents(ctx context.Context, store *eventstore.Store, world string, ids []string) ([]string, error) {
-	if len(ids) == 0 {
-		return nil, nil
-	}
-	r, err := read.Open(ctx, store, world, read.Options{})
-	if err != nil {
-		return ids, err
-	}
+func withoutEvents(ctx context.Context, r *read.Reader, ids []string) ([]string, error) {
 	left := slices.Clone(ids)
 	for _, id := range ids {
 		for _, err := range r.Log.History(ctx, r.World.First, r.World.Head, eventstore.HistoryQuery{Filter: eventstore.Filter{Entities: []string{id}}}) {

@@ -12,6 +12,7 @@ import (
 	"github.com/worldstore/worldstore/eventstore"
 	plans "github.com/worldstore/worldstore/internal/erase"
 	"github.com/worldstore/worldstore/internal/private"
+	"github.com/worldstore/worldstore/internal/read"
 	"github.com/worldstore/worldstore/internal/testing/pgtest"
 	"github.com/worldstore/worldstore/recorder"
 	"github.com/worldstore/worldstore/recorder/internal/stretch"
@@ -22,7 +23,7 @@ func eraseAnn(ctx context.Context, store *eventstore.Store, planned func(), clea
 	_, err := private.LogOf(must(store.Log(ctx, arena))).Erase(ctx, plans.Job{
 		Stretches: func(ctx context.Context, world string, _ []string, unfinished []plans.Stretch) ([]plans.Stretch, error) {
 			defer planned()
-			found, _, err := stretch.Find(ctx, store, world, ecs.Selection{Entities: []string{"ann"}, Descendants: true}, unfinished)
+			found, _, err := stretch.Find(ctx, must(read.Open(ctx, store, world, read.Options{})), ecs.Selection{Entities: []string{"ann"}, Descendants: true}, unfinished)
 			return found, err
 		},
 		Cleaned: func(context.Context, plans.Plan, []string) error { return cleaned },

@@ -3,7 +3,6 @@ package recorder
 import (
 	"context"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 
@@ -34,19 +33,19 @@ func (r *Recorder) Erase(ctx context.Context, options EraseOptions) (results []E
 		return results, nil, err
 	}
 	// From the head on, the named entities are gone even if the log never had them.
-	world, stretches := r.writer.World().ID.String(), map[string][]erase.Stretch{}
-	for _, s := range plan.Stretches[world] {
+	world := r.writer.World().ID.String()
+	stretches := plan.Stretches[world]
+	for i, s := range stretches {
 		if s.To == r.head.tick && !s.Ends {
-			s.To = math.MaxInt64
-		}
-		stretches[world] = append(stretches[world], s)
-	}
-	for _, id := range options.Entities {
-		if plan.Stretches == nil {
-			stretches[world] = append(stretches[world], erase.Stretch{Entity: id, Only: options.Only, To: math.MaxInt64})
+			stretches[i].To = math.MaxInt64
 		}
 	}
-	plan.Stretches = stretches
+	if plan.Stretches == nil {
+		for _, id := range options.Entities {
+			stretches = append(stretches, erase.Stretch{Entity: id, Only: options.Only, To: math.MaxInt64})
+		}
+	}
+	plan.Stretches = map[string][]erase.Stretch{world: stretches}
 	editor := plan.Editor(world)
 	changes = r.timeline.erase(editor)
 	for _, c := range changes {
@@ -121,7 +120,7 @@ func (t *timeline) erase(editor *erase.Editor) []ecs.Change {
 			t.state.SetComponents(id, nil)
 		}
 	}
-	for sample := range maps.Values(t.sampler) {
+	for _, sample := range t.sampler {
 		held := sample.held.Delta()
 		clear(sample.held)
 		for i, e := range held.Events {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -51,11 +50,8 @@ type Stats struct {
 // outbox holds confirmed ticks until they are durable, and sends them in groups
 // from a goroutine of its own. It is safe for concurrent use.
 type outbox struct {
-	interval time.Duration
-	limit    int
-	failFast bool
-	logger   *slog.Logger
-	wakeup   chan struct{} // wakes the sender
+	cfg    Config
+	wakeup chan struct{} // wakes the sender
 
 	mu          sync.Mutex
 	changed     sync.Cond
@@ -80,13 +76,7 @@ type pendingTick struct {
 type storeFunc func(context.Context, []eventstore.Entry, []txFunc) (durable ecs.Tick, err error)
 
 func newOutbox(cfg Config) *outbox {
-	o := &outbox{
-		interval: cfg.FlushInterval,
-		limit:    cfg.BufferBytes,
-		failFast: cfg.FailWhenFull,
-		logger:   cfg.Logger,
-		wakeup:   make(chan struct{}, 1),
-	}
+	o := &outbox{cfg: cfg, wakeup: make(chan struct{}, 1)}
 	o.changed.L = &o.mu
 	return o
 }
@@ -95,7 +85,7 @@ func newOutbox(cfg Config) *outbox {
 func (o *outbox) admit(ctx context.Context) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.err != nil || o.stats.BufferedBytes < o.limit {
+	if o.err != nil || o.stats.BufferedBytes < o.cfg.BufferBytes {
 		return o.err
 	}
 	o.stats.Stalls++
@@ -103,17 +93,17 @@ func (o *outbox) admit(ctx context.Context) error {
 		o.loggedFull = time.Now()
 		s := o.stats
 		o.mu.Unlock() // a handler may read Stats
-		o.logger.Warn("the buffer is full, and holds the game up", "reason", cmp.Or(s.StallReason, "the database is behind or unreachable"),
+		o.cfg.Logger.Warn("the buffer is full, and holds the game up", "reason", cmp.Or(s.StallReason, "the database is behind or unreachable"),
 			"durable", s.Durable, "stalls", s.Stalls)
 		o.mu.Lock()
 	}
-	if o.failFast {
+	if o.cfg.FailWhenFull {
 		o.hurry()
 		return fmt.Errorf("%w: %d ticks are waiting for the database", ErrBufferFull, len(o.confirmed))
 	}
 	return o.await(ctx, func() bool {
 		o.hurry()
-		return o.err == nil && o.stats.BufferedBytes < o.limit
+		return o.err == nil && o.stats.BufferedBytes < o.cfg.BufferBytes
 	})
 }
 
@@ -211,13 +201,11 @@ func (o *outbox) put(entries []eventstore.Entry, reserved int) {
 }
 
 func (o *outbox) worthSending() bool {
-	return o.urgent || o.queuedBytes >= min(o.limit/4, eagerBatchBytes)
+	return o.urgent || o.queuedBytes >= min(o.cfg.BufferBytes/4, eagerBatchBytes)
 }
 
 // send passes batches to write until ctx ends or write fails.
 func (o *outbox) send(ctx context.Context, write storeFunc) error {
-	timer := time.NewTimer(o.interval)
-	defer timer.Stop()
 	for {
 		batch, sql, delay := o.take()
 		if len(batch) > 0 {
@@ -227,12 +215,13 @@ func (o *outbox) send(ctx context.Context, write storeFunc) error {
 			}
 			continue
 		}
-		if timer.Stop(); delay > 0 {
-			timer.Reset(delay)
+		var due <-chan time.Time // never, while nothing is queued
+		if delay > 0 {
+			due = time.After(delay)
 		}
 		select {
 		case <-o.wakeup:
-		case <-timer.C:
+		case <-due:
 		case <-ctx.Done():
 			return nil
 		}
@@ -246,12 +235,12 @@ func (o *outbox) take() (batch []eventstore.Entry, sql []txFunc, delay time.Dura
 	if len(o.queue) == 0 || o.err != nil {
 		return nil, nil, 0
 	}
-	if delay := o.interval - time.Since(o.confirmed[0].since); delay > 0 && !o.worthSending() {
+	if delay := o.cfg.FlushInterval - time.Since(o.confirmed[0].since); delay > 0 && !o.worthSending() {
 		return nil, nil, delay
 	}
 	// Half of the buffer stays free, to be filled while this batch is written.
 	n, size := 0, 0
-	for n < len(o.queue) && size <= min(o.limit/2, maxBatchBytes) {
+	for n < len(o.queue) && size <= min(o.cfg.BufferBytes/2, maxBatchBytes) {
 		size += delta.Size(&o.queue[n].Commit)
 		sql = append(sql, o.confirmed[n].sql...) // every earlier batch has landed, so the two lists start alike
 		n++
@@ -283,7 +272,7 @@ func (o *outbox) landed(batch []eventstore.Entry, durable ecs.Tick) {
 		}
 	})
 	if recovered {
-		o.logger.Info("writing again", "durable", durable)
+		o.cfg.Logger.Info("writing again", "durable", durable)
 	}
 }
 
@@ -296,7 +285,7 @@ func (o *outbox) retried(cause error) {
 	})
 	if first {
 		s := o.read()
-		o.logger.Warn("cannot write or read; buffering and retrying", "error", cause, "durable", s.Durable, "buffered_bytes", s.BufferedBytes)
+		o.cfg.Logger.Warn("cannot write or read; buffering and retrying", "error", cause, "durable", s.Durable, "buffered_bytes", s.BufferedBytes)
 	}
 }
 
@@ -311,7 +300,7 @@ func (o *outbox) stalled(reason string) {
 // fail stops the outbox for good, unless it has stopped already.
 func (o *outbox) fail(err error) {
 	if o.stop(err) {
-		o.logger.Error("recording has stopped", "error", panics.Log(o.logger, err), "durable", o.read().Durable)
+		o.cfg.Logger.Error("recording has stopped", "error", panics.Log(o.cfg.Logger, err), "durable", o.read().Durable)
 	}
 }
 

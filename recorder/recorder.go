@@ -50,7 +50,6 @@ type Recorder struct {
 	confirmed   ecs.Tick
 	reservedIDs int64 // a floor for lastID that no rollback lowers
 	schema      *upcast.Schema
-	storedWith  *upcast.Schema // the schema that the world has
 	draft       *draft
 	queue       []anyTable // one for each queued call of Set
 	inputs      ecs.Value
@@ -174,17 +173,16 @@ func (r *Recorder) checkWorldSchema(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, _, err = schemasFor(world, r.cfg)
+	_, _, err = schemaFor(world, r.cfg)
 	return err
 }
 
 func (r *Recorder) loadHead(ctx context.Context, left *closedHead) (err error) {
 	world := r.writer.World()
 	r.generation.Store(world.Generation)
-	if r.schema, r.storedWith, err = schemasFor(world, r.cfg); err != nil {
+	if r.schema, r.timeline.schema, err = schemaFor(world, r.cfg); err != nil {
 		return err
 	}
-	r.timeline.schema = documentToStore(r.schema, r.storedWith)
 	if world.Empty {
 		r.startAt(&ecs.State{Tick: noTick, Version: 1}, world.LastID)
 		return nil
@@ -247,10 +245,7 @@ func (r *Recorder) append(ctx context.Context, batch []eventstore.Entry, sql []t
 	} else {
 		err = r.writer.Append(ctx, batch)
 	}
-	if world := r.writer.World(); !world.Empty {
-		return world.Head, err
-	}
-	return noTick, err
+	return r.writer.Head().Tick, err
 }
 
 // Log returns the history of the world, which holds the ticks that are durable.

@@ -103,21 +103,6 @@ func (r *Recorder) Move(ctx context.Context, to string, selection ecs.Selection,
 	return d, r.commitCrossings(ctx, eventstore.NewAction(ctx, "move"), map[string]string{"transfer": d.Transfer})
 }
 
-// idle is drain that gives up, instead of waiting for the database.
-func (r *Recorder) idle() (idle bool) {
-	r.submitDraft()
-	r.encoder.paused(func(waiting []job) { idle = len(waiting) == 0 })
-	return idle
-}
-
-// upgradeGame raises a game's state to its version, if nothing has yet.
-func (r *Recorder) upgradeGame(ctx context.Context) error {
-	if r.cfg.isGame() && r.head.version != r.schema.Version() {
-		return r.upgradeHead(ctx)
-	}
-	return r.Err()
-}
-
 func (r *Recorder) readyForOwnTick(ctx context.Context) error {
 	if r.head.tick == math.MaxInt64 {
 		return invalid("world %q has no tick left after %d", r.name, r.head.tick)

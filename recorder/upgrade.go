@@ -49,9 +49,7 @@ func (r *Recorder) Upgrade(ctx context.Context) (result UpgradeResult, err error
 		result.Warnings = r.upgradeWarnings
 		err = r.commitEdit(ctx, ecs.KindUpgrade, nil, upgradeRequest{result.From, result.Version}, nil, &result.Outcome)
 	} else if t.schema != "" {
-		if err = r.storeSchema(ctx, r.schema, r.storedWith); err == nil {
-			r.storedWith, t.schema = r.schema, ""
-		}
+		err = r.storeSchema(ctx, r.schema)
 	}
 	return result, err
 }

@@ -14,31 +14,24 @@ import (
 	"github.com/worldstore/worldstore/upcast"
 )
 
-// schemasFor returns the schema to work with and the one stored with the world,
-// or the reason why a build with that configuration may not write to it.
-func schemasFor(world eventstore.World, cfg Config) (schema, stored *upcast.Schema, err error) {
-	if stored, err = upcast.FromDocument(world.Schema); err != nil {
-		return nil, nil, fmt.Errorf("the schema stored with world %q: %w", world.Name, err)
+// schemaFor returns the schema to work with, and its document unless the world has as much already.
+// Or it returns the reason why a build with that configuration may not write to the world.
+func schemaFor(world eventstore.World, cfg Config) (schema *upcast.Schema, toStore ecs.Value, err error) {
+	stored, err := upcast.FromDocument(world.Schema)
+	if err != nil {
+		return nil, "", fmt.Errorf("the schema stored with world %q: %w", world.Name, err)
 	}
 	if cfg.Schema == nil && cfg.UseStoredSchema {
-		return stored, stored, nil
+		return stored, "", nil
 	}
 	version := world.Version
 	if world.Empty {
 		version = 1
 	}
-	if err := checkSchema(cfg.Schema, stored, version, cfg.CorrectSchema); err != nil {
-		return nil, nil, fmt.Errorf("world %q: %w", world.Name, err)
+	if err := cfg.Schema.Check(stored, version); err != nil && (!cfg.CorrectSchema || !errors.Is(err, upcast.ErrRewritten)) {
+		return nil, "", fmt.Errorf("world %q: %w", world.Name, err)
 	}
-	return cfg.Schema, stored, nil
-}
-
-func checkSchema(schema, stored *upcast.Schema, headVersion int, correct bool) error {
-	err := schema.Check(stored, headVersion)
-	if correct && errors.Is(err, upcast.ErrRewritten) {
-		return nil
-	}
-	return err
+	return cfg.Schema, documentToStore(cfg.Schema, stored), nil
 }
 
 // checkFormat refuses a schema that the first release could not read, while that may still use the database.
@@ -84,37 +77,45 @@ func (r *Recorder) SetSchema(ctx context.Context, schema *upcast.Schema, correct
 	if err := r.flushAll(ctx); err != nil {
 		return err
 	}
-	stored := r.storedWith
-	if r.timeline.schema == "" && documentToStore(r.schema, stored) != "" {
-		stored = r.schema // it went out with a commit
+	_, document, err := schemaFor(r.writer.World(), Config{Schema: schema, CorrectSchema: correct})
+	if err != nil {
+		return err
 	}
-	if err := cmp.Or(checkSchema(schema, stored, r.head.version, correct), checkFormat(ctx, r.store, schema)); err != nil {
+	if err := cmp.Or(schema.Check(nil, r.head.version), checkFormat(ctx, r.store, schema)); err != nil {
 		return fmt.Errorf("world %q: %w", r.name, err)
 	}
-	document := documentToStore(schema, stored)
 	if document != "" && r.head.tick != noTick {
-		if err := r.storeSchema(ctx, schema, stored); err != nil {
-			return err
-		}
-		stored, document = schema, ""
+		return r.storeSchema(ctx, schema)
 	}
-	r.schema, r.storedWith, r.timeline.schema = schema, stored, document
+	r.schema, r.timeline.schema = schema, document
 	return nil
 }
 
-// storeSchema replaces the stored schema without a commit. A correction changes what old ticks say, so it is audited.
-func (r *Recorder) storeSchema(ctx context.Context, schema, stored *upcast.Schema) error {
+// storeSchema stores a schema without a commit, and puts it in force. A correction changes what old ticks say, so it is audited.
+func (r *Recorder) storeSchema(ctx context.Context, schema *upcast.Schema) error {
 	var action eventstore.Action
-	if errors.Is(schema.Check(stored, r.head.version), upcast.ErrRewritten) {
+	if _, _, err := schemaFor(r.writer.World(), Config{Schema: schema}); errors.Is(err, upcast.ErrRewritten) {
 		action = eventstore.NewAction(ctx, "correction")
 	}
-	return r.writer.SetSchema(ctx, schema.Document(), action)
+	if err := r.writer.SetSchema(ctx, schema.Document(), action); err != nil {
+		return err
+	}
+	r.schema, r.timeline.schema = schema, ""
+	return nil
 }
 
 // upgradePending reports whether the state has been raised above the head's version.
 func (r *Recorder) upgradePending() bool {
 	r.encoder.wait()
 	return len(r.unconfirmed) == 0 && r.timeline.stored.version != r.head.version && r.head.tick != noTick
+}
+
+// upgradeGame raises a game's state to its version, if nothing has yet.
+func (r *Recorder) upgradeGame(ctx context.Context) error {
+	if r.cfg.isGame() && r.head.version != r.schema.Version() {
+		return r.upgradeHead(ctx)
+	}
+	return r.Err()
 }
 
 // upgradeHead drains, and raises the state in memory to the schema's newest

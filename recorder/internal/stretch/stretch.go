@@ -31,14 +31,7 @@ type finder struct {
 // Find returns the stretches of a selection's Entities, Descendants and Only in a world that is
 // not empty, and the entities that upgrades split them from. The links of an unfinished erase's
 // descendants may be gone already, so those are followed on from where its plan ended.
-func Find(ctx context.Context, store *eventstore.Store, world string, chosen ecs.Selection, unfinished []erase.Stretch) (stretches []erase.Stretch, sources []string, err error) {
-	if len(chosen.Entities) == 0 {
-		return nil, nil, nil
-	}
-	r, err := read.Open(ctx, store, world, read.Options{})
-	if err != nil {
-		return nil, nil, err
-	}
+func Find(ctx context.Context, r *read.Reader, chosen ecs.Selection, unfinished []erase.Stretch) (stretches []erase.Stretch, sources []string, err error) {
 	eras, err := r.Lineage(ctx, chosen.Entities, true)
 	if err != nil {
 		return nil, nil, err
