@@ -9,6 +9,8 @@ import (
 
 	"github.com/worldstore/worldstore/ecs"
 	"github.com/worldstore/worldstore/eventstore"
+	"github.com/worldstore/worldstore/internal/postgres/session"
+	"github.com/worldstore/worldstore/internal/postgres/sqlstate"
 	"github.com/worldstore/worldstore/internal/testing/pgtest"
 	"github.com/worldstore/worldstore/migrations"
 	"github.com/worldstore/worldstore/projection"
@@ -66,4 +68,17 @@ func TestWithTheComposeFileAGamesTablesLandInPublic(t *testing.T) {
 		CREATE ROLE worldstore SUPERUSER; SET ROLE worldstore;
 		CREATE TABLE worldstore.from_before (); CREATE TABLE player ()`)
 	must(tx.Exec(t.Context(), "SELECT FROM public.player, from_before"))
+}
+
+func TestSingleStatementReportsAFailedCommitInAnotherEncoding(t *testing.T) {
+	t.Parallel()
+	ctx, url := t.Context(), pgtest.Empty(t)
+	setDefaults(t, url, "client_encoding = LATIN1")
+	pool := session.Pool{Pool: newPool(t, url)}
+	must(pool.Exec(ctx, "CREATE TABLE checked_at_commit (n integer UNIQUE DEFERRABLE INITIALLY DEFERRED)"))
+
+	const insert, uniqueViolation = "INSERT INTO checked_at_commit VALUES (1), (1) RETURNING n", "23505"
+	_, err := pool.Exec(ctx, insert)
+	equal(t, "the error of Exec", sqlstate.Of(err), uniqueViolation)
+	equal(t, "the error of QueryRow", sqlstate.Of(pool.QueryRow(ctx, insert).Scan(new(int))), uniqueViolation)
 }

@@ -4,6 +4,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -64,10 +65,7 @@ func (p Pool) Exec(ctx context.Context, sql string, args ...any) (pgconn.Command
 	}
 	defer conn.Release()
 	tag, err := conn.Exec(ctx, sql, args...)
-	if released := release(); err == nil {
-		err = released
-	}
-	return tag, err
+	return tag, cmp.Or(err, release())
 }
 
 // Query is as in [pgxpool.Pool], for a statement that only reads. Its rows must be closed.
@@ -90,15 +88,16 @@ func (r releasingRows) Close() {
 	_ = r.release() // a read has nothing to commit
 }
 
-// QueryRow is as in [pgxpool.Pool], for a statement that only reads. It runs when the row is scanned.
+// QueryRow is as in [pgxpool.Pool]. The statement runs when the row is scanned.
 func (p Pool) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 	return scanFunc(func(into ...any) error {
 		conn, release, err := p.acquire(ctx)
 		if err != nil {
 			return err
 		}
-		defer release() //nolint:errcheck // a read has nothing to commit
-		return conn.QueryRow(ctx, sql, args...).Scan(into...)
+		defer conn.Release()
+		err = conn.QueryRow(ctx, sql, args...).Scan(into...)
+		return cmp.Or(err, release())
 	})
 }
 
