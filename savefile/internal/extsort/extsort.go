@@ -1,8 +1,8 @@
 // Package extsort sorts more records than fit in memory.
 //
 // It is kept over github.com/lanrat/extsort, which limits a chunk in records rather than in bytes.
-// On 3 million records of 60 bytes, in chunks of 16 MiB, version 1.5.0 of that took 1.7 times the
-// CPU time and five times the peak memory: 213 MB against 41.
+// On 3 million records of 60 bytes, in chunks of 16 MiB, version 1.5.0 of that took 1.5 times the
+// CPU time and 4.5 times the peak memory: 264 MB against 58.
 package extsort
 
 import (
