@@ -199,9 +199,12 @@ func (r *run) reports() map[string]map[string]ecs.Tick {
 	return all
 }
 
-// awaitGames waits for more ticks to become durable than can have been in flight.
+// inFlight is more ticks than a game can have sent and not yet reported.
+const inFlight = 10
+
+// awaitGames waits for new ticks to become durable.
 func (r *run) awaitGames() {
-	r.awaitReports(r.reports(), 10, func(op operation) bool { return op.game })
+	r.awaitReports(r.reports(), inFlight, func(op operation) bool { return op.game })
 }
 
 func (r *run) awaitReports(since map[string]map[string]ecs.Tick, ticks ecs.Tick, chosen func(operation) bool) {

@@ -65,6 +65,11 @@ func play(config recorder.Config) func(context.Context, *worker) error {
 		if rec.NextTick() <= w.reported {
 			return fmt.Errorf("tick %d was durable, but the game resumes at %d", w.reported, rec.NextTick())
 		}
+		go func() { // also while the game waits for a restore
+			for range time.Tick(tickLength) {
+				w.report(rec.Stats().Durable)
+			}
+		}()
 		for ; ; time.Sleep(tickLength) {
 			tick := rec.NextTick()
 			if to, ok := restoredAt(tick); ok {
@@ -76,7 +81,6 @@ func play(config recorder.Config) func(context.Context, *worker) error {
 			if err != nil {
 				return permanent(err)
 			}
-			w.report(rec.Stats().Durable)
 		}
 	}
 }

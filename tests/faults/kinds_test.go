@@ -4,6 +4,7 @@ package faults
 
 import (
 	"context"
+	"fmt"
 	"syscall"
 	"time"
 
@@ -31,7 +32,7 @@ var kinds = []kind{
 	{"end every session", 2, func(r *run) {
 		r.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()")
 	}},
-	{"lock the families", 2, func(r *run) { r.hold("SELECT FROM worldstore.family FOR UPDATE", r.awaitGames) }},
+	{"lock the families", 2, lockFamilies},
 	{"lock a table", 2, lockTable},
 	{"lock a table under lock_timeout", 2, func(r *run) {
 		r.sql("ALTER SYSTEM SET lock_timeout = '20ms'", "SELECT pg_reload_conf()")
@@ -96,6 +97,21 @@ func deliverLate(r *run) {
 	commit.CutClient()
 	r.linger()
 	commit.Release()
+}
+
+// lockFamilies must not hold up a game before its next restore, which alone among its ticks locks the family.
+func lockFamilies(r *run) {
+	r.hold("SELECT FROM worldstore.family FOR UPDATE", func() {
+		for _, world := range worlds {
+			game := r.progress["game-"+world]
+			from := game.read()[world]
+			r.await(fmt.Sprintf("the game to move on from tick %d of %s", from, world), func() bool {
+				tick := game.read()[world]
+				_, restoring := restoredAt(tick + 1)
+				return tick >= from+inFlight || restoring
+			})
+		}
+	})
 }
 
 // lockTable does to one of the store's tables what CREATE INDEX or VACUUM FULL does.
