@@ -53,7 +53,8 @@ const maxStops = 3
 var finderLimits = jq.Limits{Steps: 1e6, Time: 5 * time.Second, Memory: 256 << 20}
 
 var (
-	plainSegment = regexp.MustCompile(`^(?:\.([A-Za-z_]\w*)|\.("(?:[^"\\\x00-\x1f]|\\["\\])*")|\.?\[\])\??`)
+	plainSegment = regexp.MustCompile(`^(?:\.([A-Za-z_]\w*)|\.("(?:[^"\\]|\\["\\])*")|\.?\[\])\??`)
+	plainEscapes = strings.NewReplacer(`\"`, `"`, `\\`, `\`) // unlike JSON, jq allows raw control characters
 	plainKeys    = regexp.MustCompile(`^\s*\|\s*keys\[\]$`)
 	wholeNumber  = regexp.MustCompile(`^(?:0|-?[1-9][0-9]*)$`)
 	childOfPaths = []refPath{{text: "."}}
@@ -78,7 +79,7 @@ func parseRefPath(text string) (path refPath, err error) {
 			path.finder, err = jq.PathFinder(path.text)
 			return path, err
 		case match[2] != "":
-			path.segments = append(path.segments, segment{kind: toMember, key: jsontext.Unquote(match[2])})
+			path.segments = append(path.segments, segment{kind: toMember, key: plainEscapes.Replace(match[2][1 : len(match[2])-1])})
 		case match[1] != "":
 			path.segments = append(path.segments, segment{kind: toMember, key: match[1]})
 		default:

@@ -135,3 +135,17 @@ refs: {Inventory: ['.items[].id']}
 		t.Errorf("the former names are %q", got)
 	}
 }
+
+func TestAKeyWithAControlCharacterIsTracedBack(t *testing.T) {
+	t.Parallel()
+	schema := parse(t, `
+versions: [{version: 2, steps: [rename_field: {component: C, from: old, to: "a\t\"b\\"}]}]
+refs: {C: ".\"a\t\\\"b\\\\\""}
+`)
+	if got := schema.Refs("C", `{"a\t\"b\\":"ann"}`); !slices.Equal(got, []string{"ann"}) {
+		t.Errorf("version 2 finds %q", got)
+	}
+	if got := schema.Until(1).Refs("C", `{"old":"ann"}`); !slices.Equal(got, []string{"ann"}) {
+		t.Errorf("version 1 finds %q", got)
+	}
+}
