@@ -88,7 +88,7 @@ func walk[T any](ctx context.Context, l *Log, first, last ecs.Tick, step func(v 
 						return err
 					}
 					items, reached, err = step(v, from, to)
-					seen = v.spans
+					seen = &v.spans
 				}
 				return err
 			})

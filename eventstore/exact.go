@@ -165,13 +165,13 @@ func (l *Log) Pin(ctx context.Context) (*Log, World, error) {
 	if err != nil {
 		return nil, World{}, classify(ctx, err)
 	}
-	return &Log{store: l.store, id: l.id, name: l.name, seen: v.spans, generation: &v.world.Generation}, v.world, nil
+	return &Log{store: l.store, id: l.id, name: l.name, seen: &v.spans, generation: &v.world.Generation}, v.world, nil
 }
 
 // checkOvertaken fails with [ErrPruned] if a tick has lost its state since the world had the spans seen, unless those are nil.
-func (v *view) checkOvertaken(ctx context.Context, seen []layout.Span, tick int64) error {
+func (v *view) checkOvertaken(ctx context.Context, seen *[]layout.Span, tick int64) error {
 	now := v.spansOf(tick, tick)
-	if seen == nil || len(now) == 0 || tick > int64(v.world.Head) || covers(seen, now[0]) {
+	if seen == nil || len(now) == 0 || tick > int64(v.world.Head) || covers(*seen, now[0]) {
 		return nil
 	}
 	found, err := v.commitAt(ctx, tick)

@@ -45,7 +45,7 @@ func (l *Log) History(ctx context.Context, from, to ecs.Tick, query HistoryQuery
 		walk(ctx, l, from, to, func(v *view, from, to int64) ([]HistoryEvent, int64, error) {
 			found, reached, err := v.tables.Search(ctx, search, v.spansOf(from, to)[0])
 			if err == nil && l.seen != nil {
-				err = v.checkNotThinnedSince(ctx, l.seen, from, reached)
+				err = v.checkNotThinnedSince(ctx, *l.seen, from, reached)
 			}
 			events := make([]HistoryEvent, len(found))
 			for i, m := range found {

@@ -68,7 +68,7 @@ type Log struct {
 	name  string
 
 	// See Pin.
-	seen       []layout.Span
+	seen       *[]layout.Span // a pointer, so that Log stays comparable
 	generation *int64
 }
 
