@@ -265,6 +265,19 @@ func TestAChunkIsLoadedAndRestoredByItsPrefix(t *testing.T) {
 	wantChanges(t, must(rec.Load(ctx, ecs.Selection{})), `c1/b.B:->1 c2/a.B:->2`)
 }
 
+func TestRestoreFollowsAReferenceToWhatExistsOnlyAtTheOtherEnd(t *testing.T) {
+	for _, partial := range []bool{false, true} {
+		t.Run(fmt.Sprint("partial ", partial), func(t *testing.T) {
+			store := newStore(t)
+			record(t, store, recorder.Config{},
+				delta(0, `ann.ChildOf="new"`, `bob.ChildOf=""`, `old.HP=1`), delta(1, `ann.ChildOf="old"`, `old.HP=`, `new.HP=2`))
+			rec := open(t, store, recorder.Config{Partial: partial})
+			must(rec.Restore(t.Context(), recorder.RestoreOptions{To: ecs.First(), Selection: ecs.Selection{Entities: []string{"ann", "bob"}, WithRefs: true}}))
+			wantStored(t, store, arena, `ann.ChildOf="new" bob.ChildOf="" old.HP=1`)
+		})
+	}
+}
+
 func TestALoadThatAPruneOvertakesStartsAgain(t *testing.T) {
 	direct, proxied, proxy := behindProxy(t)
 	ctx := t.Context()

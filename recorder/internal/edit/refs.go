@@ -68,7 +68,7 @@ func (h Head) checkRefs(ctx context.Context, tick ecs.Tick, changes []ecs.Change
 	for _, c := range changes {
 		referred = append(referred, schema.Refs(c.Component, c.After)...)
 	}
-	if err := h.hold(ctx, ecs.Selection{Entities: slices.DeleteFunc(referred, func(id string) bool { return ecs.CheckName(id) != nil })}); err != nil {
+	if err := h.hold(ctx, ecs.Selection{Entities: validIDs(referred)}); err != nil {
 		return nil, err
 	}
 	var warnings, regained []Warning
@@ -104,6 +104,11 @@ func (h Head) checkRefs(ctx context.Context, tick ecs.Tick, changes []ecs.Change
 	}
 	duplicates, err := h.duplicates(ctx, tick, schema, regained, holders)
 	return sortByReference(append(warnings, duplicates...)), err
+}
+
+// validIDs removes the targets of references that no entity can have as its id.
+func validIDs(ids []string) []string {
+	return slices.DeleteFunc(ids, func(id string) bool { return ecs.CheckName(id) != nil })
 }
 
 // holdReferrers makes sure that State has every entity that may refer to one of the targets.

@@ -163,7 +163,8 @@ func (h Head) bothEnds(ctx context.Context, tick ecs.Tick, chosen ecs.Selection,
 		if err := cmp.Or(errNow, errThen); err != nil {
 			return nil, err
 		}
-		ids = slices.Concat(ids, now, then.IDs())
+		// What a reference names may exist only at the other end.
+		ids = validIDs(slices.Concat(ids, now, then.IDs(), sel.Reach(h.State).IDs(), sel.Reach(then).IDs()))
 	}
 	if err := h.hold(ctx, ecs.Selection{Entities: ids}); err != nil {
 		return nil, err
