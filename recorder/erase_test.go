@@ -325,3 +325,12 @@ func TestAnErasedTickStillConflictsWithAnotherTimeOrKind(t *testing.T) {
 	wantError(t, second(rec.Write(ctx, resent)), eventstore.ErrConflict, "another time")
 	wantError(t, second(rec.Write(ctx, delta(2, `bob.HP=1`))), eventstore.ErrConflict, "another kind")
 }
+
+func TestADescendantThatLeavesHasNoRemovalOfAnErasedValue(t *testing.T) {
+	store := newStore(t)
+	record(t, store, recorder.Config{},
+		delta(0, `bob.HP=1`, `sword.ChildOf="ann"`, `sword.Edge=1`),
+		delta(1, `sword.Edge=`, `sword.Edge=2`, `sword.Edge=`, `sword.Edge=3`, `sword.ChildOf="bob"`))
+	erase(t, store, recorder.EraseOptions{Entities: []string{"ann"}, Descendants: true})
+	wantEvents(t, store, arena, `0: bob.HP=1 | 1: sword.Edge=2 sword.Edge= sword.Edge=3 sword.ChildOf="bob"`)
+}

@@ -97,16 +97,11 @@ func (e *Editor) Header(c ecs.Commit) ecs.Commit {
 
 // Commit returns a commit as it is to be, and the count of what that changes. The given one stays as it is.
 func (e *Editor) Commit(c ecs.Commit) (ecs.Commit, Count) {
-	edited, edges := e.Header(c), e.edges[c.Tick]
+	edited := e.Header(c)
 	edited.Events = make([]ecs.Event, 0, len(c.Events))
 	changed := 0
 	for _, event := range c.Events {
-		// What does not outlast a stretch was never there, and so is not removed either.
-		pointless := slices.ContainsFunc(edges, func(s *Stretch) bool {
-			return s.To < c.Tick && s.Entity == event.Entity && s.Covers(event.Component) &&
-				!slices.ContainsFunc(s.After, func(kept ecs.Component) bool { return kept.Name == event.Component })
-		})
-		if pointless || e.Removes(c.Tick, event.Entity, event.Component) {
+		if e.pointless(c.Tick, event, edited.Events) || e.Removes(c.Tick, event.Entity, event.Component) {
 			changed++
 			continue
 		}
@@ -121,6 +116,21 @@ func (e *Editor) Commit(c ecs.Commit) (ecs.Commit, Count) {
 		return c, Count{}
 	}
 	return edited, Count{1, int64(changed), c.Tick, c.Tick}
+}
+
+// pointless reports whether an event, in the commit after a stretch, is about a value that
+// does not outlast that commit, or removes one that none of its earlier events has set.
+func (e *Editor) pointless(tick ecs.Tick, event ecs.Event, earlier []ecs.Event) bool {
+	return slices.ContainsFunc(e.edges[tick], func(s *Stretch) bool {
+		if s.To >= tick || s.Entity != event.Entity || !s.Covers(event.Component) {
+			return false
+		}
+		if !slices.ContainsFunc(s.After, func(kept ecs.Component) bool { return kept.Name == event.Component }) {
+			return true
+		}
+		key := delta.KeyOf(e.Event(event))
+		return event.Data == "" && !slices.ContainsFunc(earlier, func(other ecs.Event) bool { return delta.KeyOf(other) == key })
+	})
 }
 
 // withEdges adds the events by which an entity leaves the history at the start of a stretch, and returns after it.
