@@ -46,6 +46,9 @@ func askFind(name string, like ecs.Tick, options projection.FindOptions, w world
 				return nil, err
 			}
 			state := maps.Clone(before(w, commit.Tick))
+			if commit.Kind == ecs.KindBase { // a prune may have just made it the first, with no removals
+				state = values{}
+			}
 			for _, e := range commit.Events {
 				if state[key{e.Entity, e.Component}] = e.Data; e.Data == "" {
 					delete(state, key{e.Entity, e.Component})
