@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -19,17 +18,7 @@ import (
 	"github.com/worldstore/worldstore/internal/testing/pgtest"
 )
 
-// statementHook calls a function before each statement of a store.
-type statementHook func(sql string)
-
-func (h statementHook) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
-	h(data.SQL)
-	return ctx
-}
-
-func (statementHook) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
-
-func connectHooked(t *testing.T, url string, hook statementHook) *eventstore.Store {
+func connectHooked(t *testing.T, url string, hook pgtest.StatementHook) *eventstore.Store {
 	t.Helper()
 	return connectWith(t, url, eventstore.Config{}, func(c *pgxpool.Config) { c.ConnConfig.Tracer = hook })
 }

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/worldstore/worldstore/ecs"
@@ -16,17 +15,7 @@ import (
 	"github.com/worldstore/worldstore/recorder"
 )
 
-// statementHook is called before each statement of a store.
-type statementHook func(sql string)
-
-func (h statementHook) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
-	h(data.SQL)
-	return ctx
-}
-
-func (statementHook) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
-
-func connectHooked(t *testing.T, url string, hook statementHook) *eventstore.Store {
+func connectHooked(t *testing.T, url string, hook pgtest.StatementHook) *eventstore.Store {
 	t.Helper()
 	settings := must(pgxpool.ParseConfig(url))
 	settings.ConnConfig.Tracer = hook
