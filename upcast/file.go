@@ -157,7 +157,7 @@ func parseStep(node *yaml.Node) (Step, error) {
 	if len(entries) == 0 {
 		return Step{}, invalidf(node.Line, "this step is empty")
 	}
-	step := Step{kind: entries[0].key, line: entries[0].line}
+	step := Step{kind: kind(entries[0].key), line: entries[0].line}
 	keys, ok := stepKeys[step.kind]
 	if !ok {
 		return Step{}, invalidf(step.line, "unknown step %q; the steps are %s", step.kind, list(slices.Sorted(maps.Keys(stepKeys))))
@@ -166,7 +166,7 @@ func parseStep(node *yaml.Node) (Step, error) {
 		return Step{}, invalidf(entries[1].line, "unknown key %q beside %s: indent it if it belongs to that step, or start a new step with a dash",
 			entries[1].key, step.kind)
 	}
-	given, err := keyed(entries[0].value, step.kind, keys...)
+	given, err := keyed(entries[0].value, string(step.kind), keys...)
 	if err != nil {
 		return Step{}, err
 	}
@@ -269,11 +269,15 @@ func texts(node *yaml.Node, what string) ([]string, error) {
 	return each(node, what, func(item *yaml.Node) (string, error) { return text(item, "an item of "+what) })
 }
 
-// list joins one or more words as a sentence does.
-func list(words []string) string {
-	last := len(words) - 1
-	if last == 0 {
-		return words[0]
+func list[S ~string](words []S) string {
+	var b strings.Builder
+	for i, word := range words {
+		if i > 0 && i == len(words)-1 {
+			b.WriteString(" and ")
+		} else if i > 0 {
+			b.WriteString(", ")
+		}
+		b.WriteString(string(word))
 	}
-	return strings.Join(words[:last], ", ") + " and " + words[last]
+	return b.String()
 }

@@ -12,28 +12,30 @@ import (
 	"github.com/worldstore/worldstore/internal/jq"
 )
 
-// The kinds of step, by their names in a schema file.
+// kind is a step's name in a schema file.
+type kind string
+
 const (
-	renameField     = "rename_field"
-	defaultField    = "default_field"
-	dropField       = "drop_field"
-	renameComponent = "rename_component"
-	addComponent    = "add_component"
-	dropComponent   = "drop_component"
-	componentJQ     = "jq"
-	entityJQ        = "entity_jq"
-	componentGo     = "go"
-	entityGo        = "entity_go"
-	spawnJQ         = "spawn_jq"
-	spawnGo         = "spawn_go"
-	renameIDs       = "rename_ids"
-	renameIDsGo     = "rename_ids_go"
-	worldJQ         = "world_jq"
-	worldGo         = "world_go"
+	renameField     kind = "rename_field"
+	defaultField    kind = "default_field"
+	dropField       kind = "drop_field"
+	renameComponent kind = "rename_component"
+	addComponent    kind = "add_component"
+	dropComponent   kind = "drop_component"
+	componentJQ     kind = "jq"
+	entityJQ        kind = "entity_jq"
+	componentGo     kind = "go"
+	entityGo        kind = "entity_go"
+	spawnJQ         kind = "spawn_jq"
+	spawnGo         kind = "spawn_go"
+	renameIDs       kind = "rename_ids"
+	renameIDsGo     kind = "rename_ids_go"
+	worldJQ         kind = "world_jq"
+	worldGo         kind = "world_go"
 )
 
 // stepKeys gives the keys of each kind of step. Only the lists, "with" and "reads", are optional.
-var stepKeys = map[string][]string{
+var stepKeys = map[kind][]string{
 	renameField:     {"component", "from", "to"},
 	defaultField:    {"component", "field", "value"},
 	dropField:       {"component", "field"},
@@ -55,7 +57,7 @@ var stepKeys = map[string][]string{
 // Step is one change to the shape of saved data. A step on a component applies
 // to a resource of that name too. Mistakes in a step are reported by [New].
 type Step struct {
-	kind                                      string
+	kind                                      kind
 	component, field, from, to, program, name string
 	value                                     ecs.Value // the text null is a value here
 	with, reads                               []string
@@ -167,7 +169,7 @@ func (s Step) String() string {
 	if len(s.reads) > 0 {
 		details += " reading " + strings.Join(s.reads, ", ")
 	}
-	return strings.Join(strings.Fields(s.kind+" "+details), " ")
+	return strings.Join(strings.Fields(string(s.kind)+" "+details), " ")
 }
 
 // text returns the field behind a key of the schema file that holds a string.
